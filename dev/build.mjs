@@ -1,0 +1,22 @@
+// Compiles the source to dist/ and bundles the workflows, so that no worker bundles at start-up.
+import { execFileSync } from 'node:child_process';
+import { chmodSync, readdirSync, statSync, writeFileSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+
+const bundle = 'dist/workflow-bundle.js';
+const changedAt = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
+const filesIn = (folder) => readdirSync(folder).map((name) => join(folder, name));
+
+// `npm run typecheck` checks the types; leaving that out here makes every other script start seconds sooner.
+execFileSync(process.execPath, ['node_modules/typescript/bin/tsc', '--noCheck'], { stdio: 'inherit' });
+chmodSync('dist/cli/main.js', 0o755);
+
+const inputs = ['package.json', ...filesIn('workflows'), ...filesIn('contract')];
+if (inputs.some((input) => changedAt(input) > changedAt(bundle))) {
+  const { bundleWorkflowCode, DefaultLogger } = await import('@temporalio/worker');
+  const { code } = await bundleWorkflowCode({
+    workflowsPath: resolve('dist/workflows/index.js'),
+    logger: new DefaultLogger('WARN'),
+  });
+  writeFileSync(bundle, code);
+}
