@@ -1,0 +1,105 @@
+import { z } from 'zod';
+import { usageError } from './errors.ts';
+import { limits } from './limits.ts';
+import { idPattern, printable } from './names.ts';
+import { parsePattern } from './patterns.ts';
+import { formatCount, parseAge, parseSize } from './units.ts';
+
+// No message here repeats the value, which could be a URL with a password in it.
+
+function patterns(maxPieces: number, forms: string): z.ZodArray<z.ZodString> {
+  const error = `must be ${forms}, where * matches anything and a name with . or * in it goes between backticks`;
+  const isPattern = (text: string): boolean => (parsePattern(text)?.length ?? Infinity) <= maxPieces;
+  return z.array(z.string({ error }).max(400, { error }).refine(isPattern, { error }), { error: 'must be a list' });
+}
+
+function whole(min: number, max: number): z.ZodInt {
+  const error = `must be a whole number from ${min} to ${formatCount(max)}`;
+  return z.int({ error }).min(min, { error }).max(max, { error });
+}
+
+const sizeError = 'must be a size of at least 1KB, such as 256MB';
+const size = z
+  .union([z.int(), z.string()], { error: sizeError })
+  .refine((value) => (parseSize(String(value)) ?? 0) >= 1024, { error: sizeError });
+
+const ageError = 'must be a length of time such as 30s, 10m or 24h, and at most 365d';
+const age = z
+  .union([z.literal(0), z.string()], { error: ageError })
+  .refine((value) => (parseAge(String(value)) ?? Infinity) <= parseAge('365d')!, { error: ageError });
+
+const serverName = (variable: string): z.ZodString => {
+  const error = `must be a NAME that the worker defines as ${variable}_NAME, and never a URL`;
+  return z.string({ error }).regex(/^[\w-]{1,64}$/, { error });
+};
+
+const choice = <const Values extends string[]>(...values: Values): z.ZodEnum<z.util.ToEnum<Values[number]>> =>
+  z.enum(values, { error: `must be ${values.join(' or ')}` });
+
+const tablePatterns = patterns(2, 'db or db.table');
+const destinationError = 'must be s3://bucket/prefix or a directory';
+const idError = 'must be the id of an unfinished run, such as 20260102T030405678Z-0a1b2c';
+
+const planFields = {
+  tables: tablePatterns.min(1, { error: 'must name at least one database or table' }),
+  source: serverName('RANGESNAP_SOURCE').optional(),
+  exclude: tablePatterns.optional(),
+  excludeColumn: patterns(3, 'column, table.column or db.table.column').optional(),
+  consistency: choice('point-in-time', 'per-range').optional(),
+  ranges: whole(1, limits.ranges).optional(),
+  rangeSize: size.optional(),
+  minRangeRows: whole(1, 1e12).optional(),
+  probeBudget: whole(0, 1e7).optional(),
+  probeTime: age.optional(),
+  parallel: whole(1, limits.parallel).optional(),
+};
+
+const oneSizing = z.refine<{ ranges?: unknown; rangeSize?: unknown }>(
+  (input) => input.ranges === undefined || input.rangeSize === undefined,
+  { path: ['ranges'], error: 'cannot be given together with a range size; drop one' },
+);
+
+export const planInput = z.strictObject(planFields).check(oneSizing);
+
+export const snapshotInput = z
+  .strictObject({
+    ...planFields,
+    to: z.string({ error: destinationError }).min(1, { error: destinationError }).max(700, { error: 'is too long' }),
+    count: choice('all', 'none').optional(),
+    maxRate: size.optional(),
+    maxThreadsRunning: whole(1, 100_000).optional(),
+    maxReplicaLag: age.optional(),
+    resume: z.string({ error: idError }).regex(idPattern, { error: idError }).optional(),
+    retryWindow: age.optional(),
+  })
+  .check(oneSizing);
+
+export type PlanInput = z.infer<typeof planInput>;
+export type SnapshotInput = z.infer<typeof snapshotInput>;
+
+/** Validates an input. `nameOf` shows a field as its user wrote it: in JSON, or as a flag. */
+export function parseInput<Schema extends z.ZodObject>(
+  schema: Schema,
+  input: unknown,
+  nameOf = (field: string): string => `The input field "${field}"`,
+): z.infer<Schema> {
+  if (JSON.stringify(input ?? null).length > limits.inputLength) {
+    throw usageError(
+      `The input is longer than ${formatCount(limits.inputLength)} characters. Use * to match many names.`,
+    );
+  }
+  const result = schema.safeParse(input);
+  if (result.success) return result.data;
+  const fields = `The fields are ${Object.keys(schema.shape).join(', ')}.`;
+  const problems = result.error.issues.map((issue) => {
+    if (issue.code === 'unrecognized_keys') {
+      const unknown = issue.keys.slice(0, 5).map((key) => `${nameOf(printable(key.slice(0, 60)))} is unknown.`);
+      return `${unknown.join(' ')} ${fields}`;
+    }
+    if (issue.path.length === 0) return `The input must be one JSON object. ${fields}`;
+    const field = String(issue.path[0]);
+    const isMissing = (input as Record<string, unknown>)[field] === undefined;
+    return `${nameOf(field)} ${isMissing ? 'is missing: it ' : ''}${issue.message}.`;
+  });
+  throw usageError([...new Set(problems)].join(' '));
+}

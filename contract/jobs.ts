@@ -1,0 +1,58 @@
+import type { Pace } from './settings.ts';
+
+// What workflows and activities say to each other: references and counts, never a key or a row.
+
+/** Where a run keeps its work, and how hard it may press the server. */
+export interface RunRef {
+  destination: string;
+  id: string;
+  pace: Pace;
+}
+
+/** The work of one child workflow: one range, or several small tables whole. */
+export interface Job {
+  index: number;
+  label: string;
+  /** Tables go by their place in the run's list, largest first. A job's are neighbours there. */
+  firstTable: number;
+  tables: number;
+  /** Which range, if the job has one table; else 0. */
+  range: number;
+  connections: number;
+}
+
+export interface JobResult {
+  /** For each of the job's tables: the rows in its parts, whichever attempt wrote them. */
+  rows: number[];
+  sourceRowsRead: number;
+}
+
+export interface JobProgress {
+  rows: number;
+  sourceRowsRead: number;
+  /** Why it is standing still, if it is. */
+  waiting?: string;
+}
+
+/** One table, or the last of a list that stands for all the remaining ones. */
+export interface TableGroup {
+  name: string;
+  ranges: number;
+  estimatedRows: number;
+}
+
+export interface PlanSummary {
+  jobs: number;
+  tables: number;
+  groups: TableGroup[];
+  /** The first page, which saves most runs a round trip. */
+  firstJobs: Job[];
+}
+
+export const jobsPerPage = 200;
+export const maxGroups = 40;
+
+export interface JobTask {
+  ref: RunRef;
+  job: Job;
+}

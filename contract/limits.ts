@@ -1,0 +1,9 @@
+/** What one run may hold. They keep the parent workflow's state, which has an entry for each, under 256 KB. */
+export const limits = {
+  tables: 10_000,
+  ranges: 20_000,
+  /** Temporal advises keeping pending children under 500. */
+  parallel: 256,
+  /** Characters of JSON. */
+  inputLength: 20_000,
+};

@@ -1,0 +1,104 @@
+import { z } from 'zod';
+
+// The stored format; docs/format.md describes it. Readers ignore fields that they do not know.
+
+export const formatVersion = 1;
+
+const count = z.int().nonnegative();
+const sha256 = z.string().regex(/^[0-9a-f]{64}$/);
+const word = z.string().regex(/^\w+$/);
+const consistency = z.enum(['point-in-time', 'per-range']);
+const tableName = { database: z.string(), table: z.string() };
+
+const columnSchema = z.object({
+  name: z.string(),
+  /** As the server spells it, such as `decimal(12,2) unsigned`. */
+  type: z.string(),
+  nullable: z.boolean(),
+  charset: word.optional(),
+  collation: word.optional(),
+  generated: z.boolean(),
+});
+
+const keySchema = z.object({
+  index: z.string(),
+  /** Whether the index keeps an order: a hash index does not. */
+  sorted: z.boolean(),
+  columns: z.array(z.object({ name: z.string(), descending: z.boolean(), prefix: count.optional() })),
+});
+
+const tableSchema = z.object({
+  ...tableName,
+  engine: z.string(),
+  /** The columns that the parts hold, in their order. */
+  columns: z.array(columnSchema),
+  excludedColumns: z.array(z.string()),
+  key: keySchema.optional(),
+  createTable: z.string(),
+});
+
+/** A value for each of the key's leading columns, as text: digits, a date or time, or the hex of stored bytes. */
+const key = z.array(z.string());
+
+const part = z.object({
+  file: z.string().regex(/^[\w-]+\.parquet$/),
+  rows: count,
+  bytes: count,
+  sha256,
+  /** How many of its values Parquet could not hold as they are, so that its metadata does. */
+  originals: count,
+});
+
+export const tableIndex = z.object({
+  schema: tableSchema,
+  /** In key order. A range runs from its `from`, included, to that of the next; the first has none. */
+  ranges: z.array(z.object({ from: key.optional(), parts: z.array(part) })),
+});
+
+const checks = z.object({
+  boundaries: z.boolean(),
+  parts: z.boolean(),
+  rowTotals: z.boolean(),
+  sourceCount: z.boolean(),
+});
+
+const leftOut = z.object({ views: z.array(z.string()), triggers: z.array(z.string()), routines: z.array(z.string()) });
+
+const manifestTable = z.object({
+  ...tableName,
+  consistency,
+  rows: count,
+  bytes: count,
+  ranges: count,
+  parts: count,
+  originals: count,
+  indexSha256: sha256,
+});
+
+export const manifest = z.object({
+  formatVersion: z.literal(formatVersion),
+  id: z.string(),
+  kind: z.literal('snapshot'),
+  input: z.record(z.string(), z.unknown()),
+  server: z.object({ id: z.string(), version: z.string() }),
+  startedAt: z.iso.datetime(),
+  finishedAt: z.iso.datetime(),
+  consistency,
+  checks,
+  rows: count,
+  bytes: count,
+  leftOut,
+  tables: z.array(manifestTable),
+});
+
+export type Consistency = z.infer<typeof consistency>;
+export type ColumnSchema = z.infer<typeof columnSchema>;
+export type KeySchema = z.infer<typeof keySchema>;
+export type TableSchema = z.infer<typeof tableSchema>;
+export type Key = z.infer<typeof key>;
+export type Part = z.infer<typeof part>;
+export type TableIndex = z.infer<typeof tableIndex>;
+export type Checks = z.infer<typeof checks>;
+export type LeftOut = z.infer<typeof leftOut>;
+export type ManifestTable = z.infer<typeof manifestTable>;
+export type Manifest = z.infer<typeof manifest>;

@@ -1,0 +1,39 @@
+export interface TableName {
+  database: string;
+  table: string;
+}
+
+// eslint-disable-next-line no-control-regex
+const controls = /[\u0000-\u001f\u007f-\u009f\u2028-\u202e]/g;
+
+/** Makes a user's text harmless on a terminal and in a line of a log. */
+export const printable = (text: string): string =>
+  text.replace(controls, (control) => `\\u${control.charCodeAt(0).toString(16).padStart(4, '0')}`);
+
+export const quoteName = (name: string): string => `\`${name.replaceAll('`', '``')}\``;
+
+const quoteIfNeeded = (name: string): string => (/[.*`]/.test(name) ? quoteName(name) : name);
+
+/** A table as messages show it, which is also a pattern that matches it alone. */
+export const tableLabel = ({ database, table }: TableName): string =>
+  printable(`${quoteIfNeeded(database)}.${quoteIfNeeded(table)}`);
+
+export const shellWord = (word: string): string =>
+  /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
+
+/** A command that can be pasted into a shell. */
+export function commandLine(command: string, args: string[], flags: string[]): string {
+  // An argument that begins with a dash would be taken for a flag.
+  const words = args.some((arg) => arg.startsWith('-')) ? [...flags, '--', ...args] : [...args, ...flags];
+  return ['rangesnap', command, ...words].map(shellWord).join(' ');
+}
+
+/** Lists the first few, and counts the rest. */
+export const someOf = (names: string[], shown = 10): string =>
+  names.slice(0, shown).join(', ') + (names.length > shown ? ` and ${names.length - shown} more` : '');
+
+/** A snapshot's id: the UTC time of its start, so that ids sort by time, and six hex digits that set it apart. */
+export const idPattern = /^\d{8}T\d{9}Z-[0-9a-f]{6}$/;
+
+export const makeId = (start: Date, hex: string): string =>
+  `${start.toISOString().replace(/[-:.]/g, '')}-${hex.slice(-6)}`;

@@ -1,0 +1,61 @@
+import type { TableName } from './names.ts';
+
+/** One dot-separated piece of a pattern: its literal stretches, with a `*` between each two. */
+export type Piece = string[];
+
+/** Splits at dots. Between backticks `.` and `*` are ordinary, and a doubled backtick is one. */
+export function parsePattern(pattern: string): Piece[] | undefined {
+  const pieces: Piece[] = [['']];
+  for (const [token, quoted] of pattern.matchAll(/`((?:[^`]|``)+)`|[^]/g)) {
+    const piece = pieces.at(-1)!;
+    if (token === '`') return undefined;
+    if (token === '.') pieces.push(['']);
+    else if (token === '*') piece.push('');
+    else piece[piece.length - 1] += quoted?.replaceAll('``', '`') ?? token;
+  }
+  return pieces.some((piece) => piece.length === 1 && piece[0] === '') ? undefined : pieces;
+}
+
+export const anyName: Piece = ['', ''];
+export const isWild = (piece: Piece): boolean => piece.length > 1;
+
+export function matchesPiece(piece: Piece, name: string, ignoreCase: boolean): boolean {
+  if (ignoreCase) {
+    const lowered = piece.map((stretch) => stretch.toLowerCase());
+    return matchesPiece(lowered, name.toLowerCase(), false);
+  }
+  if (!isWild(piece)) return name === piece[0];
+  if (!name.startsWith(piece[0]!)) return false;
+  let at = piece[0]!.length;
+  for (const stretch of piece.slice(1, -1)) {
+    const found = name.indexOf(stretch, at);
+    if (found < 0) return false;
+    at = found + stretch.length;
+  }
+  return name.slice(at).endsWith(piece.at(-1)!);
+}
+
+export interface TablePattern {
+  text: string;
+  database: Piece;
+  table: Piece;
+  matches(name: TableName): boolean;
+}
+
+/** `db` or `db.table`, already validated. */
+export function tablePattern(text: string, ignoreCase = false): TablePattern {
+  const [database = anyName, table = anyName] = parsePattern(text)!;
+  const matches = (name: TableName): boolean =>
+    matchesPiece(database, name.database, ignoreCase) && matchesPiece(table, name.table, ignoreCase);
+  return { text, database, table, matches };
+}
+
+/** Matches `column`, `table.column` or `db.table.column`. Like MySQL, it ignores the case of a column's name. */
+export function matchesColumn(text: string, name: TableName, column: string, ignoreCase: boolean): boolean {
+  const [last = anyName, table = anyName, database = anyName] = parsePattern(text)!.reverse();
+  return (
+    matchesPiece(last, column, true) &&
+    matchesPiece(table, name.table, ignoreCase) &&
+    matchesPiece(database, name.database, ignoreCase)
+  );
+}

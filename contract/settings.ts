@@ -1,0 +1,51 @@
+import type { PlanInput, SnapshotInput } from './input.ts';
+import { parseAge, parseSize } from './units.ts';
+
+export const defaults = {
+  taskQueue: 'rangesnap',
+  parallel: 8,
+  rangeSize: '256MB',
+  minRangeRows: 50_000,
+  probesPerRange: 50,
+  probeTime: '2m',
+  retryWindow: '24h',
+};
+
+export const dataQueue = (taskQueue: string): string => `${taskQueue}-data`;
+
+export const sizeOf = (size: string | number): number => parseSize(String(size))!;
+export const ageOf = (age: string | number): number => parseAge(String(age))!;
+
+export interface PlanSettings {
+  ranges?: number;
+  /** Given by the user, so not to be made smaller. */
+  rangeBytes?: number;
+  minRangeRows: number;
+  probeBudget?: number;
+  probeMs: number;
+  parallel: number;
+}
+
+export const planSettings = (input: PlanInput): PlanSettings => ({
+  ranges: input.ranges,
+  rangeBytes: input.rangeSize === undefined ? undefined : sizeOf(input.rangeSize),
+  minRangeRows: input.minRangeRows ?? defaults.minRangeRows,
+  probeBudget: input.probeBudget,
+  probeMs: ageOf(input.probeTime ?? defaults.probeTime),
+  parallel: input.parallel ?? defaults.parallel,
+});
+
+/** How hard a run may press the source. Unlike the rest of an input, a resume may change it. */
+export interface Pace {
+  parallel: number;
+  maxBytesPerSecond?: number;
+  maxThreadsRunning?: number;
+  maxReplicaLagMs?: number;
+}
+
+export const paceOf = (input: SnapshotInput): Pace => ({
+  parallel: input.parallel ?? defaults.parallel,
+  maxBytesPerSecond: input.maxRate === undefined ? undefined : sizeOf(input.maxRate),
+  maxThreadsRunning: input.maxThreadsRunning,
+  maxReplicaLagMs: input.maxReplicaLag === undefined ? undefined : ageOf(input.maxReplicaLag),
+});

@@ -1,0 +1,41 @@
+const bytesPer: Record<string, number> = { '': 1, k: 2 ** 10, m: 2 ** 20, g: 2 ** 30, t: 2 ** 40 };
+const millisecondsPer: Record<string, number> = { ms: 1, s: 1e3, m: 6e4, h: 36e5, d: 864e5, w: 6048e5 };
+
+/** Bytes in `512`, `64KB` or `1.5GiB`. As in MySQL's settings, K, M, G and T are powers of 1,024. */
+export function parseSize(text: string): number | undefined {
+  const match = /^(\d+(?:\.\d+)?) ?(?:([kmgt])(?:i?b)?|b)?$/i.exec(text.trim());
+  return match ? Math.round(Number(match[1]) * bytesPer[match[2]?.toLowerCase() ?? '']!) : undefined;
+}
+
+/** Milliseconds in `0`, `90s` or `1h30m`. */
+export function parseAge(text: string): number | undefined {
+  if (text === '0') return 0;
+  if (!/^(\d+(\.\d+)?(ms|s|m|h|d|w))+$/.test(text)) return undefined;
+  const terms = [...text.matchAll(/([\d.]+)([a-z]+)/g)];
+  return Math.round(terms.reduce((sum, [, count, unit]) => sum + Number(count) * millisecondsPer[unit!]!, 0));
+}
+
+export const formatCount = (count: number): string => String(Math.round(count)).replace(/\B(?=(\d{3})+$)/g, ',');
+
+export const countOf = (count: number, noun: string): string =>
+  `${formatCount(count)} ${noun}${count === 1 ? '' : 's'}`;
+
+export function formatSize(bytes: number): string {
+  const power = Math.min(4, Math.floor(Math.log2(Math.max(bytes, 1)) / 10));
+  return power === 0 ? `${Math.round(bytes)} B` : `${(bytes / 1024 ** power).toFixed(1)} ${'KMGT'[power - 1]}B`;
+}
+
+export function formatAge(milliseconds: number): string {
+  const seconds = Math.round(milliseconds / 1000);
+  if (milliseconds < 1000) return `${Math.round(milliseconds)}ms`;
+  if (seconds < 10) return `${(milliseconds / 1000).toFixed(1)}s`;
+  if (seconds < 60) return `${seconds}s`;
+  if (seconds < 3600) return `${Math.floor(seconds / 60)}m${seconds % 60}s`;
+  if (seconds < 172_800) return `${Math.floor(seconds / 3600)}h${Math.floor(seconds / 60) % 60}m`;
+  return `${Math.floor(seconds / 86_400)}d${Math.floor(seconds / 3600) % 24}h`;
+}
+
+export function formatBar(fraction: number, width: number): string {
+  const filled = Math.round(Math.min(1, Math.max(0, fraction || 0)) * width);
+  return '█'.repeat(filled) + '░'.repeat(width - filled);
+}
