@@ -1,0 +1,93 @@
+import { overrun } from './packet-rows.ts';
+
+/** One column's values, laid out as a Parquet page wants them: little-endian, back to back, with no gap for NULL. */
+export class Column {
+  /** For each row, 1 unless it is NULL. */
+  present = new Uint8Array(0);
+  values = Buffer.alloc(overrun);
+  view = new DataView(this.values.buffer);
+  /** Bytes used in `values`. */
+  size = 0;
+  /** Values held, which is rows less NULLs. */
+  count = 0;
+  /** If `width` is 0: where each value starts, and after those where the last ends. */
+  offsets = new Int32Array(1);
+  /** By row, the exact form of each value that Parquet cannot hold as it is. See docs/format.md. */
+  readonly originals = new Map<number, string>();
+
+  /** `width` is the bytes in each value, or 0 if that varies. */
+  constructor(readonly width: number) {}
+
+  reserveRows(rows: number): void {
+    if (rows <= this.present.length) return;
+    const { present, offsets } = this;
+    (this.present = new Uint8Array(2 * rows)).set(present);
+    if (this.width === 0) (this.offsets = new Int32Array(2 * rows + 1)).set(offsets);
+  }
+
+  /** Makes room for this many more bytes. */
+  reserveBytes(bytes: number): void {
+    const needed = this.size + bytes + overrun;
+    if (needed <= this.values.length) return;
+    const values = Buffer.allocUnsafeSlow(Math.max(needed, 2 * this.values.length));
+    this.values.copy(values, 0, 0, this.size);
+    [this.values, this.view] = [values, new DataView(values.buffer)];
+  }
+
+  /** The bytes of the value at this index among the values, not among the rows. */
+  bytesAt(index: number): Buffer {
+    if (this.width > 0) return this.values.subarray(index * this.width, (index + 1) * this.width);
+    return this.values.subarray(this.offsets[index], this.offsets[index + 1]);
+  }
+
+  /** Takes in fixed-width values that were written past its end. */
+  grow(count: number): void {
+    this.count += count;
+    this.size += count * this.width;
+  }
+
+  appendBytes(bytes: Uint8Array): void {
+    this.reserveBytes(bytes.length);
+    this.values.set(bytes, this.size);
+    this.size += bytes.length;
+    this.count++;
+    if (this.width === 0) this.offsets[this.count] = this.size;
+  }
+
+  clear(): void {
+    this.size = this.count = 0;
+    this.originals.clear();
+    // One huge row must not set the memory of the rest of the run.
+    if (this.values.length > 8 * batchBytes) {
+      this.values = Buffer.alloc(overrun);
+      this.view = new DataView(this.values.buffer);
+    }
+  }
+}
+
+/** The size at which a batch is passed on. It stays in the processor's cache, and gives zstd enough to work with. */
+export const batchBytes = 2 * 2 ** 20;
+
+/** Rows held column by column in reused buffers: the one in-memory form of rows. */
+export class ColumnBatch {
+  rows = 0;
+  readonly columns: Column[];
+
+  constructor(widths: number[]) {
+    this.columns = widths.map((width) => new Column(width));
+  }
+
+  /** What it occupies, counting a row's mark and offset in each column, so that NULLs fill a batch too. */
+  get bytes(): number {
+    let bytes = 0;
+    for (const { size, width, originals } of this.columns) {
+      bytes += size + this.rows * (width > 0 ? 1 : 5) + 64 * originals.size;
+    }
+    return bytes;
+  }
+
+  clear(): void {
+    this.rows = 0;
+    for (const column of this.columns) column.clear();
+  }
+}

@@ -1,0 +1,143 @@
+import type { Decoder } from './packet-rows.ts';
+
+const two32 = 2 ** 32;
+
+/** TINYINT and SMALLINT, widened to 32 bits. */
+export function decodeSmallInteger(bytes: 1 | 2, unsigned: boolean): Decoder {
+  const unused = 32 - 8 * bytes;
+  return ({ view, at, rows, count }, column) => {
+    for (let index = 0, to = column.size; index < count; index++, to += 4) {
+      const row = rows[index]!;
+      const top = view.getInt32(at[row]!, true) << unused;
+      column.view.setInt32(to, unsigned ? top >>> unused : top >> unused, true);
+      at[row]! += bytes;
+    }
+    column.grow(count);
+  };
+}
+
+/** INT and FLOAT, bit for bit. */
+export const decode32: Decoder = ({ view, at, rows, count }, column) => {
+  const out = column.view;
+  for (let index = 0, to = column.size; index < count; index++, to += 4) {
+    const row = rows[index]!;
+    out.setInt32(to, view.getInt32(at[row]!, true), true);
+    at[row]! += 4;
+  }
+  column.grow(count);
+};
+
+/** BIGINT and DOUBLE, bit for bit. */
+export const decode64: Decoder = ({ view, at, rows, count }, column) => {
+  const out = column.view;
+  for (let index = 0, to = column.size; index < count; index++, to += 8) {
+    const row = rows[index]!;
+    const from = at[row]!;
+    out.setInt32(to, view.getInt32(from, true), true);
+    out.setInt32(to + 4, view.getInt32(from + 4, true), true);
+    at[row] = from + 8;
+  }
+  column.grow(count);
+};
+
+/** INT UNSIGNED, widened to 64 bits. */
+export const decodeUnsigned32: Decoder = ({ view, at, rows, count }, column) => {
+  const out = column.view;
+  for (let index = 0, to = column.size; index < count; index++, to += 8) {
+    const row = rows[index]!;
+    out.setInt32(to, view.getInt32(at[row]!, true), true);
+    out.setInt32(to + 4, 0);
+    at[row]! += 4;
+  }
+  column.grow(count);
+};
+
+/** BIGINT UNSIGNED, as a nine-byte big-endian decimal. */
+export const decodeUnsigned64: Decoder = ({ view, at, rows, count }, column) => {
+  const out = column.view;
+  for (let index = 0, to = column.size; index < count; index++, to += 9) {
+    const row = rows[index]!;
+    const from = at[row]!;
+    out.setUint8(to, 0);
+    out.setInt32(to + 1, view.getInt32(from + 4, true));
+    out.setInt32(to + 5, view.getInt32(from, true));
+    at[row] = from + 8;
+  }
+  column.grow(count);
+};
+
+/** BIT(1), as a byte that is 0 or 1. */
+export const decodeBoolean: Decoder = ({ data, at, rows, count }, column) => {
+  for (let index = 0; index < count; index++) {
+    const row = rows[index]!;
+    column.values[column.size + index] = data[at[row]! + 1]!;
+    at[row]! += 2;
+  }
+  column.grow(count);
+};
+
+const [minus, zero] = [0x2d, 0x30];
+
+/**
+ * A DECIMAL of up to 15 digits, which a double holds exactly, as its unscaled integer. The server sends text with every
+ * decimal place, so skipping the point is all the scaling that it takes.
+ */
+export const decodeShortDecimal: Decoder = ({ data, at, rows, count }, column) => {
+  const { view: out, width } = column;
+  for (let index = 0, to = column.size; index < count; index++, to += width) {
+    const row = rows[index]!;
+    const start = at[row]! + 1;
+    const end = start + data[start - 1]!;
+    let value = 0;
+    for (let from = start; from < end; from++) {
+      const digit = data[from]! - zero;
+      if (digit >= 0) value = value * 10 + digit;
+    }
+    if (data[start] === minus) value = -value;
+    out.setInt32(to, value, true);
+    if (width === 8) out.setInt32(to + 4, Math.floor(value / two32), true);
+    at[row] = end;
+  }
+  column.grow(count);
+};
+
+const limbs = new Uint32Array(4);
+
+function multiplyAndAdd(factor: number, addend: number): void {
+  for (let limb = 0, carry = addend; limb < 4; limb++) {
+    const product = limbs[limb]! * factor + carry;
+    limbs[limb] = product;
+    carry = Math.floor(product / two32);
+  }
+}
+
+/** A DECIMAL of up to 38 digits, built in 32-bit limbs: little-endian in eight bytes, or big-endian in sixteen. */
+export const decodeLongDecimal: Decoder = ({ data, at, rows, count }, column) => {
+  const { view: out, width } = column;
+  for (let index = 0, to = column.size; index < count; index++, to += width) {
+    const row = rows[index]!;
+    const start = at[row]! + 1;
+    const end = start + data[start - 1]!;
+    limbs[0] = limbs[1] = limbs[2] = limbs[3] = 0;
+    let [digits, factor] = [0, 1];
+    for (let from = start; from < end; from++) {
+      const digit = data[from]! - zero;
+      if (digit < 0) continue;
+      digits = digits * 10 + digit;
+      // Six digits at a time keep a limb's product below 2^53.
+      if ((factor *= 10) < 1e6) continue;
+      multiplyAndAdd(factor, digits);
+      digits = 0;
+      factor = 1;
+    }
+    multiplyAndAdd(factor, digits);
+    if (data[start] === minus) {
+      for (let limb = 0; limb < 4; limb++) limbs[limb] = ~limbs[limb]!;
+      multiplyAndAdd(1, 1);
+    }
+    if (width === 8) for (let limb = 0; limb < 2; limb++) out.setUint32(to + 4 * limb, limbs[limb]!, true);
+    else for (let limb = 0; limb < 4; limb++) out.setUint32(to + 12 - 4 * limb, limbs[limb]!);
+    at[row] = end;
+  }
+  column.grow(count);
+};

@@ -1,0 +1,83 @@
+import { permanentError } from '../../contract/errors.ts';
+import type { ColumnSchema } from '../../contract/manifest.ts';
+
+export type Operator = '<' | '<=' | '=' | '>=' | '>';
+
+/** How values of one type travel as keys: out of the server as text, and back into it in the column's own type. */
+export interface KeyRule {
+  /** Which way the planner halves it. */
+  kind: 'decimal' | 'float' | 'date' | 'time' | 'bytes' | 'text' | 'opaque';
+  /** SQL for the value as the text that a `Key` holds. */
+  select(expression: string): string;
+  /** SQL for that text as a value that sorts as the column does. */
+  literal(value: string): string;
+  /** A condition that the index can serve. */
+  compare(column: string, operator: Operator, value: string): string;
+  /** That same text from a value in a column batch. Without it, a copy selects the text beside each row. */
+  fromBatch?(bytes: Buffer): string;
+}
+
+/** Keys come back from the destination, so they are checked before they go into SQL. */
+function checked(value: string, form: RegExp): string {
+  if (form.test(value)) return value;
+  throw permanentError('A stored key does not fit its column, so the plan is damaged. Start a new run.');
+}
+
+function rule(kind: KeyRule['kind'], select: KeyRule['select'], literal: KeyRule['literal']): KeyRule {
+  return { kind, select, literal, compare: (column, operator, value) => `${column} ${operator} ${literal(value)}` };
+}
+
+const asNumber = (expression: string): string => `${expression} + 0`;
+const asText = (expression: string): string => `CAST(${expression} AS CHAR)`;
+const asHex = (expression: string): string => `HEX(${expression})`;
+const hexLiteral = (value: string): string => `x'${checked(value, /^([0-9A-F]{2})*$/)}'`;
+const hexFromBatch = (bytes: Buffer): string => bytes.toString('hex').toUpperCase();
+
+/** DECIMAL, BIT and YEAR. */
+export const decimalKey = rule('decimal', asNumber, (value) => checked(value, /^-?\d+(\.\d+)?$/));
+
+export const integerKey: KeyRule = {
+  ...decimalKey,
+  fromBatch(bytes) {
+    if (bytes.length === 4) return String(bytes.readInt32LE());
+    return String(bytes.length === 8 ? bytes.readBigInt64LE() : bytes.readBigUInt64BE(1));
+  },
+};
+
+/** A FLOAT goes as the double that equals it, since `= 0.1` would find nothing. The exponent makes a literal a double. */
+export const floatKey = rule(
+  'float',
+  (expression) => `${expression} + 0e0`,
+  (value) => checked(Number(value).toExponential(), /^-?\d/),
+);
+
+/** Dates have one fixed form, so as text they sort as they do in the column, zero and impossible ones too. */
+export const dateKey = rule('date', asText, (value) => `'${checked(value, /^\d{4}-[\d :.-]+$/)}'`);
+
+export const timeKey = rule('time', asText, (value) => `CAST('${checked(value, /^-?[\d:.]+$/)}' AS TIME(6))`);
+
+export const bytesKey: KeyRule = { ...rule('bytes', asHex, hexLiteral), fromBatch: hexFromBatch };
+
+/** Text goes as its stored bytes, because some character sets lose keys on the way through UTF-8. */
+export function textKey({ charset, collation }: ColumnSchema): KeyRule {
+  const text = rule('text', asHex, (value) => `_${charset} ${hexLiteral(value)} COLLATE ${collation}`);
+  return charset!.startsWith('utf8') ? { ...text, fromBatch: hexFromBatch } : text;
+}
+
+/** An ENUM sorts by position, and its index serves only equality, so a comparison lists the positions that pass. */
+export function enumKey(labels: number): KeyRule {
+  return {
+    ...decimalKey,
+    compare(column, operator, value) {
+      const position = Number(decimalKey.literal(value));
+      const passes = (other: number): boolean =>
+        operator.includes(other < position ? '<' : other > position ? '>' : '=');
+      const positions = Array.from({ length: labels + 1 }, (_, other) => other).filter(passes);
+      return positions.length > 0 ? `${column} IN (${positions.join(', ')})` : 'FALSE';
+    },
+  };
+}
+
+/** MariaDB's UUID, INET4 and INET6, which have an order of their own. */
+export const opaqueKey = (type: string): KeyRule =>
+  rule('opaque', asText, (value) => `CAST('${checked(value, /^[\da-f:.-]+$/i)}' AS ${type})`);

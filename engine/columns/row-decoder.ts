@@ -1,0 +1,111 @@
+import { permanentError, type RangesnapError } from '../../contract/errors.ts';
+import type { Key } from '../../contract/manifest.ts';
+import { printable, quoteName, tableLabel } from '../../contract/names.ts';
+import type { FieldDefinition } from '../mysql/result-parser.ts';
+import type { TableKey } from '../mysql/table-key.ts';
+import { Column, ColumnBatch } from './batch.ts';
+import type { PacketRows } from './packet-rows.ts';
+import { helperType, typeOf, type ColumnType } from './types.ts';
+
+interface SelectedField {
+  name: string;
+  sql: string;
+  type: ColumnType;
+  nullable: boolean;
+  column: Column;
+  /** For a helper field that holds originals: whose they are. */
+  originalsOf?: Column;
+}
+
+/** Says what to select from a table, and decodes the row packets that come back into one column batch. */
+export class RowDecoder {
+  readonly batch: ColumnBatch;
+  /** The key of the last row decoded, if the table is read in key order. */
+  lastKey?: Key;
+
+  private readonly fields: SelectedField[];
+  private readonly helpers: SelectedField[] = [];
+  private readonly keyReaders: ((lastRow: number) => string)[];
+  private at = new Int32Array(0);
+  private rows = new Int32Array(0);
+
+  constructor(private readonly key: TableKey) {
+    const { columns } = key.table;
+    const types = columns.map(typeOf);
+    this.batch = new ColumnBatch(types.map((type) => type.width));
+    const own = columns.map(({ name, nullable }, index): SelectedField => {
+      const [type, column, quoted] = [types[index]!, this.batch.columns[index]!, quoteName(name)];
+      if (type.selectOriginal) this.addHelper(name, type.selectOriginal(quoted), column);
+      return { name, sql: type.select?.(quoted) ?? quoted, type, nullable, column };
+    });
+    this.keyReaders = (key.ordered ? key.columns : []).map(({ schema, quoted, rule }) => {
+      if (!rule.fromBatch) {
+        const helper = this.addHelper(schema.name, `CAST(${rule.select(quoted)} AS CHAR)`);
+        return () => helper.bytesAt(helper.count - 1).toString();
+      }
+      const column = this.batch.columns[columns.indexOf(schema)]!;
+      return (lastRow) => {
+        const original = column.originals.get(lastRow)?.split(':')[1];
+        return rule.fromBatch!(original ? Buffer.from(original, 'hex') : column.bytesAt(column.count - 1));
+      };
+    });
+    this.fields = [...own, ...this.helpers];
+  }
+
+  private addHelper(name: string, sql: string, originalsOf?: Column): Column {
+    const column = new Column(0);
+    this.helpers.push({ name, sql, type: helperType, nullable: true, column, originalsOf });
+    return column;
+  }
+
+  get selectList(): string {
+    return this.fields.map((field) => field.sql).join(', ');
+  }
+
+  checkFields(definitions: FieldDefinition[]): void {
+    const changed = this.fields.find((field, index) => !field.type.accepts(definitions[index]!));
+    if (changed) throw this.changed(changed.name);
+  }
+
+  decode({ data, view, count, starts, ends }: PacketRows): void {
+    if (this.at.length < count) [this.at, this.rows] = [new Int32Array(2 * count), new Int32Array(2 * count)];
+    const { at, rows, batch } = this;
+    // A row is a zero byte, a bit for each field that is NULL after two unused bits, and the other fields' values.
+    const valuesOffset = 1 + ((this.fields.length + 9) >> 3);
+    for (let row = 0; row < count; row++) at[row] = starts[row]! + valuesOffset;
+    for (const helper of this.helpers) helper.column.clear();
+
+    this.fields.forEach(({ name, type, nullable, column, originalsOf }, index) => {
+      const firstRow = index < batch.columns.length ? batch.rows : 0;
+      column.reserveRows(firstRow + count);
+      const { present } = column;
+      const byte = 1 + ((index + 2) >> 3);
+      const shift = (index + 2) & 7;
+      let values = 0;
+      for (let row = 0; row < count; row++) {
+        const isPresent = ~(data[starts[row]! + byte]! >> shift) & 1;
+        present[firstRow + row] = isPresent;
+        rows[values] = row;
+        values += isPresent;
+      }
+      if (values < count && !nullable) throw this.changed(name);
+      column.reserveBytes(values * column.width);
+      type.decode({ data, view, at, rows, count: values }, column, firstRow);
+      for (let value = 0; originalsOf && value < values; value++) {
+        originalsOf.originals.set(batch.rows + rows[value]!, column.bytesAt(value).toString());
+      }
+    });
+
+    for (let row = 0; row < count; row++) {
+      if (at[row] !== ends[row])
+        throw permanentError(`A row of ${tableLabel(this.key.table)} does not fit its schema.`);
+    }
+    batch.rows += count;
+    if (this.key.ordered) this.lastKey = this.keyReaders.map((read) => read(batch.rows - 1));
+  }
+
+  private changed(column: string): RangesnapError {
+    const name = `${printable(column)} of ${tableLabel(this.key.table)}`;
+    return permanentError(`The schema changed: the column ${name} is no longer as it was. Start a new snapshot.`);
+  }
+}

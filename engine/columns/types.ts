@@ -1,0 +1,189 @@
+import type { SchemaElement } from 'hyparquet';
+import type { ColumnSchema } from '../../contract/manifest.ts';
+import type { FieldDefinition } from '../mysql/result-parser.ts';
+import { decodeBytes, decodeText } from './decode-bytes.ts';
+import { decodeDates } from './decode-dates.ts';
+import * as numbers from './decode-numbers.ts';
+import * as keys from './key-rules.ts';
+import type { Decoder } from './packet-rows.ts';
+
+/** All that rangesnap knows about one MySQL type. */
+export interface ColumnType {
+  parquet: Omit<SchemaElement, 'name'>;
+  /** Bytes for each value in a column batch; 0 if that varies. */
+  width: number;
+  decode: Decoder;
+  /** Whether a result's field is still of this type, since an ALTER can come between two reads. */
+  accepts(field: FieldDefinition): boolean;
+  /** SQL to select in the column's place. */
+  select?(column: string): string;
+  /** SQL for the value's original, or NULL where the selected value is exact. */
+  selectOriginal?(column: string): string;
+  /** Whether some values become NULL in Parquet, even in a NOT NULL column. */
+  makesNulls?: boolean;
+  /** Unset if an index on the type cannot serve a range. */
+  key?: keys.KeyRule;
+}
+
+/** The protocol's codes for the types that are not sent as a length and bytes. */
+const wire = { tiny: 1, short: 2, long: 3, float: 4, double: 5, timestamp: 7, longlong: 8, int24: 9, date: 10, time: 11, datetime: 12, year: 13 }; // prettier-ignore
+const [wireDecimal, wireBit] = [246, 16];
+const isBytes = ({ type }: FieldDefinition): boolean => !Object.values(wire).includes(type);
+
+const argumentsOf = (type: string): number[] => (/^\w+\(([\d,]+)\)/.exec(type)?.[1] ?? '0').split(',').map(Number);
+
+function signedInteger(bitWidth: 8 | 16 | 32 | 64): Pick<ColumnType, 'parquet' | 'width'> {
+  // Only the older annotation, which means the same: the footer's encoder writes the newer in a form that DuckDB refuses.
+  const type = bitWidth === 64 ? 'INT64' : 'INT32';
+  return { parquet: { type, converted_type: `INT_${bitWidth}` }, width: bitWidth === 64 ? 8 : 4 };
+}
+
+function parquetDecimal(precision: number, scale: number, width: number): Pick<ColumnType, 'parquet' | 'width'> {
+  const physical = { 4: { type: 'INT32' }, 8: { type: 'INT64' } }[width] as ColumnType['parquet'] | undefined;
+  return {
+    width,
+    parquet: {
+      ...(physical ?? { type: 'FIXED_LEN_BYTE_ARRAY', type_length: width }),
+      ...{ converted_type: 'DECIMAL', precision, scale, logical_type: { type: 'DECIMAL', precision, scale } },
+    },
+  };
+}
+
+type Storage = Pick<ColumnType, 'parquet' | 'width' | 'decode'>;
+type Describe = (column: ColumnSchema) => ColumnType;
+
+function integer(code: number, signed: Storage, unsigned: Storage): Describe {
+  return ({ type }) => {
+    const isUnsigned = type.includes('unsigned');
+    const accepts = (field: FieldDefinition): boolean => field.type === code && field.unsigned === isUnsigned;
+    return { ...(isUnsigned ? unsigned : signed), accepts, key: keys.integerKey };
+  };
+}
+
+const small = (bits: 8 | 16 | 32, bytes: 1 | 2, unsigned: boolean): Storage => ({
+  ...signedInteger(bits),
+  decode: numbers.decodeSmallInteger(bytes, unsigned),
+});
+const int32: Storage = { ...signedInteger(32), decode: numbers.decode32 };
+
+const binary: ColumnType = { parquet: { type: 'BYTE_ARRAY' }, width: 0, decode: decodeBytes, accepts: isBytes };
+const text: ColumnType = {
+  ...binary,
+  parquet: { type: 'BYTE_ARRAY', converted_type: 'UTF8', logical_type: { type: 'STRING' } },
+  decode: decodeText,
+};
+
+const decimal: Describe = ({ type }) => {
+  const [precision = 0, scale = 0] = argumentsOf(type);
+  const length = precision + Math.sign(scale) + (type.includes('unsigned') ? 0 : 1);
+  const accepts = (field: FieldDefinition): boolean =>
+    field.type === wireDecimal && field.decimals === scale && field.length === length;
+  if (precision > 38) return { ...text, accepts, key: keys.decimalKey };
+  return {
+    ...parquetDecimal(precision, scale, precision <= 9 ? 4 : precision <= 18 ? 8 : 16),
+    decode: precision <= 15 ? numbers.decodeShortDecimal : numbers.decodeLongDecimal,
+    accepts,
+    key: keys.decimalKey,
+  };
+};
+
+function floating(type: 'FLOAT' | 'DOUBLE', code: number, width: number, decode: Decoder): Describe {
+  return () => ({ parquet: { type }, width, decode, accepts: (field) => field.type === code, key: keys.floatKey });
+}
+
+function timestamp(code: number, isAdjustedToUTC: boolean): Describe {
+  return ({ type }) => ({
+    parquet: {
+      type: 'INT64',
+      // The older annotation means UTC.
+      converted_type: isAdjustedToUTC ? 'TIMESTAMP_MICROS' : undefined,
+      logical_type: { type: 'TIMESTAMP', isAdjustedToUTC, unit: 'MICROS' },
+    },
+    width: 8,
+    decode: decodeDates(argumentsOf(type)[0]),
+    accepts: (field) => field.type === code,
+    makesNulls: true,
+    key: keys.dateKey,
+  });
+}
+
+/** CHAR, VARCHAR, TEXT and their binary twins. */
+const string: Describe = (schema) => {
+  const { charset } = schema;
+  if (!charset) return { ...binary, key: keys.bytesKey };
+  const described = { ...text, key: keys.textKey(schema) };
+  if (/^(utf8|latin1)/.test(charset)) return described;
+  // Other character sets have bytes with no Unicode twin, or two codes for one character.
+  const selectOriginal = (column: string): string =>
+    `IF(CAST(CONVERT(CONVERT(${column} USING utf8mb4) USING ${charset}) AS BINARY) = CAST(${column} AS BINARY), ` +
+    `NULL, CONCAT('${charset}:', LOWER(HEX(${column}))))`;
+  return { ...described, selectOriginal };
+};
+
+/** ENUM and SET. Only where a label is empty does the text leave the number in doubt. */
+function labelled(isEnum: boolean): Describe {
+  return ({ type, charset }) => {
+    const labels: string[] = type.match(/'(?:[^'\\]|''|\\.)*'/gs) ?? [];
+    const selectOriginal = (column: string): string =>
+      `IF(${isEnum ? `${column} + 0 = 0` : 'TRUE'}, CONCAT('number:', CAST(${column} AS UNSIGNED)), NULL)`;
+    return {
+      ...(charset ? text : binary),
+      selectOriginal: labels.includes("''") ? selectOriginal : undefined,
+      key: isEnum ? keys.enumKey(labels.length) : undefined,
+    };
+  };
+}
+
+const each = (names: string, describe: Describe): Record<string, Describe> =>
+  Object.fromEntries(names.split(' ').map((name) => [name, describe]));
+
+const types: Record<string, Describe> = {
+  tinyint: integer(wire.tiny, small(8, 1, false), small(16, 1, true)),
+  smallint: integer(wire.short, small(16, 2, false), small(32, 2, true)),
+  mediumint: integer(wire.int24, int32, int32),
+  int: integer(wire.long, int32, { ...signedInteger(64), decode: numbers.decodeUnsigned32 }),
+  bigint: integer(
+    wire.longlong,
+    { ...signedInteger(64), decode: numbers.decode64 },
+    { ...parquetDecimal(20, 0, 9), decode: numbers.decodeUnsigned64 },
+  ),
+  year: () => ({ ...small(16, 2, true), accepts: (field) => field.type === wire.year, key: keys.integerKey }),
+  decimal,
+  float: floating('FLOAT', wire.float, 4, numbers.decode32),
+  double: floating('DOUBLE', wire.double, 8, numbers.decode64),
+  date: () => ({
+    parquet: { type: 'INT32', converted_type: 'DATE', logical_type: { type: 'DATE' } },
+    width: 4,
+    decode: decodeDates(),
+    accepts: (field) => field.type === wire.date,
+    makesNulls: true,
+    key: keys.dateKey,
+  }),
+  datetime: timestamp(wire.datetime, false),
+  timestamp: timestamp(wire.timestamp, true),
+  time: () => ({ ...text, select: (column) => `CAST(${column} AS CHAR)`, key: keys.timeKey }),
+  bit: ({ type }) => {
+    const [bits] = argumentsOf(type);
+    const accepts = (field: FieldDefinition): boolean => field.type === wireBit && field.length === bits;
+    const boolean: Storage = { parquet: { type: 'BOOLEAN' }, width: 1, decode: numbers.decodeBoolean };
+    return { ...(bits === 1 ? boolean : binary), accepts, key: keys.decimalKey };
+  },
+  enum: labelled(true),
+  set: labelled(false),
+  json: () => text,
+  ...each('char varchar tinytext text mediumtext longtext binary varbinary tinyblob blob mediumblob longblob', string),
+  ...each('geometry point linestring polygon multipoint multilinestring multipolygon', () => binary),
+  ...each('geomcollection geometrycollection vector', () => binary),
+  ...each('uuid inet4 inet6', ({ type }) => ({ ...text, key: keys.opaqueKey(type) })),
+};
+
+export function findType(column: ColumnSchema): ColumnType | undefined {
+  const name = /^\w*/.exec(column.type)![0];
+  return Object.hasOwn(types, name) ? types[name]!(column) : undefined;
+}
+
+/** For a column that inspection has accepted. */
+export const typeOf = (column: ColumnSchema): ColumnType => findType(column)!;
+
+/** For the fields that a read selects beside the table's own. */
+export const helperType = text;

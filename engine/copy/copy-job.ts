@@ -1,0 +1,79 @@
+import { RangesnapError } from '../../contract/errors.ts';
+import type { Job, JobProgress, JobResult } from '../../contract/jobs.ts';
+import { tableLabel } from '../../contract/names.ts';
+import { TableKey } from '../mysql/table-key.ts';
+import { boundsOfRange, type TablePlan } from '../plan/plan-table.ts';
+import { readWork, type Run } from '../run.ts';
+import { workKeys } from '../store/layout.ts';
+import { LostRace, RangeOutput } from './range-output.ts';
+import { RangeReader } from './range-reader.ts';
+import { readRangeState, rowsIn } from './range-receipts.ts';
+import { Throttle } from './throttle.ts';
+
+const maxPartBytes = 64 * 2 ** 20;
+
+/** Copies the ranges of one job, going on from whatever their receipts have fixed. */
+export class JobCopy {
+  private readonly reader: RangeReader;
+  private readonly partBytes: number;
+  private readonly rows: number[] = [];
+  private output?: RangeOutput;
+  private waiting?: string;
+
+  /** `memory` is this copy's share of the worker's: for two parts, and those that the collector has yet to free. */
+  constructor(
+    private readonly run: Run,
+    private readonly job: Job,
+    memory: number,
+  ) {
+    this.partBytes = Math.min(maxPartBytes, memory / 4);
+    const throttle = new Throttle(run.pace, run.signal, (reason) => (this.waiting = reason));
+    this.reader = new RangeReader(run.server, throttle, this.partBytes / 4, run.signal);
+  }
+
+  get progress(): JobProgress {
+    const rows = this.rows.reduce((sum, count) => sum + count, this.output?.rows ?? 0);
+    return { rows, sourceRowsRead: this.reader.rowsRead, waiting: this.waiting };
+  }
+
+  async copy(): Promise<JobResult> {
+    const failures: RangesnapError[] = [];
+    try {
+      for (let table = this.job.firstTable; table < this.job.firstTable + this.job.tables; table++) {
+        const plan = await readWork<TablePlan>(this.run, workKeys.plan(this.run.id, table));
+        try {
+          this.rows.push(await this.copyRange(table, plan));
+        } catch (error) {
+          // A table that fails for good does not stop the others that share its job.
+          if (!(error instanceof RangesnapError) || error.kind === 'transient' || this.job.tables === 1) throw error;
+          failures.push(new RangesnapError(error.kind, `${tableLabel(plan.schema)}: ${error.message}`));
+        }
+      }
+    } finally {
+      await this.reader.close();
+    }
+    if (failures[0]) throw failures[0];
+    return { rows: this.rows, sourceRowsRead: this.reader.rowsRead };
+  }
+
+  private async copyRange(table: number, plan: TablePlan): Promise<number> {
+    const { range } = this.job;
+    const key = new TableKey(plan.schema);
+    for (;;) {
+      const state = await readRangeState(this.run, table, range);
+      if (state.done) return rowsIn(state.parts);
+      const output = new RangeOutput(this.run, { schema: plan.schema, table, range }, state, this.partBytes);
+      this.output = output;
+      try {
+        await this.reader.read(key, boundsOfRange(plan, range), state.lastKey, plan.rowBytes, output);
+        await output.finish();
+        return output.rows;
+      } catch (error) {
+        if (!(error instanceof LostRace)) throw error;
+      } finally {
+        await output.settle();
+        this.output = undefined;
+      }
+    }
+  }
+}

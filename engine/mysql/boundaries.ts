@@ -1,0 +1,16 @@
+import type { Key } from '../../contract/manifest.ts';
+import type { Session } from './session.ts';
+import type { TableKey } from './table-key.ts';
+
+const perStatement = 500;
+
+/** Asks the server, the only judge of order, for the first boundary that does not follow the one before it. */
+export async function firstOutOfOrder(session: Session, key: TableKey, boundaries: Key[]): Promise<number | undefined> {
+  const tests = boundaries.slice(1).map((boundary, index) => `${key.precedes(boundaries[index]!, boundary)} AS t`);
+  for (let start = 0; start < tests.length; start += perStatement) {
+    const [answers] = await session.query(`SELECT ${tests.slice(start, start + perStatement).join(', ')}`);
+    const wrong = answers!.findIndex((answer) => answer !== '1');
+    if (wrong >= 0) return start + wrong + 1;
+  }
+  return undefined;
+}

@@ -1,0 +1,104 @@
+import { usageError } from '../../contract/errors.ts';
+import type { PlanInput } from '../../contract/input.ts';
+import { limits } from '../../contract/limits.ts';
+import type { LeftOut } from '../../contract/manifest.ts';
+import { printable, quoteName, someOf, tableLabel, type TableName } from '../../contract/names.ts';
+import { isWild, matchesPiece, tablePattern, type TablePattern } from '../../contract/patterns.ts';
+import { formatCount } from '../../contract/units.ts';
+import { errnos, hasErrno, isDenied } from './errors.ts';
+import type { Session } from './session.ts';
+import { quoteTable, quoteText } from './sql.ts';
+
+const systemDatabases = ['mysql', 'sys', 'information_schema', 'performance_schema'];
+
+export interface Selection {
+  tables: TableName[];
+  leftOut: LeftOut;
+  /** Whether the server ignores the case of database and table names. */
+  ignoreCase: boolean;
+}
+
+/** The statement that would give this session's user a privilege. */
+export async function grantStatement(session: Session, privilege: string, on: string): Promise<string> {
+  const [, user = '', host = ''] = /^(.*)@([^@]*)$/s.exec((await session.value('SELECT CURRENT_USER()'))!)!;
+  return printable(`GRANT ${privilege} ON ${on} TO ${quoteText(user)}@${quoteText(host)};`);
+}
+
+/**
+ * The server hides the tables that a user may not read, so a wildcard is safe only with SELECT on the whole database.
+ * A table that does not exist tells which: it is denied unless the privilege covers every name. Roles count too.
+ */
+async function requireWholeDatabase(session: Session, database: string, pattern: string): Promise<void> {
+  try {
+    await session.query(`SELECT 1 FROM ${quoteTable({ database, table: 'rangesnap checks its grant' })} LIMIT 0`);
+  } catch (error) {
+    if (hasErrno(error, errnos.noSuchTable, errnos.unknownDatabase)) return;
+    if (!isDenied(error)) throw error;
+    throw usageError(
+      `The user may not read all of the database ${printable(database)}, so "${printable(pattern)}" could miss tables ` +
+        `unnoticed. Name each table, or run: ${await grantStatement(session, 'SELECT', `${quoteName(database)}.*`)}`,
+    );
+  }
+}
+
+/** The tables that the patterns select. A pattern that matches nothing is an error, since it is most likely a typo. */
+export async function selectTables(session: Session, input: PlanInput): Promise<Selection> {
+  const ignoreCase = (await session.value('SELECT @@lower_case_table_names')) !== '0';
+  const [included, excluded] = [input.tables, input.exclude ?? []].map((texts) =>
+    texts.map((text) => tablePattern(text, ignoreCase)),
+  ) as [TablePattern[], TablePattern[]];
+  const reaches = (pattern: TablePattern, database: string): boolean =>
+    matchesPiece(pattern.database, database, ignoreCase) &&
+    !(isWild(pattern.database) && systemDatabases.includes(database));
+  const selects = (pattern: TablePattern, name: TableName): boolean =>
+    reaches(pattern, name.database) && pattern.matches(name);
+  const isSelected = (name: TableName): boolean =>
+    included.some((pattern) => selects(pattern, name)) && !excluded.some((pattern) => pattern.matches(name));
+
+  const visible = (await session.query<[string]>('SHOW DATABASES')).flat();
+  const found: TableName[] = [];
+  const views: TableName[] = [];
+  const leftOut: LeftOut = { views: [], triggers: [], routines: [] };
+  for (const database of visible.filter((name) => included.some((pattern) => reaches(pattern, name)))) {
+    const wildcard = included.find((pattern) => reaches(pattern, database) && isWild(pattern.table));
+    if (wildcard) await requireWholeDatabase(session, database, wildcard.text);
+    for (const [table, type] of await session.query<[string, string]>(`SHOW FULL TABLES IN ${quoteName(database)}`)) {
+      (type.includes('VIEW') ? views : found).push({ database, table });
+    }
+    const triggers = `SELECT TRIGGER_NAME, EVENT_OBJECT_TABLE FROM information_schema.TRIGGERS
+      WHERE EVENT_OBJECT_SCHEMA = ${quoteText(database)} ORDER BY 1`;
+    for (const [name, table] of await session.query<[string, string]>(triggers)) {
+      if (isSelected({ database, table })) leftOut.triggers.push(tableLabel({ database, table: name }));
+    }
+    if (!wildcard) continue;
+    const routines = `SELECT ROUTINE_NAME FROM information_schema.ROUTINES
+      WHERE ROUTINE_SCHEMA = ${quoteText(database)} ORDER BY 1`;
+    for (const [table] of await session.query<[string]>(routines)) {
+      leftOut.routines.push(tableLabel({ database, table }));
+    }
+  }
+
+  for (const pattern of included) {
+    if (found.some((name) => selects(pattern, name))) continue;
+    const near = found.filter(({ database }) => reaches(pattern, database)).map(tableLabel);
+    const choices = near.length > 0 ? near : visible.filter((name) => !systemDatabases.includes(name)).map(printable);
+    throw usageError(
+      `"${printable(pattern.text)}" matches no table that the user may read; views are not copied. ` +
+        `Write db or db.table, and check the grants. The user sees: ${someOf(choices) || 'no database'}.`,
+    );
+  }
+  const idle = excluded.find((pattern) => ![...found, ...views].some((name) => pattern.matches(name)));
+  if (idle) {
+    throw usageError(`The exclusion "${printable(idle.text)}" matches no table. Write it as db.table, or drop it.`);
+  }
+  leftOut.views = views.filter(isSelected).map(tableLabel);
+  const tables = found.filter(isSelected);
+  if (tables.length === 0) throw usageError('Every table that matches is excluded. Drop an --exclude.');
+  if (tables.length > limits.tables) {
+    throw usageError(
+      `${formatCount(tables.length)} tables match, and a snapshot holds at most ${formatCount(limits.tables)}. ` +
+        'Take several snapshots.',
+    );
+  }
+  return { tables, leftOut, ignoreCase };
+}

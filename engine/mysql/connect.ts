@@ -1,0 +1,54 @@
+import { once } from 'node:events';
+import type { TLSSocket } from 'node:tls';
+import { checkServerIdentity } from 'node:tls';
+import mysql, { type Connection } from 'mysql2';
+import type { Endpoint } from './endpoint.ts';
+import { describeError, type RawError } from './errors.ts';
+import { clientFlags, socketOf } from './wire.ts';
+
+async function handshake(endpoint: Endpoint, secure: boolean, signal?: AbortSignal): Promise<Connection> {
+  const { host, port, socket, user, password, sslMode } = endpoint;
+  const verifyIdentity = sslMode === 'VERIFY_IDENTITY';
+  const connection = mysql.createConnection({
+    ...{ host, port, socketPath: socket, user, password },
+    ssl: secure ? { ...endpoint.ssl, rejectUnauthorized: sslMode.startsWith('VERIFY'), verifyIdentity } : undefined,
+    // On loopback nobody stands in between to swap the key.
+    allowPublicKeyRetrieval: endpoint.getServerPublicKey || /^(localhost|127(\.\d+){3}|::1)$/.test(host),
+    charset: 'UTF8MB4_GENERAL_CI',
+    connectTimeout: 10_000,
+    keepAliveInitialDelay: 30_000,
+    flags: clientFlags,
+    disableEval: true,
+    rowsAsArray: true,
+    typeCast: (field) => field.buffer(),
+  });
+  // Whoever is waiting on the connection hears of its errors; without a listener they would end the process.
+  connection.on('error', () => {});
+  try {
+    await once(connection, 'connect', { signal });
+    if (verifyIdentity) {
+      // mysql2 checks a certificate against a host's name, but not against its IP address.
+      const mismatch = checkServerIdentity(host, (socketOf(connection) as TLSSocket).getPeerCertificate());
+      if (mismatch) throw Object.assign(mismatch, { code: 'HANDSHAKE_SSL_ERROR' });
+    }
+    return connection;
+  } catch (error) {
+    socketOf(connection).destroy();
+    throw error;
+  }
+}
+
+/** Connects and logs in, with TLS as the mysql client would use it. */
+export async function connect(endpoint: Endpoint, signal?: AbortSignal): Promise<Connection> {
+  const mayBePlain = endpoint.sslMode === 'PREFERRED';
+  try {
+    const secure = endpoint.sslMode !== 'DISABLED' && !(mayBePlain && endpoint.socket);
+    return await handshake(endpoint, secure, signal).catch((error: RawError & Error) => {
+      if (mayBePlain && error.code === 'HANDSHAKE_NO_SSL_SUPPORT') return handshake(endpoint, false, signal);
+      throw error;
+    });
+  } catch (error) {
+    signal?.throwIfAborted();
+    throw describeError(error as RawError, endpoint);
+  }
+}

@@ -1,0 +1,99 @@
+import { readFileSync } from 'node:fs';
+import { usageError } from '../../contract/errors.ts';
+import { printable } from '../../contract/names.ts';
+
+const sslModes = ['DISABLED', 'PREFERRED', 'REQUIRED', 'VERIFY_CA', 'VERIFY_IDENTITY'] as const;
+const options = ['ssl-mode', 'ssl-ca', 'ssl-cert', 'ssl-key', 'socket', 'get-server-public-key'];
+
+/** How to reach a server. It holds the password, so it never leaves the process. */
+export interface Endpoint {
+  /** The environment variable that defines it, for messages. */
+  variable: string;
+  host: string;
+  port: number;
+  socket?: string;
+  user: string;
+  password: string;
+  sslMode: (typeof sslModes)[number];
+  ssl: { ca?: string; cert?: string; key?: string };
+  getServerPublicKey: boolean;
+}
+
+export const addressOf = (endpoint: Endpoint): string => endpoint.socket ?? `${endpoint.host}:${endpoint.port}`;
+
+function readSetting(path: string, what: string): string {
+  try {
+    return readFileSync(path, 'utf8');
+  } catch (error) {
+    throw usageError(`${what} names a file that cannot be read (${(error as NodeJS.ErrnoException).code}).`);
+  }
+}
+
+/** The source or target of this name, as the environment defines it. */
+export function findEndpoint(role: 'source' | 'target', name: string | undefined, env = process.env): Endpoint {
+  const variable = ['RANGESNAP', role, ...(name ? [name] : [])].join('_').replaceAll('-', '_').toUpperCase();
+  if (variable.endsWith('_FILE')) throw usageError(`A ${role}'s name cannot end in "file". Choose another.`);
+  const [url, file] = [env[variable], env[`${variable}_FILE`]];
+  if (url && file) throw usageError(`Both ${variable} and ${variable}_FILE are set. Unset one.`);
+  if (url) return parseEndpoint(url, variable);
+  if (file) return parseEndpoint(readSetting(file, `${variable}_FILE`), variable);
+  throw usageError(
+    `${variable} is not set. Set it, where the worker runs, to mysql://user:password@host:3306, ` +
+      `or set ${variable}_FILE to a file that holds that URL.`,
+  );
+}
+
+/** Parsed here because mysql2 ignores options that it does not know, `ssl-mode` among them. */
+export function parseEndpoint(text: string, variable: string): Endpoint {
+  const refuse = (problem: string): never => {
+    throw usageError(`${variable} ${problem}.`);
+  };
+  const malformed = (): never =>
+    refuse('must look like mysql://user:password@host:3306, with any / ? # or % in the password percent-encoded');
+  const decode = (encoded: string): string => {
+    try {
+      return decodeURIComponent(encoded);
+    } catch {
+      return malformed();
+    }
+  };
+
+  const url = URL.canParse(text.trim()) ? new URL(text.trim()) : malformed();
+  // An @ further on means that the password broke the URL up, and that what looks like a host or an option is secret.
+  const isTorn = url.hash !== '' || `${url.pathname}${url.search}`.includes('@');
+  if (url.protocol !== 'mysql:' || !url.hostname || !url.username || isTorn) malformed();
+
+  const given = new Map<string, string>();
+  for (const pair of url.search.slice(1).split('&').filter(Boolean)) {
+    const [name = '', value = ''] = pair.split(/=(.*)/s).map(decode);
+    if (!options.includes(name)) refuse(`has the unknown option "${printable(name)}". Use ${options.join(', ')}`);
+    if (given.has(name) || !value) refuse(`must give its option ${name} one value`);
+    given.set(name, value);
+  }
+  const file = (name: string): string | undefined =>
+    given.has(name) ? readSetting(given.get(name)!, `The ${name} of ${variable}`) : undefined;
+  const ssl = { ca: file('ssl-ca'), cert: file('ssl-cert'), key: file('ssl-key') };
+
+  const asked = given.get('ssl-mode')?.toUpperCase() ?? (ssl.ca === undefined ? 'PREFERRED' : 'VERIFY_CA');
+  const sslMode = sslModes.find((mode) => mode === asked) ?? refuse(`needs an ssl-mode of ${sslModes.join(', ')}`);
+  if (ssl.ca !== undefined && !sslMode.startsWith('VERIFY')) {
+    refuse(`has an ssl-ca that ssl-mode=${sslMode} would ignore. Use VERIFY_CA or VERIFY_IDENTITY`);
+  }
+  if (sslMode === 'VERIFY_CA' && !ssl.ca) refuse('needs ssl-ca=FILE for ssl-mode=VERIFY_CA');
+  if (!ssl.cert !== !ssl.key) refuse('needs both ssl-cert and ssl-key, or neither');
+  if (!['true', 'false', undefined].includes(given.get('get-server-public-key'))) {
+    refuse('needs get-server-public-key to be true or false');
+  }
+
+  return {
+    variable,
+    host: url.hostname.replace(/^\[(.*)\]$/, '$1'),
+    port: Number(url.port || 3306),
+    socket: given.get('socket'),
+    user: decode(url.username),
+    password: decode(url.password),
+    sslMode,
+    ssl,
+    getServerPublicKey: given.get('get-server-public-key') === 'true',
+  };
+}

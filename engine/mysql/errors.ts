@@ -1,0 +1,91 @@
+import { RangesnapError, type ErrorKind } from '../../contract/errors.ts';
+import { printable } from '../../contract/names.ts';
+import { addressOf, type Endpoint } from './endpoint.ts';
+
+export const errnos = { noSuchTable: 1146, unknownDatabase: 1049, lockWaitTimeout: 1205 };
+
+export const isDenied = (error: unknown): boolean => hasErrno(error, 1044, 1142, 1143, 1227);
+/** MySQL's max_execution_time, or MariaDB's max_statement_time. */
+export const isStatementTimeout = (error: unknown): boolean => hasErrno(error, 3024, 1969);
+/** The connection broke, or somebody killed it or its statement. */
+export const isConnectionLoss = (error: unknown): boolean =>
+  hasErrno(error, 0, 1317, 1927) && (error as MysqlError).kind === 'transient';
+
+export const hasErrno = (error: unknown, ...numbers: number[]): boolean =>
+  error instanceof MysqlError && numbers.includes(error.errno);
+
+export class MysqlError extends RangesnapError {
+  constructor(
+    kind: ErrorKind,
+    message: string,
+    /** The server's error number; 0 if the connection failed instead. */
+    readonly errno: number,
+  ) {
+    super(kind, message);
+  }
+}
+
+const grantAdvice = 'Grant it; `rangesnap check` prints the statement.';
+const loginAdvice = 'Check the user and password in $variable.';
+const changedAdvice = 'The table changed during the run; start a new one.';
+
+/** The errors whose text holds names but never a value, so that it may be repeated. */
+const quotable: Record<number, [ErrorKind, string]> = {
+  1040: ['transient', 'Lower --parallel, or raise max_connections.'],
+  1044: ['usage', grantAdvice],
+  1045: ['usage', loginAdvice],
+  1049: ['permanent', changedAdvice],
+  1053: ['transient', ''],
+  1054: ['permanent', changedAdvice],
+  1130: ['usage', 'Create the user for this host.'],
+  1142: ['usage', grantAdvice],
+  1143: ['usage', grantAdvice],
+  1146: ['permanent', changedAdvice],
+  1176: ['permanent', changedAdvice],
+  1203: ['transient', 'Lower --parallel, or raise max_user_connections.'],
+  1205: ['transient', 'Another session holds a lock on the table.'],
+  1226: ['transient', "Lower --parallel, or raise the user's limit."],
+  1227: ['usage', grantAdvice],
+  1317: ['transient', ''],
+  1698: ['usage', loginAdvice],
+  1820: ['usage', loginAdvice],
+  1862: ['usage', loginAdvice],
+  3024: ['transient', ''],
+  3118: ['usage', 'Unlock the account.'],
+  3159: ['usage', 'Add ?ssl-mode=REQUIRED to $variable.'],
+};
+
+/** Failures of the client library that no retry cures. Their messages hold no secret. */
+const refusals: Record<string, string> = {
+  HANDSHAKE_SSL_ERROR: 'Check ssl-mode and ssl-ca in $variable.',
+  HANDSHAKE_NO_SSL_SUPPORT: 'Turn TLS on at the server, or change ssl-mode in $variable.',
+  PUBLIC_KEY_RETRIEVAL_NOT_ALLOWED: 'Use TLS, or add get-server-public-key=true to $variable.',
+};
+
+export interface RawError {
+  errno?: number;
+  code?: string;
+  message?: string;
+}
+
+/** The one place that classes MySQL's errors. Most messages are dropped, because they quote SQL and values. */
+export function describeError(error: RawError, endpoint: Endpoint): RangesnapError {
+  if (error instanceof RangesnapError) return error;
+  const { code = '', message = '' } = error;
+  const errno = Math.max(0, error.errno ?? 0);
+  const server = `MySQL at ${addressOf(endpoint)}`;
+  const fail = (kind: ErrorKind, text: string): MysqlError =>
+    new MysqlError(kind, printable(text.replace('$variable', endpoint.variable).trim()), errno);
+
+  const known = quotable[errno];
+  if (known) return fail(known[0], `${server} said: ${message.replace(/\.$/, '')}. ${known[1]}`);
+  if (errno > 0) return fail('transient', `${server} answered with error ${`${errno} ${code}`.trim()}.`);
+  if (code in refusals && !/disconnected|ECONNRESET/.test(message)) {
+    const cause = code.startsWith('HANDSHAKE') ? message : 'its login needs TLS or its public key';
+    return fail('usage', `Cannot connect securely to ${server}: ${cause}. ${refusals[code]}`);
+  }
+  if (/^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|EHOSTUNREACH|ENETUNREACH|ETIMEDOUT|ENOENT|EACCES)$/.test(code)) {
+    return fail('transient', `Cannot reach ${server} (${code}). Check that it is up, and the address in $variable.`);
+  }
+  return fail('transient', `The connection to ${server} was lost (${code || 'closed'}).`);
+}

@@ -1,0 +1,53 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { RangesnapError } from '../../contract/errors.ts';
+import { tableLabel, type TableName } from '../../contract/names.ts';
+import { errnos, hasErrno } from './errors.ts';
+import { withSession, type Session } from './session.ts';
+import { quoteTable } from './sql.ts';
+
+const intervalMs = 500;
+
+export class GaveWay extends RangesnapError {
+  constructor(table: TableName) {
+    super('transient', `A read of ${tableLabel(table)} gave way to a DDL or a lock on it.`);
+  }
+}
+
+/**
+ * Runs a read that may take long and cannot be cut into short ones. A DDL would queue behind it, and the application
+ * behind the DDL, so a second connection keeps trying the table: when that has to wait a second, the read is killed
+ * and fails with GaveWay. A read that ends within half a second never needs the second connection.
+ */
+export async function givingWay<Result>(
+  session: Session,
+  table: TableName,
+  read: () => Promise<Result>,
+): Promise<Result> {
+  const finished = new AbortController();
+  const pause = (): Promise<boolean> => sleep(intervalMs, true, { signal: finished.signal }).catch(() => false);
+
+  const watch = async (watcher: Session): Promise<void> => {
+    try {
+      await watcher.query('SET lock_wait_timeout = 1');
+      do await watcher.query(`SELECT 1 FROM ${quoteTable(table)} LIMIT 0`);
+      while (await pause());
+    } catch (error) {
+      if (finished.signal.aborted || !hasErrno(error, errnos.lockWaitTimeout)) throw error;
+      session.abort(new GaveWay(table), watcher);
+      await session.close();
+    }
+  };
+  const watching = pause()
+    .then((isLong) => (isLong ? withSession(session.server, undefined, watch) : undefined))
+    .catch((error: Error) => (finished.signal.aborted ? undefined : session.abort(error)));
+
+  const { patienceMs } = session;
+  session.patienceMs = 0;
+  try {
+    return await read();
+  } finally {
+    session.patienceMs = patienceMs;
+    finished.abort();
+    await watching;
+  }
+}

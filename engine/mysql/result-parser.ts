@@ -1,0 +1,115 @@
+import { overrun, type PacketRows } from '../columns/packet-rows.ts';
+import type { RawError } from './errors.ts';
+
+/** What the server says of one column of a result. */
+export interface FieldDefinition {
+  type: number;
+  length: number;
+  decimals: number;
+  unsigned: boolean;
+}
+
+export interface ResultSink {
+  fields(definitions: FieldDefinition[]): void;
+  /** The rows are valid only during the call. A promise stops the socket until it settles. */
+  rows(rows: PacketRows): Promise<void> | undefined;
+}
+
+const maxPayload = 0xff_ffff;
+const usualSize = 256 * 1024;
+const [eofHeader, errorHeader] = [0xfe, 0xff];
+
+/** Finds the packets of one binary-protocol result in the socket's chunks. */
+export class ResultParser {
+  /** Set once the result's last packet has arrived. */
+  end?: { error?: RawError };
+
+  private data = Buffer.allocUnsafeSlow(usualSize);
+  private view = new DataView(this.data.buffer);
+  private size = 0;
+  private starts = new Int32Array(0);
+  private ends = new Int32Array(0);
+  private stage: 'count' | 'fields' | 'rows' = 'count';
+  private readonly fields: FieldDefinition[] = [];
+
+  constructor(private readonly sink: ResultSink) {}
+
+  feed(chunk: Buffer): Promise<void> | undefined {
+    this.append(chunk);
+    const { data, view, size, starts, ends } = this;
+    let count = 0;
+    let at = 0;
+    while (at + 4 <= size && !this.end) {
+      const start = at + 4;
+      let length = view.getUint32(at, true) & maxPayload;
+      let next = start + length;
+      if (length === maxPayload) [length, next] = this.join(at);
+      if (next > size) break;
+      if (data[start] === 0 && this.stage === 'rows') {
+        starts[count] = start;
+        ends[count++] = start + length;
+      } else this.control(data.subarray(start, start + length));
+      at = next;
+    }
+    const wait = count > 0 ? this.sink.rows({ data, view, count, starts, ends }) : undefined;
+    if (at > 0) this.keep(at);
+    return wait;
+  }
+
+  private append(chunk: Buffer): void {
+    const needed = this.size + chunk.length + overrun;
+    if (needed > this.data.length) this.resize(2 * needed);
+    this.size += chunk.copy(this.data, this.size);
+    // A row takes seven bytes or more, and only the first can have begun before this chunk.
+    if (this.starts.length < chunk.length / 7 + 2) {
+      this.starts = new Int32Array(chunk.length + 2);
+      this.ends = new Int32Array(chunk.length + 2);
+    }
+  }
+
+  private keep(from: number): void {
+    this.data.copyWithin(0, from, this.size);
+    this.size -= from;
+    if (this.data.length > 64 * usualSize && this.size < usualSize / 2) this.resize(usualSize);
+  }
+
+  private resize(length: number): void {
+    const data = Buffer.allocUnsafeSlow(length);
+    this.data.copy(data, 0, 0, this.size);
+    [this.data, this.view] = [data, new DataView(data.buffer)];
+  }
+
+  /** Once all the packets of a row over 16 MiB are here, closes the gaps that their headers leave in it. */
+  private join(first: number): [length: number, next: number] {
+    const headers: number[] = [];
+    let next = first;
+    for (let length = maxPayload; length === maxPayload; next += 4 + length) {
+      if (next + 4 > this.size) return [0, Infinity];
+      headers.push(next);
+      length = this.data.readUIntLE(next, 3);
+    }
+    if (next > this.size) return [0, Infinity];
+    for (let index = 1; index < headers.length; index++) {
+      this.data.copyWithin(first + 4 + index * maxPayload, headers[index]! + 4, headers[index + 1] ?? next);
+    }
+    return [next - first - 4 * headers.length, next];
+  }
+
+  private control(packet: Buffer): void {
+    if (packet[0] === errorHeader) {
+      this.end = { error: { errno: packet.readUInt16LE(1), message: packet.toString('utf8', 9) } };
+    } else if (this.stage === 'count') {
+      this.stage = 'fields';
+    } else if (this.stage === 'fields' && packet[0] !== eofHeader) {
+      // After the names: character set (2), length (4), type (1), flags (2), decimals (1) and filler (2).
+      const tail = packet.subarray(-12);
+      const unsigned = (tail.readUInt16LE(7) & 32) !== 0;
+      this.fields.push({ length: tail.readUInt32LE(2), type: tail[6]!, unsigned, decimals: tail[9]! });
+    } else if (this.stage === 'fields') {
+      this.sink.fields(this.fields);
+      this.stage = 'rows';
+    } else {
+      this.end = packet[0] === eofHeader && packet.length < 9 ? {} : { error: { code: 'MALFORMED_PACKET' } };
+    }
+  }
+}

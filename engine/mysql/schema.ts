@@ -1,0 +1,120 @@
+import { usageError } from '../../contract/errors.ts';
+import type { ColumnSchema, KeySchema, TableSchema } from '../../contract/manifest.ts';
+import { printable, quoteName, tableLabel, type TableName } from '../../contract/names.ts';
+import { findType } from '../columns/types.ts';
+import { grantStatement } from './catalog.ts';
+import { errnos, hasErrno, isDenied } from './errors.ts';
+import type { Session } from './session.ts';
+import { quoteTable, quoteText } from './sql.ts';
+
+/** What the server's statistics say of a table. They may be badly out of date. */
+export interface Statistics {
+  rows: number;
+  bytes: number;
+}
+
+export interface Table {
+  schema: TableSchema;
+  statistics: Statistics;
+}
+
+async function showCreateTable(session: Session, name: TableName): Promise<string> {
+  return (await session.query(`SHOW CREATE TABLE ${quoteTable(name)}`))[0]![1]!;
+}
+
+/** Whether the table still exists as it was defined, apart from the counter that moves with every insert. */
+export async function isUnchanged(session: Session, schema: TableSchema): Promise<boolean> {
+  const stable = (sql: string): string => sql.replace(/^(\).*?) AUTO_INCREMENT=\d+/m, '$1');
+  try {
+    return stable(await showCreateTable(session, schema)) === stable(schema.createTable);
+  } catch (error) {
+    if (hasErrno(error, errnos.noSuchTable, errnos.unknownDatabase)) return false;
+    throw error;
+  }
+}
+
+/** Reads a table's schema, and makes sure that the user may read all of it. */
+export async function describeTable(
+  session: Session,
+  name: TableName,
+  isExcluded: (column: string) => boolean = () => false,
+): Promise<Table> {
+  try {
+    return await readTable(session, name, isExcluded);
+  } catch (error) {
+    if (!isDenied(error)) throw error;
+    throw usageError(
+      `The user may not read every column of ${tableLabel(name)}. Exclude the table, or run: ` +
+        (await grantStatement(session, 'SELECT', quoteTable(name))),
+    );
+  }
+}
+
+async function readTable(session: Session, name: TableName, isExcluded: (column: string) => boolean): Promise<Table> {
+  // Grants on single columns hide the other columns below, but fail this statement.
+  const createTable = await showCreateTable(session, name);
+  await session.query(`SELECT * FROM ${quoteTable(name)} LIMIT 0`);
+
+  const described = await session.queryNamed(`SHOW FULL COLUMNS FROM ${quoteTable(name)}`);
+  const all = described.map((column): ColumnSchema => {
+    // A column with a collation holds text; its character set begins the collation's name.
+    const collation = column.Collation === 'binary' ? undefined : column.Collation;
+    return {
+      name: column.Field!,
+      type: column.Type!,
+      nullable: column.Null === 'YES',
+      charset: collation?.split('_')[0],
+      collation,
+      generated: /(VIRTUAL|STORED) GENERATED/.test(column.Extra ?? ''),
+    };
+  });
+  const keyNames = described.filter((column) => column.Key === 'PRI').map((column) => column.Field!);
+  const columns = all.filter((column) => !isExcluded(column.name));
+  const excludedColumns = all.filter((column) => !columns.includes(column)).map((column) => column.name);
+
+  const refuse = (column: string, problem: string): never => {
+    throw usageError(`The column ${printable(column)} of ${tableLabel(name)} ${problem}.`);
+  };
+  for (const column of excludedColumns) {
+    if (keyNames.includes(column)) refuse(column, 'is part of its key, so it cannot be excluded. Exclude the table');
+    if (columns.length === 0) refuse(column, 'is excluded with all the others. Exclude the table instead');
+  }
+  for (const column of columns) {
+    if (!findType(column)) refuse(column.name, `has the unknown type ${printable(column.type)}. Use --exclude-column`);
+  }
+  const list = columns.map((column) => quoteName(column.name)).join(', ');
+  await session.query(`SELECT ${list} FROM ${quoteTable(name)} LIMIT 0`);
+
+  const [engine, rows, bytes] =
+    (
+      await session.query(`SELECT ENGINE, TABLE_ROWS, DATA_LENGTH FROM information_schema.TABLES
+        WHERE TABLE_SCHEMA = ${quoteText(name.database)} AND TABLE_NAME = ${quoteText(name.table)}`)
+    )[0] ?? [];
+  const key = await readKey(session, name, keyNames);
+  return {
+    schema: { ...name, engine: engine ?? '', columns, excludedColumns, key, createTable },
+    statistics: { rows: Number(rows ?? 0), bytes: Number(bytes ?? 0) },
+  };
+}
+
+/** The index behind the PRI columns: the primary key, or the unique NOT NULL key that serves as one. */
+async function readKey(session: Session, name: TableName, keyNames: string[]): Promise<KeySchema | undefined> {
+  if (keyNames.length === 0) return undefined;
+  const unique = (await session.queryNamed(`SHOW INDEX FROM ${quoteTable(name)}`)).filter(
+    (part) => part.Non_unique === '0',
+  );
+  for (const index of new Set(unique.map((part) => part.Key_name!))) {
+    const parts = unique.filter((part) => part.Key_name === index);
+    if (parts.length !== keyNames.length || !parts.every((part) => keyNames.includes(part.Column_name!))) continue;
+    return {
+      index,
+      sorted: parts.every((part) => part.Index_type !== 'HASH'),
+      columns: parts.map((part) => ({
+        name: part.Column_name!,
+        descending: part.Collation === 'D',
+        prefix: part.Sub_part ? Number(part.Sub_part) : undefined,
+      })),
+    };
+  }
+  return undefined;
+}

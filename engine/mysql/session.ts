@@ -1,0 +1,251 @@
+import type { Connection, FieldPacket, PrepareStatementInfo } from 'mysql2';
+import { permanentError, transientError, usageError } from '../../contract/errors.ts';
+import { connect } from './connect.ts';
+import { addressOf, type Endpoint } from './endpoint.ts';
+import { describeError, hasErrno, type RawError } from './errors.ts';
+import { ResultParser, type ResultSink } from './result-parser.ts';
+import { executeRaw, socketOf } from './wire.ts';
+
+/** An endpoint, and the id of the server that it must lead to once a run has fixed that. */
+export interface Server {
+  endpoint: Endpoint;
+  id?: string;
+}
+
+export type Row = (string | null)[];
+
+// Everything that we depend on, since a server may set any of it globally. `/*!8…` is for MySQL, `/*M!` for MariaDB.
+const variables = `SET NAMES utf8mb4, sql_mode = 'ALLOW_INVALID_DATES', time_zone = '+00:00', autocommit = 1,
+  sql_select_limit = 18446744073709551615, max_join_size = 18446744073709551615, sql_big_selects = 1,
+  sql_buffer_result = 0, sql_safe_updates = 0, sql_auto_is_null = 0, sql_quote_show_create = 1,
+  lock_wait_timeout = 30, net_read_timeout = 120, net_write_timeout = 120, wait_timeout = 28800
+  /*!80000 , max_execution_time = 0, range_optimizer_max_mem_size = 0, information_schema_stats_expiry = 0,
+    transaction_isolation = 'REPEATABLE-READ', transaction_read_only = 1 */
+  /*!80030 , show_gipk_in_create_table_and_information_schema = 1 */
+  /*M! , max_statement_time = 0, tx_isolation = 'REPEATABLE-READ', tx_read_only = 1 */`;
+
+const serverId = `SELECT /*!80000 @@server_uuid */ /*M! CONCAT_WS(':', @@hostname, @@port, @@server_id) */`;
+
+/** One connection, whose every wait ends: by an answer, an error, the signal, or the server's silence. */
+export class Session {
+  version = '';
+  serverId = '';
+  /** How long the server may stay silent during a statement; 0 while something else watches over it. */
+  patienceMs = 60_000;
+
+  private connectionId = '';
+  private failure?: Error;
+  private interrupt?: (error: Error) => void;
+  private killed?: Promise<void>;
+  private readonly onAbort = (): void => this.abort(this.signal!.reason as Error);
+
+  private constructor(
+    readonly server: Server,
+    private readonly connection: Connection,
+    readonly signal?: AbortSignal,
+  ) {
+    const socket = socketOf(connection);
+    connection.on('error', (error: RawError) => this.fail(describeError(error, server.endpoint)));
+    socket.on('close', () => this.fail(describeError({}, server.endpoint)));
+    socket.on('timeout', () => {
+      if (this.interrupt) this.fail(transientError(`MySQL at ${addressOf(server.endpoint)} stopped answering.`));
+    });
+    signal?.addEventListener('abort', this.onAbort);
+  }
+
+  static async open(server: Server, signal?: AbortSignal): Promise<Session> {
+    const session = new Session(server, await connect(server.endpoint, signal), signal);
+    try {
+      await session.begin();
+      return session;
+    } catch (error) {
+      await session.close();
+      throw error;
+    }
+  }
+
+  private async begin(): Promise<void> {
+    const { endpoint, id } = this.server;
+    [this.version, this.connectionId] = (await this.query<[string, string]>('SELECT VERSION(), CONNECTION_ID()'))[0]!;
+    if (parseInt(this.version) < 8) {
+      throw usageError(`${endpoint.variable} is version ${this.version}. rangesnap needs MySQL 8.0 or MariaDB 10.6.`);
+    }
+    await this.query(variables);
+    this.serverId = (await this.value(serverId))!;
+    if (id !== undefined && id !== this.serverId) {
+      throw permanentError(
+        `${endpoint.variable} leads to another server (${this.serverId}) than the one this run began on (${id}). ` +
+          'Point it at that server, not at a load balancer, or start a new run.',
+      );
+    }
+  }
+
+  get isOpen(): boolean {
+    return !this.failure;
+  }
+
+  get isMariadb(): boolean {
+    return this.version.includes('MariaDB');
+  }
+
+  /** Every value comes as the server's own bytes. */
+  queryBytes(sql: string): Promise<{ names: string[]; rows: (Buffer | null)[][] }> {
+    return this.statement((resolve, reject) => {
+      this.connection.query(sql, (error, rows: unknown, fields?: FieldPacket[]) => {
+        if (error) reject(error);
+        else resolve({ names: fields?.map(({ name }) => name) ?? [], rows: fields ? (rows as Buffer[][]) : [] });
+      });
+    });
+  }
+
+  async query<Result extends Row = Row>(sql: string): Promise<Result[]> {
+    const { rows } = await this.queryBytes(sql);
+    return rows.map((row) => row.map((value) => value?.toString() ?? null) as Result);
+  }
+
+  /** For SHOW and EXPLAIN, whose columns differ between servers. */
+  async queryNamed(sql: string): Promise<Record<string, string | undefined>[]> {
+    const { names, rows } = await this.queryBytes(sql);
+    return rows.map((row) => Object.fromEntries(names.map((name, index) => [name, row[index]?.toString()])));
+  }
+
+  async value(sql: string): Promise<string | undefined> {
+    return (await this.query(sql))[0]?.[0] ?? undefined;
+  }
+
+  /** Has the server end any SELECT after `ms`; 0 lifts the limit. */
+  async limitSelects(ms: number): Promise<void> {
+    await this.query(this.isMariadb ? `SET max_statement_time = ${ms / 1000}` : `SET max_execution_time = ${ms}`);
+  }
+
+  /** Streams a SELECT's row packets, in the binary protocol, to the sink. */
+  async readRows(sql: string, sink: ResultSink): Promise<void> {
+    const prepared = await this.statement<PrepareStatementInfo>((resolve, reject) => {
+      this.connection.prepare(sql, (error, statement) => (error ? reject(error) : resolve(statement)));
+    });
+    const socket = socketOf(this.connection);
+    const parser = new ResultParser(sink);
+    let wait: Promise<void> | undefined;
+    try {
+      await this.statement<void>((resolve, reject) => {
+        const release = executeRaw(this.connection, prepared, (chunk) => {
+          if (this.failure) return;
+          try {
+            const next = parser.feed(chunk);
+            if (next) wait = this.hold(next);
+          } catch (error) {
+            return this.fail(error as Error);
+          }
+          if (!parser.end) return;
+          release();
+          if (parser.end.error) reject(parser.end.error);
+          else resolve();
+        });
+      });
+    } finally {
+      await wait;
+      socket.setTimeout(0);
+    }
+  }
+
+  /** Back-pressure: the socket is not read until the sink is ready again. */
+  private async hold(until: Promise<void>): Promise<void> {
+    const socket = socketOf(this.connection);
+    socket.pause().setTimeout(0);
+    try {
+      await until;
+      socket.resume().setTimeout(this.patienceMs);
+    } catch (error) {
+      this.fail(error as Error);
+    }
+  }
+
+  private async statement<Result>(
+    send: (resolve: (result: Result) => void, reject: (error: RawError) => void) => void,
+  ): Promise<Result> {
+    this.signal?.throwIfAborted();
+    if (this.failure) throw this.failure;
+    socketOf(this.connection).setTimeout(this.patienceMs);
+    try {
+      return await new Promise<Result>((resolve, reject) => {
+        this.interrupt = reject;
+        send(resolve, (error) => reject(describeError(error, this.server.endpoint)));
+      });
+    } finally {
+      this.interrupt = undefined;
+    }
+  }
+
+  private fail(error: Error): void {
+    this.failure ??= error;
+    this.interrupt?.(this.failure);
+    socketOf(this.connection).destroy();
+  }
+
+  /** Ends the connection. A running statement is killed too, since the server notices a closed socket only on writing. */
+  abort(reason: Error, via?: Session): void {
+    if (this.interrupt && this.isOpen && this.connectionId) {
+      const kill = (other: Session): Promise<unknown> => other.query(`KILL ${this.connectionId}`);
+      const server = { ...this.server, id: this.serverId };
+      // The server may be gone, and the statement with it.
+      this.killed = (via ? kill(via) : withSession(server, AbortSignal.timeout(5000), kill)).then(ignore, ignore);
+    }
+    this.fail(reason);
+  }
+
+  async close(): Promise<void> {
+    this.signal?.removeEventListener('abort', this.onAbort);
+    const closed = transientError('The connection is closed.');
+    if (this.isOpen && !this.interrupt) {
+      // Waiting for the server to hang up keeps the next connection from overlapping this one.
+      this.patienceMs = 1000;
+      await this.statement(() => this.connection.end()).catch(ignore);
+    }
+    this.abort(closed);
+    await this.killed;
+  }
+}
+
+const ignore = (): void => {};
+
+type Use<Result> = (session: Session) => Promise<Result>;
+
+const using = <Result>(session: Session, use: Use<Result>): Promise<Result> =>
+  use(session).finally(() => session.close());
+
+export async function withSession<Result>(
+  server: Server,
+  signal: AbortSignal | undefined,
+  use: Use<Result>,
+): Promise<Result> {
+  return using(await Session.open(server, signal), use);
+}
+
+/** For a run's first connection: a server that was never reached is more likely misnamed than restarting. */
+export async function withFirstSession<Result>(server: Server, signal: AbortSignal, use: Use<Result>): Promise<Result> {
+  const session = await Session.open(server, signal).catch((error: unknown) => {
+    throw hasErrno(error, 0) ? usageError((error as Error).message) : error;
+  });
+  return using(session, use);
+}
+
+/** Maps over the items on up to `connections` sessions. The first failure stops the rest, and is thrown when they end. */
+export async function mapWithSessions<Item, Result>(
+  pool: { server: Server; connections: number; signal: AbortSignal },
+  items: Item[],
+  map: (session: Session, item: Item, index: number) => Promise<Result>,
+): Promise<Result[]> {
+  const failed = new AbortController();
+  const signal = AbortSignal.any([pool.signal, failed.signal]);
+  const results = new Array<Result>(items.length);
+  const queue = items.entries();
+  const drain = async (session: Session): Promise<void> => {
+    for (const [index, item] of queue) results[index] = await map(session, item, index);
+  };
+  const lanes = Array.from({ length: Math.min(pool.connections, items.length) }, () =>
+    withSession(pool.server, signal, drain).catch((error: unknown) => failed.abort(error)),
+  );
+  await Promise.all(lanes);
+  signal.throwIfAborted();
+  return results;
+}

@@ -1,0 +1,126 @@
+import type { ColumnSchema, Key, TableSchema } from '../../contract/manifest.ts';
+import { quoteName } from '../../contract/names.ts';
+import type { KeyRule, Operator } from '../columns/key-rules.ts';
+import { typeOf } from '../columns/types.ts';
+import { prefixIsSplittable, prefixPoints } from './prefix-keys.ts';
+import { quoteTable } from './sql.ts';
+
+export interface KeyColumn {
+  schema: ColumnSchema;
+  quoted: string;
+  rule: KeyRule;
+  descending: boolean;
+  /** How many characters, or bytes, the index holds of it; unset if all. */
+  prefix?: number;
+}
+
+/** `from` is included and `to` is not; an end left out is open. */
+export interface Bounds {
+  from?: Key;
+  to?: Key;
+}
+
+type Inequality = Exclude<Operator, '='>;
+type Term = (column: KeyColumn, index: number, sign: Operator) => string;
+
+const anyOf = (conditions: string[]): string => `(${conditions.join(' OR ')})`;
+
+const mirrored: Record<Operator, Operator> = { '<': '>', '<=': '>=', '=': '=', '>=': '<=', '>': '<' };
+
+export const allOf = (...conditions: (string | undefined)[]): string =>
+  conditions.filter((condition) => condition !== undefined).join(' AND ') || 'TRUE';
+
+/** Builds the SQL that speaks of a table's key. "Before" and "after" always mean the index's own order. */
+export class TableKey {
+  /** The key's leading columns that a boundary may be made of. With none, the table is one range. */
+  readonly columns: KeyColumn[] = [];
+  /** Why `columns` stops short of the whole key, or there is none. */
+  readonly obstacle?: string;
+  /** Whether rows can be read in key order without a sort, and so a read can go on from any of them. */
+  readonly ordered: boolean;
+  /** The table, held to its key's index. */
+  readonly from: string;
+
+  constructor(readonly table: TableSchema) {
+    const { key } = table;
+    if (!key) this.obstacle = 'it has no primary key, and no unique key that is NOT NULL';
+    else if (!key.sorted) this.obstacle = 'its key is a hash index, which has no order';
+    for (const { name, descending, prefix } of key?.sorted ? key.columns : []) {
+      const schema = table.columns.find((column) => column.name === name)!;
+      const rule = typeOf(schema).key;
+      if (!rule) this.obstacle = `its key has a ${schema.type.replace(/\W.*/s, '')} column, which no range can select`;
+      else if (prefix && !prefixIsSplittable(schema)) {
+        this.obstacle = `its key is a prefix under ${schema.collation}, which orders prefixes unlike whole values`;
+      } else this.columns.push({ schema, quoted: quoteName(name), rule, descending, prefix });
+      if (this.obstacle || prefix) break;
+    }
+    this.ordered = !this.obstacle && !this.prefixColumn;
+    this.from = quoteTable(table) + (this.columns.length > 0 ? ` FORCE INDEX (${quoteName(key!.index)})` : '');
+  }
+
+  get prefixColumn(): KeyColumn | undefined {
+    return this.columns.find((column) => column.prefix);
+  }
+
+  /** Empty for a prefix column, which the server would sort on disk. */
+  orderBy(backwards = false): string {
+    if (this.prefixColumn) return '';
+    const terms = this.columns.map(({ quoted, descending }) => quoted + (descending === backwards ? '' : ' DESC'));
+    return `ORDER BY ${terms.join(', ')}`;
+  }
+
+  /** Rows that stand so to a key, or to some leading columns of one. */
+  compare(operator: Inequality, key: Key): string {
+    return anyOf(this.branches(operator, key));
+  }
+
+  /** For each of these leading values, that its column has it. */
+  equal(leading: Key): string[] {
+    return leading.map((value, index) => this.columns[index]!.rule.compare(this.columns[index]!.quoted, '=', value));
+  }
+
+  /** The plain condition for a range. Rows are read by `within`. */
+  between({ from, to }: Bounds): string {
+    return allOf(from && this.compare('>=', from), to && this.compare('<', to));
+  }
+
+  /** The same, as one condition for each unbroken stretch of the index that the server would estimate by itself. */
+  stretches({ from, to }: Bounds): string[] {
+    const [lower, upper] = [from ? this.branches('>=', from) : [], to ? this.branches('<', to) : []];
+    const differing = from && to ? from.findIndex((value, index) => value !== to[index]) : 0;
+    const shared = Math.max(0, differing);
+    return [...lower.slice(shared + 1), allOf(lower[shared], upper[shared]), ...upper.slice(shared + 1)];
+  }
+
+  /** Exactly the rows of a range. */
+  within(bounds: Bounds): string {
+    const exact = this.between(bounds);
+    const column = this.prefixColumn;
+    const points = [bounds.from, bounds.to].flatMap((key) => {
+      const places = key && column && prefixPoints(column, key.at(-1)!);
+      return places ? [allOf(...this.equal(key.slice(0, -1)), places)] : [];
+    });
+    // The points only widen what the index is asked for; IF hides the true condition from the optimizer.
+    return points.length > 0 ? `(${exact} OR ${points.join(' OR ')}) AND IF(${exact}, 1, 0)` : exact;
+  }
+
+  /** An expression that is 1 if the server puts one key before the other. */
+  precedes(one: Key, other: Key): string {
+    const term: Term = ({ rule }, index, sign) => `${rule.literal(one[index]!)} ${sign} ${rule.literal(other[index]!)}`;
+    return anyOf(this.branches('<', other, term));
+  }
+
+  /** A comparison spelled out for OR, because the server scans the whole index for `(a, b) >= (1, 2)`. */
+  private branches(
+    operator: Inequality,
+    key: Key,
+    term: Term = ({ quoted, rule }, index, sign) => rule.compare(quoted, sign, key[index]!),
+  ): string[] {
+    const columns = this.columns.slice(0, key.length);
+    return columns.map((column, index) => {
+      const sign = index === key.length - 1 ? operator : (operator[0] as Operator);
+      const equal = columns.slice(0, index).map((earlier, at) => term(earlier, at, '='));
+      return allOf(...equal, term(column, index, column.descending ? mirrored[sign] : sign));
+    });
+  }
+}

@@ -1,0 +1,25 @@
+import { parquetMetadata, type FileMetaData } from 'hyparquet';
+import { verificationError, type RangesnapError } from '../../contract/errors.ts';
+
+/** Reads `length` bytes of a part from `start`. */
+export type ReadBytes = (start: number, length: number) => Promise<Buffer>;
+
+/** Enough for the footer of most parts in one request. */
+const firstRead = 64 * 1024;
+
+export const damagedPart = (name: string, problem: string): RangesnapError =>
+  verificationError(`The part ${name} is damaged: ${problem}.`);
+
+export async function readFooter(name: string, size: number, read: ReadBytes): Promise<FileMetaData> {
+  let tail = await read(Math.max(0, size - firstRead), Math.min(size, firstRead));
+  const length = tail.length >= 12 && tail.toString('latin1', tail.length - 4) === 'PAR1' ? footerLength(tail) : size;
+  if (length > size - 4) throw damagedPart(name, 'it does not end in a Parquet footer');
+  if (length > tail.length) tail = await read(size - length, length);
+  try {
+    return parquetMetadata(new Uint8Array(tail.subarray(-length)).buffer, { geoparquet: false });
+  } catch {
+    throw damagedPart(name, 'its footer cannot be decoded');
+  }
+}
+
+const footerLength = (tail: Buffer): number => tail.readUInt32LE(tail.length - 8) + 8;

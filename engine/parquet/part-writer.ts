@@ -1,0 +1,169 @@
+import { createHash } from 'node:crypto';
+import type { ColumnChunk, RowGroup, SchemaElement } from 'hyparquet';
+import { Encodings } from 'hyparquet/src/constants.js';
+import { ByteWriter } from 'hyparquet-writer/src/bytewriter.js';
+import { writeMetadata } from 'hyparquet-writer/src/metadata.js';
+import { serializeTCompactProtocol } from 'hyparquet-writer/src/thrift.js';
+import type { ColumnSchema, Part } from '../../contract/manifest.ts';
+import type { ColumnBatch } from '../columns/batch.ts';
+import { typeOf } from '../columns/types.ts';
+import { encodePage, encodingOf } from './encode-page.ts';
+import { OriginalsWriter } from './originals.ts';
+import { ChunkStatistics, storedBytes } from './statistics.ts';
+import { compressPage } from './zstd.ts';
+
+export const magic = Buffer.from('PAR1');
+
+/** Uncompressed. Small enough for readers to skip by, large enough to keep the footer short. */
+const rowGroupBytes = 32 * 2 ** 20;
+/** Every reader has to load the whole footer, so originals count this many times towards a part's size. */
+const originalsWeight = 16;
+
+export function parquetSchema(columns: ColumnSchema[]): SchemaElement[] {
+  return columns.map((column, index) => {
+    const { parquet, makesNulls } = typeOf(column);
+    const repetition_type = column.nullable || makesNulls ? 'OPTIONAL' : 'REQUIRED';
+    return { ...parquet, name: column.name, repetition_type, field_id: index + 1 };
+  });
+}
+
+/** One column of the open row group. */
+interface OpenChunk {
+  pages: Uint8Array[];
+  compressed: number;
+  uncompressed: number;
+  statistics: ChunkStatistics;
+}
+
+export interface WrittenPart extends Omit<Part, 'file'> {
+  chunks: Uint8Array[];
+}
+
+/** Builds one Parquet file in memory. Each batch becomes one compressed page of every column. */
+export class PartWriter {
+  rows = 0;
+
+  private readonly schema: SchemaElement[];
+  private readonly widths: number[];
+  private readonly chunks: Uint8Array[] = [];
+  private readonly hash = createHash('sha256');
+  private readonly rowGroups: RowGroup[] = [];
+  private readonly originals = new OriginalsWriter();
+  private offset = 0;
+  private open: OpenChunk[] = [];
+  private openRows = 0;
+
+  constructor(columns: ColumnSchema[]) {
+    this.schema = parquetSchema(columns);
+    this.widths = columns.map((column) => typeOf(column).width);
+    this.write(magic);
+  }
+
+  /** What to hold against the size at which a part ends. */
+  get weight(): number {
+    const footer = 200 * this.rowGroups.length * this.schema.length + originalsWeight * this.originals.bytes;
+    return this.offset + this.openSize('compressed') + footer;
+  }
+
+  add(batch: ColumnBatch): void {
+    if (batch.rows === 0) return;
+    batch.columns.forEach((column, index) => {
+      const element = this.schema[index]!;
+      const page = encodePage(column, batch.rows, element.repetition_type === 'OPTIONAL');
+      const compressed = compressPage(page);
+      const header = pageHeader(batch.rows, column.width, page.length, compressed.length);
+      const chunk = (this.open[index] ??= {
+        pages: [],
+        compressed: 0,
+        uncompressed: 0,
+        statistics: new ChunkStatistics(element),
+      });
+      chunk.pages.push(header, compressed);
+      chunk.compressed += header.length + compressed.length;
+      chunk.uncompressed += header.length + page.length;
+      chunk.statistics.add(column, batch.rows);
+    });
+    this.originals.add(batch, this.rows);
+    this.rows += batch.rows;
+    this.openRows += batch.rows;
+    if (this.openSize('uncompressed') >= rowGroupBytes || this.openRows >= 2 ** 20) this.closeRowGroup();
+  }
+
+  finish(): WrittenPart {
+    this.closeRowGroup();
+    const footer = new ByteWriter();
+    writeMetadata(
+      footer,
+      {
+        version: 2,
+        schema: [{ name: 'schema', num_children: this.schema.length }, ...this.schema],
+        num_rows: BigInt(this.rows),
+        row_groups: this.rowGroups,
+        key_value_metadata: this.originals.toMetadata(),
+        created_by: 'rangesnap version 1.0.0',
+        metadata_length: 0,
+      },
+      storedBytes,
+    );
+    this.write(footer.getBytes());
+    this.write(magic);
+    const { rows, chunks, offset: bytes } = this;
+    return { rows, bytes, sha256: this.hash.digest('hex'), originals: this.originals.count, chunks };
+  }
+
+  private openSize(measure: 'compressed' | 'uncompressed'): number {
+    return this.open.reduce((sum, chunk) => sum + chunk[measure], 0);
+  }
+
+  private write(bytes: Uint8Array): void {
+    this.chunks.push(bytes);
+    this.hash.update(bytes);
+    this.offset += bytes.length;
+  }
+
+  private closeRowGroup(): void {
+    if (this.openRows === 0) return;
+    const start = this.offset;
+    const columns = this.open.map((chunk, index): ColumnChunk => {
+      const offset = BigInt(this.offset);
+      for (const page of chunk.pages) this.write(page);
+      const { type, name } = this.schema[index]!;
+      return {
+        file_offset: 0n,
+        meta_data: {
+          type: type!,
+          encodings: ['RLE', encodingOf(this.widths[index]!)],
+          path_in_schema: [name],
+          codec: 'ZSTD',
+          num_values: BigInt(this.openRows),
+          total_uncompressed_size: BigInt(chunk.uncompressed),
+          total_compressed_size: BigInt(chunk.compressed),
+          data_page_offset: offset,
+          statistics: chunk.statistics.toFooter(),
+        },
+      };
+    });
+    this.rowGroups.push({
+      columns,
+      num_rows: BigInt(this.openRows),
+      total_byte_size: BigInt(this.openSize('uncompressed')),
+      file_offset: BigInt(start),
+      total_compressed_size: BigInt(this.offset - start),
+    });
+    this.open = [];
+    this.openRows = 0;
+  }
+}
+
+/** The format's PageHeader for a version 1 data page, by its Thrift field numbers. */
+function pageHeader(rows: number, width: number, uncompressed: number, compressed: number): Uint8Array {
+  const writer = new ByteWriter(64);
+  const [values, levels] = [encodingOf(width), 'RLE' as const].map((name) => Encodings.indexOf(name));
+  serializeTCompactProtocol(writer, {
+    field_1: 0,
+    field_2: uncompressed,
+    field_3: compressed,
+    field_5: { field_1: rows, field_2: values, field_3: levels, field_4: levels },
+  });
+  return writer.getBytes();
+}

@@ -1,0 +1,58 @@
+import { isAbsolute, resolve } from 'node:path';
+import { usageError } from '../../contract/errors.ts';
+import { printable, shellWord } from '../../contract/names.ts';
+import { DirectoryStore, resolveLinks } from './directory.ts';
+import type { Store } from './store.ts';
+
+const isS3 = (destination: string): boolean => destination.startsWith('s3://');
+
+/** The one spelling of a destination. A relative directory needs `base`, which a workflow's input does not have. */
+export function normalizeDestination(text: string, base?: string): string {
+  if (printable(text) !== text) throw usageError('The destination has a control character in it. Remove that.');
+  if (isS3(text)) {
+    const [bucket = '', ...folders] = text.slice('s3://'.length).replace(/\/+$/, '').split('/');
+    if (!/^[a-z0-9][\w.-]{1,253}[a-z0-9]$/i.test(bucket)) {
+      throw usageError("The destination has no valid bucket's name. Write it as s3://bucket/prefix.");
+    }
+    if (folders.some((folder) => ['', '.', '..'].includes(folder) || folder.includes('\\'))) {
+      throw usageError(`The destination ${text} has //, \\, . or .. in its prefix. Spell the prefix out.`);
+    }
+    return `s3://${[bucket, ...folders].join('/')}`;
+  }
+  if (text === '' || /^[a-z][\w+.-]+:\//i.test(text)) {
+    throw usageError('A destination must be s3://bucket/prefix or the path of a directory.');
+  }
+  if (!base && !isAbsolute(text)) {
+    throw usageError(`The destination ${text} is relative, and workers have no common directory. Make it absolute.`);
+  }
+  return resolve(base ?? '/', text);
+}
+
+/** Refuses a destination, as normalized, that is not one of the allowed ones or under one. */
+async function assertAllowed(destination: string, allowed: string[]): Promise<void> {
+  const real = async (url: string): Promise<string> => {
+    const resolved = isS3(url) ? url : await resolveLinks(url).catch(() => url);
+    return resolved.endsWith('/') ? resolved : `${resolved}/`;
+  };
+  const wanted = await real(destination);
+  if ((await Promise.all(allowed.map(real))).some((prefix) => wanted.startsWith(prefix))) return;
+  throw usageError(
+    `The worker does not allow the destination ${destination}; it allows ${allowed.join(', ') || 'none'}. ` +
+      `Start every worker with --allow ${shellWord(destination)}.`,
+  );
+}
+
+export async function openStore(destination: string, signal?: AbortSignal): Promise<Store> {
+  if (!isS3(destination)) return new DirectoryStore(destination);
+  // The AWS SDK takes a while to load, and a directory does not need it.
+  const { S3Store } = await import('./s3.ts');
+  const [bucket, ...folders] = destination.slice('s3://'.length).split('/');
+  return new S3Store(bucket!, folders.join('/'), signal);
+}
+
+/** Opens a destination that came in a workflow's input, which cannot widen what the worker may do. */
+export async function openAllowed(text: string, allowed: string[], signal: AbortSignal): Promise<Store> {
+  const destination = normalizeDestination(text);
+  await assertAllowed(destination, allowed);
+  return openStore(destination, signal);
+}
