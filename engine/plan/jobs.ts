@@ -1,0 +1,84 @@
+import { usageError } from '../../contract/errors.ts';
+import { jobsPerPage, maxGroups, type Job, type PlanSummary, type TableGroup } from '../../contract/jobs.ts';
+import { limits } from '../../contract/limits.ts';
+import { tableLabel } from '../../contract/names.ts';
+import { countOf, formatCount } from '../../contract/units.ts';
+import { TableKey } from '../mysql/table-key.ts';
+import type { TablePlan } from './plan-table.ts';
+
+/** What packing needs to know of a table, without its schema and boundaries. */
+export interface TableOutline extends TableGroup {
+  bytes: number;
+  connections: number;
+}
+
+/** A child workflow costs about as much as copying a few megabytes, so tables below this share one. */
+const sharedBytes = 16 * 2 ** 20;
+const maxSharedTables = 100;
+
+export function outline({ schema, ranges, rowBytes }: TablePlan): TableOutline {
+  const estimatedRows = ranges.reduce((sum, range) => sum + range.estimatedRows, 0);
+  // A read that is not in key order has a second connection watching for DDL.
+  const connections = new TableKey(schema).ordered ? 1 : 2;
+  return {
+    name: tableLabel(schema),
+    ranges: ranges.length,
+    estimatedRows,
+    bytes: estimatedRows * rowBytes,
+    connections,
+  };
+}
+
+export const shorten = (name: string): string => (name.length > 130 ? `${name.slice(0, 129)}…` : name).toWellFormed();
+
+export function assertRangeCount(ranges: number): void {
+  if (ranges <= limits.ranges) return;
+  throw usageError(
+    `That makes ${formatCount(ranges)} ranges or more, and a snapshot holds at most ${formatCount(limits.ranges)}. ` +
+      'Ask for fewer or larger ranges; --ranges counts for each table.',
+  );
+}
+
+/** The run's child workflows, the largest tables' first. */
+export function packJobs(tables: TableOutline[]): Job[] {
+  assertRangeCount(tables.reduce((sum, table) => sum + table.ranges, 0));
+  const packs: { firstTable: number; tables: TableOutline[]; bytes: number }[] = [];
+  tables.forEach((table, firstTable) => {
+    const open = packs.at(-1);
+    const fits = open && open.bytes + table.bytes <= sharedBytes && open.tables.length < maxSharedTables;
+    if (fits && table.ranges === 1 && open.tables[0]!.ranges === 1) {
+      open.tables.push(table);
+      open.bytes += table.bytes;
+    } else packs.push({ firstTable, tables: [table], bytes: table.bytes });
+  });
+
+  return packs
+    .sort((one, other) => other.bytes - one.bytes)
+    .flatMap(({ firstTable, tables: packed }) => {
+      const { name, ranges } = packed[0]!;
+      const connections = Math.max(...packed.map((table) => table.connections));
+      return Array.from({ length: ranges }, (_, range) => {
+        const rest =
+          packed.length > 1 ? `and ${countOf(packed.length - 1, 'more table')}` : `range ${range + 1} of ${ranges}`;
+        return { label: `${shorten(name)} ${rest}`, firstTable, tables: packed.length, range, connections };
+      });
+    })
+    .map((job, index) => ({ index, ...job }));
+}
+
+export function summarize(tables: TableGroup[], jobs: Job[]): PlanSummary {
+  const shown = tables.length > maxGroups ? maxGroups - 1 : tables.length;
+  const groups = tables
+    .slice(0, shown)
+    .map(({ name, ranges, estimatedRows }) => ({ name: shorten(name), ranges, estimatedRows }));
+  const rest = tables.slice(shown);
+  const sum = (field: 'ranges' | 'estimatedRows'): number => rest.reduce((total, table) => total + table[field], 0);
+  if (rest.length > 0) {
+    groups.push({
+      name: countOf(rest.length, 'more table'),
+      ranges: sum('ranges'),
+      estimatedRows: sum('estimatedRows'),
+    });
+  }
+  return { jobs: jobs.length, tables: tables.length, groups, firstJobs: jobs.slice(0, jobsPerPage) };
+}

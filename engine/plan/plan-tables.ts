@@ -1,0 +1,27 @@
+import type { PlanSettings } from '../../contract/settings.ts';
+import type { Table } from '../mysql/schema.ts';
+import type { Session } from '../mysql/session.ts';
+import { TableKey } from '../mysql/table-key.ts';
+import { MysqlProber } from './mysql-prober.ts';
+import { planTable, type TablePlan } from './plan-table.ts';
+
+/** A statement of probes holds the table's metadata lock, so it must end before a DDL has waited 3 s. */
+const statementMs = 2500;
+
+/** How many tables are inspected or planned at once. */
+export const planningConnections = ({ parallel }: { parallel: number }): number => Math.min(parallel, 8);
+
+/** Returns the function that plans any one of a run's tables on a session. */
+export function tablePlanner(
+  tables: Table[],
+  settings: PlanSettings,
+): (session: Session, table: Table) => Promise<TablePlan> {
+  const sizing = { ...settings, totalBytes: tables.reduce((sum, table) => sum + table.statistics.bytes, 0) };
+  return async (session, table) => {
+    await session.limitSelects(statementMs);
+    // A long list of ENUM positions would otherwise be estimated from statistics.
+    await session.query('SET eq_range_index_dive_limit = 0');
+    const key = new TableKey(table.schema);
+    return planTable(table, key, new MysqlProber(session, key), sizing);
+  };
+}
