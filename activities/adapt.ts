@@ -1,0 +1,40 @@
+import { Context } from '@temporalio/activity';
+import { ApplicationFailure, CancelledFailure } from '@temporalio/common';
+import { failureTypes, toSafeError } from '../contract/errors.ts';
+
+const heartbeatMs = 500;
+const maxMessageLength = 1500;
+
+/**
+ * Runs one call into the engine as an activity: it heartbeats the latest progress, passes cancellation on, and lets no
+ * error into the history but one that is known to be safe.
+ */
+export async function adapt<Result>(
+  work: (signal: AbortSignal, report: (progress: object) => void) => Promise<Result>,
+): Promise<Result> {
+  const context = Context.current();
+  // A retry's first heartbeats must not erase what the last attempt reported.
+  let progress = context.info.heartbeatDetails as object | undefined;
+  const timer = setInterval(() => context.heartbeat(progress), heartbeatMs);
+  try {
+    return await work(context.cancellationSignal, (latest) => (progress = latest));
+  } catch (error) {
+    context.heartbeat(progress);
+    if (context.cancellationDetails?.cancelRequested) throw new CancelledFailure('Cancelled.');
+    if (context.cancellationSignal.aborted) {
+      const message = 'The worker stopped, and handed this work back.';
+      throw ApplicationFailure.create({ type: failureTypes.transient, message, nextRetryDelay: 100 });
+    }
+    const { kind, message } = toSafeError(error);
+    const failure = ApplicationFailure.create({
+      type: failureTypes[kind],
+      message: message.slice(0, maxMessageLength).toWellFormed(),
+      nonRetryable: kind !== 'transient',
+    });
+    // It would only show this line.
+    failure.stack = '';
+    throw failure;
+  } finally {
+    clearInterval(timer);
+  }
+}

@@ -1,0 +1,94 @@
+import { randomUUID } from 'node:crypto';
+import { exitCodes, toSafeError, verificationError } from '../contract/errors.ts';
+import { snapshotInput, type SnapshotInput } from '../contract/input.ts';
+import { printable } from '../contract/names.ts';
+import { defaults } from '../contract/settings.ts';
+import { countOf, formatSize } from '../contract/units.ts';
+import { findEndpoint } from '../engine/mysql/endpoint.ts';
+import { withFirstSession } from '../engine/mysql/session.ts';
+import { readSourceTables } from '../engine/source-tables.ts';
+import { normalizeDestination, openStore } from '../engine/store/destination.ts';
+import { workKeys } from '../engine/store/layout.ts';
+import { assertWritesOnce, fixReceipt } from '../engine/store/receipts.ts';
+import { findProgram } from '../workers/server-process.ts';
+import { connectClient, hasPollers } from '../workers/temporal-client.ts';
+import { temporalConfig } from '../workers/temporal-config.ts';
+import { inputFromFlags } from './flags.ts';
+import { interruption } from './interrupt.ts';
+import { noWorker } from './observe.ts';
+import { alignColumns, print, printJson } from './output.ts';
+
+interface Finding {
+  status: 'ok' | 'warning' | 'failed';
+  message: string;
+}
+
+const ok = (message: string): Finding => ({ status: 'ok', message });
+const warning = (message: string): Finding => ({ status: 'warning', message });
+
+function checkSource(input: SnapshotInput, signal: AbortSignal): Promise<Finding> {
+  return withFirstSession({ endpoint: findEndpoint('source', input.source) }, signal, async (session) => {
+    const cipher = (await session.query("SHOW SESSION STATUS LIKE 'Ssl_cipher'"))[0]?.[1];
+    return ok(`version ${session.version}, ${cipher ? 'with' : 'without'} TLS`);
+  });
+}
+
+async function checkGrants(input: SnapshotInput, signal: AbortSignal): Promise<Finding> {
+  const { tables } = await readSourceTables(findEndpoint('source', input.source), input, signal);
+  const bytes = tables.reduce((sum, table) => sum + table.statistics.bytes, 0);
+  return ok(`${countOf(tables.length, 'table')} readable, about ${formatSize(bytes)}`);
+}
+
+/** Does once each thing that a run does to a destination. */
+async function checkDestination(input: SnapshotInput, signal: AbortSignal): Promise<Finding> {
+  const store = await openStore(input.to, signal);
+  const folder = workKeys.folder(`check-${randomUUID()}`);
+  try {
+    await assertWritesOnce(store, `${folder}/a`, await fixReceipt(store, `${folder}/a`, 'check'));
+    await store.copy(`${folder}/a`, `${folder}/b`);
+    if ((await store.list(folder)).length !== 2 || !(await store.get(`${folder}/b`))) {
+      throw verificationError(`${store.url} does not show what was just written to it.`);
+    }
+  } finally {
+    await store.remove(folder);
+  }
+  return ok(`${store.url} takes writes, conditional writes, copies and deletes`);
+}
+
+async function checkTemporal(taskQueue: string): Promise<Finding> {
+  if (!process.env.TEMPORAL_ADDRESS) {
+    const program = findProgram('temporal');
+    const embedded = 'TEMPORAL_ADDRESS is not set, so a run starts a private server';
+    return program ? ok(`${embedded} with ${program}`) : warning(`${embedded}, which it must first download`);
+  }
+  const config = await temporalConfig();
+  if (!(await hasPollers(await connectClient(config), taskQueue))) return warning(noWorker(taskQueue));
+  return ok(printable(`${config.connection.address}, namespace ${config.namespace}, with a worker on ${taskQueue}`));
+}
+
+export async function run(tables: string[], options: { json?: boolean; taskQueue?: string }): Promise<void> {
+  const { json, taskQueue = defaults.taskQueue, ...fields } = options;
+  const input = inputFromFlags(snapshotInput, { tables, ...fields });
+  input.to = normalizeDestination(input.to, process.cwd());
+  const signal = interruption();
+
+  const checks: ({ name: string } & Finding)[] = [];
+  const check = async (name: string, find: () => Promise<Finding>): Promise<boolean> => {
+    try {
+      checks.push({ name, ...(await find()) });
+      return true;
+    } catch (error) {
+      signal.throwIfAborted();
+      checks.push({ name, status: 'failed', message: toSafeError(error).message });
+      return false;
+    }
+  };
+  if (await check('source', () => checkSource(input, signal))) await check('grants', () => checkGrants(input, signal));
+  await check('destination', () => checkDestination(input, signal));
+  await check('temporal', () => checkTemporal(taskQueue));
+
+  const passed = checks.every(({ status }) => status !== 'failed');
+  if (json) printJson({ ok: passed, checks });
+  else print(alignColumns(checks.map(({ name, status, message }) => [status, name, message])).join('\n'));
+  if (!passed) process.exitCode = exitCodes.usage;
+}

@@ -1,0 +1,49 @@
+import { WorkflowNotFoundError, type Client, type WorkflowExecutionDescription } from '@temporalio/client';
+import { usageError } from '../contract/errors.ts';
+import { printable } from '../contract/names.ts';
+import { resumeAdvice } from '../contract/progress-text.ts';
+import type { Progress } from '../contract/results.ts';
+import { connectClient } from '../workers/temporal-client.ts';
+import { temporalConfig } from '../workers/temporal-config.ts';
+
+/** How long a worker gets to answer a query before it is taken to be absent. */
+const queryMs = 4000;
+
+/** Undefined if no worker answers. */
+export function queryProgress(client: Client, workflowId: string): Promise<Progress | undefined> {
+  const handle = client.workflow.getHandle(workflowId);
+  return client.withDeadline(Date.now() + queryMs, () => handle.query<Progress>('progress')).catch(() => undefined);
+}
+
+/** What Temporal itself knows of a run, which needs no worker. */
+export async function describeRun(client: Client, workflowId: string): Promise<WorkflowExecutionDescription> {
+  const name = printable(workflowId);
+  const description = await client
+    .withDeadline(Date.now() + 10_000, () => client.workflow.getHandle(workflowId).describe())
+    .catch((error: unknown) => {
+      if (!(error instanceof WorkflowNotFoundError)) throw error;
+      throw usageError(`There is no workflow ${name} in the namespace ${client.options.namespace}. Check its id.`);
+    });
+  if (['snapshot', 'restore', 'refresh'].includes(description.type)) return description;
+  const parent = description.parentExecution?.workflowId;
+  throw usageError(`${name} is not a run of rangesnap${parent ? `. Give its parent's id, ${printable(parent)}` : ''}.`);
+}
+
+/** Why one of the parent's own activities is being retried, if one is. */
+export const retriedFor = ({ raw }: WorkflowExecutionDescription): string | undefined =>
+  raw.pendingActivities?.find((activity) => activity.lastFailure)?.lastFailure?.message ?? undefined;
+
+/** The line that says how to resume a run, if it came far enough to have one. */
+export function adviceToResume(run: WorkflowExecutionDescription | undefined): string[] {
+  const command = run?.memo?.resume;
+  return typeof command === 'string' ? [resumeAdvice(command)] : [];
+}
+
+export const noWorker = (taskQueue: string): string =>
+  `No worker is answering on the task queue ${printable(taskQueue)}. Start one with: rangesnap worker --allow DESTINATION`;
+
+/** For the commands that act on a run that is already there. */
+export async function findRun(workflowId: string): Promise<{ client: Client; run: WorkflowExecutionDescription }> {
+  const client = await connectClient(await temporalConfig());
+  return { client, run: await describeRun(client, workflowId) };
+}

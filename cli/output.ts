@@ -1,0 +1,16 @@
+/** Results go to stdout. */
+export const print = (text: string): void => void process.stdout.write(`${text}\n`);
+
+export const printJson = (value: unknown): void => print(JSON.stringify(value));
+
+/** Everything else goes to stderr. */
+export const say = (text: string): void => void process.stderr.write(`${text}\n`);
+
+/** Lines up rows of cells; the columns in `right` to the right. */
+export function alignColumns(rows: string[][], right: number[] = []): string[] {
+  const widths: number[] = [];
+  for (const row of rows) row.forEach((cell, column) => (widths[column] = Math.max(widths[column] ?? 0, cell.length)));
+  const pad = (cell: string, column: number): string =>
+    right.includes(column) ? cell.padStart(widths[column]!) : cell.padEnd(widths[column]!);
+  return rows.map((row) => row.map(pad).join('  ').trimEnd());
+}

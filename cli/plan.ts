@@ -1,0 +1,38 @@
+import { planInput } from '../contract/input.ts';
+import { printable, tableLabel } from '../contract/names.ts';
+import { countOf, formatAge, formatBar, formatCount } from '../contract/units.ts';
+import { reportPlan, type ReportOptions, type TableReport } from '../engine/plan/report.ts';
+import { inputFromFlags } from './flags.ts';
+import { interruption } from './interrupt.ts';
+import { alignColumns, print, printJson } from './output.ts';
+
+function describe(table: TableReport): string[] {
+  const { key, method, probes, milliseconds, note, skew, ranges } = table;
+  const facts = [
+    key.length > 0 ? `key (${printable(key.join(', '))})` : 'no key',
+    method === 'whole' ? 'read whole' : `${countOf(ranges.length, 'range')} by ${method}`,
+    `${countOf(probes, 'probe')} in ${formatAge(milliseconds)}`,
+    ...(skew === undefined ? [] : [`skew ${skew.toFixed(2)}`]),
+  ];
+  const largest = Math.max(...ranges.map((range) => range.rows ?? range.estimatedRows));
+  const lines = ranges.map(({ estimatedRows, rows, from }, index) => [
+    `  ${index + 1}`,
+    formatBar((rows ?? estimatedRows) / largest, 30),
+    `~${formatCount(estimatedRows)}`,
+    rows === undefined ? 'rows' : `estimated, ${formatCount(rows)} counted`,
+    from ? `from ${printable(from.map((value) => JSON.stringify(value)).join(', '))}` : '',
+  ]);
+  return [
+    `${tableLabel(table)}: ${facts.join(' · ')}`,
+    ...(note ? [`  Note: ${note}.`] : []),
+    ...alignColumns(lines, [0, 2]),
+  ];
+}
+
+export async function run(patterns: string[], options: ReportOptions & { json?: boolean }): Promise<void> {
+  const { json, exact, showBoundaries, ...fields } = options;
+  const input = inputFromFlags(planInput, { tables: patterns, ...fields });
+  const tables = await reportPlan(input, { exact, showBoundaries }, interruption());
+  if (json) printJson({ tables });
+  else print(tables.map((table) => describe(table).join('\n')).join('\n\n'));
+}

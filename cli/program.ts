@@ -1,0 +1,90 @@
+import { createRequire } from 'node:module';
+import { Command } from 'commander';
+import { defaults } from '../contract/settings.ts';
+
+// Only the flags are here. Each command's file is loaded when it runs, so that none pays for another's imports.
+
+const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
+
+const list = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+/** Anything but digits stays text, for the input's schema to refuse by name. */
+const whole = (value: string): number | string =>
+  /^\d[\d_]*$/.test(value) ? Number(value.replaceAll('_', '')) : value;
+
+export const program = new Command('rangesnap')
+  .description('Copies MySQL tables to S3 as Parquet: in parallel, resumably and verified.')
+  .version(version)
+  .exitOverride()
+  .showHelpAfterError('Add --help to see the usage.')
+  .addHelpText('after', '\nExit codes: 0 done, 1 failed, 2 bad usage or settings, 3 verification failed.');
+
+type Action = (...args: never[]) => Promise<void>;
+
+function command(signature: string, description: string, load: () => Promise<{ run: Action }>): Command {
+  return program
+    .command(signature)
+    .description(description)
+    .option('--json', 'print the result as JSON')
+    .action(async (...args) => (await load()).run(...(args as never[])));
+}
+
+function selecting(added: Command): Command {
+  return added
+    .argument('<tables...>', 'db, db.table, or patterns with *')
+    .option('--source <name>', 'read RANGESNAP_SOURCE_<NAME> instead of RANGESNAP_SOURCE')
+    .option('--exclude <pattern>', 'leave these tables out; may be repeated', list)
+    .option('--exclude-column <pattern>', 'leave out column, table.column or db.table.column; may be repeated', list)
+    .option('--consistency <level>', 'per-range');
+}
+
+function planning(added: Command): Command {
+  return selecting(added)
+    .option('--ranges <n>', 'ranges for each table', whole)
+    .option('--range-size <size>', `size of a range (default: ${defaults.rangeSize}, less if workers would idle)`)
+    .option('--min-range-rows <n>', `fewest rows in a range (default: ${defaults.minRangeRows})`, whole)
+    .option('--probe-budget <n>', `most probes for each table (default: ${defaults.probesPerRange} a range)`, whole)
+    .option('--probe-time <age>', `longest time to probe each table (default: ${defaults.probeTime})`)
+    .option('--parallel <n>', `most connections, across all workers (default: ${defaults.parallel})`, whole);
+}
+
+const queued = (added: Command): Command =>
+  added.option('--task-queue <name>', `Temporal task queue (default: ${defaults.taskQueue})`);
+
+function running(added: Command): Command {
+  return queued(added)
+    .option('--resume <id>', 'go on with an unfinished run')
+    .option('--retry-window <age>', `how long failed ranges wait for a retry (default: ${defaults.retryWindow})`)
+    .option('--detach', 'print the workflow id and return')
+    .option('--local', 'run a private Temporal server and worker even if TEMPORAL_ADDRESS is set');
+}
+
+running(
+  planning(command('snapshot', 'copy tables to a destination', () => import('./snapshot.ts')))
+    .requiredOption('--to <destination>', 's3://bucket/prefix or a directory')
+    .option('--count <which>', "all, or none to skip comparing with the source's COUNT(*) (default: all)")
+    .option('--max-rate <size>', 'most bytes to read a second, across all workers')
+    .option('--max-threads-running <n>', 'back off while Threads_running is over this', whole)
+    .option('--max-replica-lag <age>', "back off while the source's replication lag is over this"),
+);
+
+planning(command('plan', 'show how tables would be split, without copying', () => import('./plan.ts')))
+  .option('--exact', 'also count the rows of each range, which reads them')
+  .option('--show-boundaries', 'print the boundaries, which are key values');
+
+queued(
+  selecting(command('check', 'test the source, grants, destination and Temporal', () => import('./check.ts'))),
+).requiredOption('--to <destination>', 's3://bucket/prefix or a directory');
+
+queued(command('worker', 'run workflows and copy ranges', () => import('./worker.ts')))
+  .option('--allow <destination>', 'a destination that workflows may use; may be repeated', list)
+  .option('--threads <n>', 'ranges to copy at once (default: the cores, up to 8)', whole)
+  .option('--memory <size>', 'memory for buffers (default: 256MB a thread)')
+  .option('--metrics <address>', 'serve Prometheus metrics at http://ADDRESS/metrics')
+  .option('--health <address>', 'serve a health check at http://ADDRESS/');
+
+command('status <workflow-id>', "show a run's progress", () => import('./status.ts')).option(
+  '--watch',
+  'follow it until it ends',
+);
+command('retry <workflow-id>', "requeue a run's failed ranges", () => import('./retry.ts'));
+command('cancel <workflow-id>', 'stop a run; it can be resumed', () => import('./cancel.ts'));

@@ -1,0 +1,78 @@
+import pMap from 'p-map';
+import { permanentError, verificationError } from '../contract/errors.ts';
+import type { RunRef } from '../contract/jobs.ts';
+import { formatVersion, type Manifest, type ManifestTable } from '../contract/manifest.ts';
+import { tableLabel } from '../contract/names.ts';
+import type { SnapshotResult } from '../contract/results.ts';
+import { listSizes } from './check-parts.ts';
+import type { RunTables } from './inspect.ts';
+import type { TablePlan } from './plan/plan-table.ts';
+import type { ReportTables } from './probe.ts';
+import { readManifest } from './read-manifest.ts';
+import { hasManifest, inRun, openRunStore, readWork, type Run, type Scope } from './run.ts';
+import { snapshotKeys, workKeys } from './store/layout.ts';
+import { fixBytes, sha256Of, toJson } from './store/receipts.ts';
+import { storeConcurrency } from './store/store.ts';
+import { buildIndex, partsOf } from './table-index.ts';
+import type { Verified } from './verify-run.ts';
+
+const namesInResult = 100;
+
+/** Publishes a verified run, unless that is done, and then removes its work. */
+export async function publish(
+  ref: RunRef,
+  scope: Scope,
+  report: ReportTables,
+): Promise<Omit<SnapshotResult, 'sourceRowsRead'>> {
+  const store = await openRunStore(ref, scope);
+  if (!(await hasManifest(store, ref.id))) await inRun(ref, scope, (run) => publishRun(run, report));
+  const manifest = await readManifest(store, ref.id);
+  if (!manifest) throw permanentError(`The manifest of ${store.url}/${ref.id} was removed as soon as it was written.`);
+  await store.remove(workKeys.folder(ref.id));
+
+  const { id, consistency, tables, rows, bytes, checks } = manifest;
+  const { views, triggers, routines } = manifest.leftOut;
+  const some = (names: string[]): string[] => names.slice(0, namesInResult);
+  return {
+    ...{ id, url: `${store.url.replace(/\/$/, '')}/${id}`, consistency, tables: tables.length },
+    ...{ ranges: tables.reduce((sum, table) => sum + table.ranges, 0), rows, bytes, checks },
+    leftOut: { views: some(views), triggers: some(triggers), routines: some(routines) },
+  };
+}
+
+/** The index first, then the parts that it names, and the manifest last. */
+async function publishRun(run: Run, report: ReportTables): Promise<void> {
+  const { id, store, start } = run;
+  const { checks, tables } = await readWork<Verified>(run, workKeys.verified(id));
+  const { leftOut } = await readWork<RunTables>(run, workKeys.tables(id));
+  const published = await listSizes(store, `${id}/data`);
+  let tablesDone = 0;
+
+  const publishTable = async (entry: ManifestTable, table: number): Promise<void> => {
+    const index = await buildIndex(run, table, await readWork<TablePlan>(run, workKeys.plan(id, table)));
+    const isVerified = (bytes: Buffer): boolean => sha256Of(bytes) === entry.indexSha256;
+    const bytes = toJson(index);
+    if (!isVerified(bytes) || !isVerified(await fixBytes(store, snapshotKeys.index(id, entry), bytes))) {
+      throw verificationError(
+        `The index of ${tableLabel(entry)} is not the one that was verified. If another table's name differs from ` +
+          'it only by case, use a destination that tells the two apart.',
+      );
+    }
+    const copy = async ({ file, bytes: size }: { file: string; bytes: number }): Promise<void> => {
+      const key = `${snapshotKeys.data(id, entry)}/${file}`;
+      if (published.get(key) === size || (await store.copy(`${workKeys.parts(id)}/${file}`, key))) return;
+      throw verificationError(`The part ${file} of ${tableLabel(entry)} was removed after it was verified.`);
+    };
+    await pMap(partsOf(index), copy, { concurrency: storeConcurrency });
+    report({ tablesDone: ++tablesDone, tables: tables.length });
+  };
+  await pMap(tables, publishTable, { concurrency: 8 });
+
+  const sum = (field: 'rows' | 'bytes'): number => tables.reduce((total, table) => total + table[field], 0);
+  const manifest: Manifest = {
+    ...{ formatVersion, id, kind: 'snapshot', input: start.input, server: start.server },
+    ...{ startedAt: start.startedAt, finishedAt: new Date().toISOString(), consistency: 'per-range', checks },
+    ...{ rows: sum('rows'), bytes: sum('bytes'), leftOut, tables },
+  };
+  await store.putIfAbsent(snapshotKeys.manifest(id), toJson(manifest));
+}

@@ -1,0 +1,41 @@
+import { Client, Connection, isGrpcServiceError } from '@temporalio/client';
+import { usageError } from '../contract/errors.ts';
+import { printable } from '../contract/names.ts';
+import { unreachable, type TemporalConfig } from './temporal-config.ts';
+
+const grpc = { notFound: 5, permissionDenied: 7, unauthenticated: 16 };
+
+/** Connects, and makes sure that the namespace can be used. The caller closes `client.connection`. */
+export async function connectClient(config: TemporalConfig): Promise<Client> {
+  const { namespace } = config;
+  const connection = Connection.lazy(config.connection);
+  // Without the retries of an ordinary call, a refused connection fails at once.
+  const probe = Connection.lazy({ ...config.connection, interceptors: [] });
+  try {
+    await probe.withDeadline(Date.now() + 10_000, () => probe.workflowService.describeNamespace({ namespace }));
+    return new Client({ connection, namespace });
+  } catch (error) {
+    await connection.close();
+    const code = isGrpcServiceError(error) ? Number(error.code) : undefined;
+    if (code === grpc.notFound) {
+      throw usageError(`Temporal has no namespace ${printable(namespace)}. Create it, or set TEMPORAL_NAMESPACE.`);
+    }
+    if (code === grpc.permissionDenied || code === grpc.unauthenticated) {
+      throw usageError(
+        `Temporal refuses access to ${printable(namespace)}. Check TEMPORAL_API_KEY, or the certificate.`,
+      );
+    }
+    throw unreachable(config);
+  } finally {
+    await probe.close();
+  }
+}
+
+/** Whether a worker has polled the queue lately. Temporal remembers a poller for some minutes after it has gone. */
+export async function hasPollers(client: Client, taskQueue: string): Promise<boolean> {
+  const { pollers } = await client.withDeadline(Date.now() + 5000, () =>
+    client.workflowService.describeTaskQueue({ namespace: client.options.namespace, taskQueue: { name: taskQueue } }),
+  );
+  // A poll lasts a minute at most.
+  return pollers.some(({ lastAccessTime }) => Number(lastAccessTime?.seconds) > Date.now() / 1000 - 90);
+}

@@ -1,0 +1,40 @@
+import { MessageChannel } from 'node:worker_threads';
+import { Piscina } from 'piscina';
+import type { RunOnThread } from '../activities/data.ts';
+import { RangesnapError } from '../contract/errors.ts';
+import type { WorkerSettings } from './settings.ts';
+import type { ThreadReply, ThreadRequest } from './thread.ts';
+
+export interface ThreadPool {
+  run: RunOnThread;
+  close(): Promise<void>;
+}
+
+/** Copies run on threads of their own, so that they use every core and never delay a heartbeat. */
+export function startThreadPool({ threads, memory, allowed }: WorkerSettings): ThreadPool {
+  const pool = new Piscina<ThreadRequest, ThreadReply>({
+    filename: new URL('./thread.js', import.meta.url).href,
+    minThreads: threads,
+    maxThreads: threads,
+    // An idle thread must still run its event loop, or it could not close its connections to S3.
+    atomics: 'disabled',
+  });
+
+  const run: RunOnThread = async (task, signal, report) => {
+    signal.throwIfAborted();
+    const { port1: port, port2 } = new MessageChannel();
+    const stop = (): void => port.postMessage('stop');
+    signal.addEventListener('abort', stop);
+    port.on('message', report);
+    try {
+      const reply = await pool.run({ task, allowed, memory: memory / threads, port: port2 }, { transferList: [port2] });
+      if (reply.progress) report(reply.progress);
+      if ('error' in reply) throw new RangesnapError(reply.error.kind, reply.error.message);
+      return reply.result;
+    } finally {
+      signal.removeEventListener('abort', stop);
+      port.off('message', report).close();
+    }
+  };
+  return { run, close: () => pool.destroy() };
+}

@@ -1,0 +1,63 @@
+import { fileURLToPath } from 'node:url';
+import { NativeConnection, Worker, type WorkerOptions } from '@temporalio/worker';
+import { controlActivities } from '../activities/control.ts';
+import { dataActivities } from '../activities/data.ts';
+import { dataQueue } from '../contract/settings.ts';
+import type { WorkerSettings } from './settings.ts';
+import { unreachable, type TemporalConfig } from './temporal-config.ts';
+import { startThreadPool } from './thread-pool.ts';
+
+export const workflowBundle = { codePath: fileURLToPath(new URL('../workflow-bundle.js', import.meta.url)) };
+
+export interface RangesnapWorker {
+  /** Serves both queues until it is shut down or fails. */
+  run(): Promise<void>;
+  /** Hands running work back to Temporal; `run` resolves once that is done. */
+  shutdown(): void;
+  isRunning(): boolean;
+}
+
+export async function createWorker(settings: WorkerSettings, temporal: TemporalConfig): Promise<RangesnapWorker> {
+  const pool = startThreadPool(settings);
+  const connection = await NativeConnection.connect(temporal.connection).catch(async () => {
+    await pool.close();
+    throw unreachable(temporal);
+  });
+  const common = {
+    connection,
+    namespace: temporal.namespace,
+    // Cancellation reaches an activity only in the reply to a heartbeat.
+    maxHeartbeatThrottleInterval: '1 second',
+    shutdownForceTime: '20 seconds',
+  } satisfies Partial<WorkerOptions>;
+
+  const workers = await Promise.all([
+    Worker.create({
+      ...common,
+      taskQueue: settings.taskQueue,
+      workflowBundle,
+      activities: controlActivities(settings.allowed),
+      maxCachedWorkflows: 300,
+      // A dead worker holds up its workflows' next tasks for this long.
+      stickyQueueScheduleToStartTimeout: '3 seconds',
+    }),
+    Worker.create({
+      ...common,
+      taskQueue: dataQueue(settings.taskQueue),
+      activities: dataActivities(pool.run),
+      // One slot for each copy that can really run, so that no worker hoards ranges.
+      maxConcurrentActivityTaskExecutions: settings.threads,
+    }),
+  ]);
+
+  const shutdown = (): void => {
+    for (const worker of workers) if (worker.getState() === 'RUNNING') worker.shutdown();
+  };
+  const run = async (): Promise<void> => {
+    const endings = await Promise.allSettled(workers.map((worker) => worker.run().finally(shutdown)));
+    await pool.close();
+    for (const ending of endings) if (ending.status === 'rejected') throw ending.reason;
+    await connection.close();
+  };
+  return { run, shutdown, isRunning: () => workers.every((worker) => worker.getState() === 'RUNNING') };
+}

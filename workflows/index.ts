@@ -1,0 +1,2 @@
+export { copyRange } from './copy-range.ts';
+export { snapshot } from './snapshot.ts';

@@ -1,0 +1,150 @@
+import type { Job, JobResult, PlanSummary } from '../contract/jobs.ts';
+import type { Phase, Progress } from '../contract/results.ts';
+
+/** All that a parent carries into its next run: a cursor and counts. */
+export interface LedgerState {
+  id: string;
+  phase: Phase;
+  paused: boolean;
+  plan: Omit<PlanSummary, 'firstJobs'>;
+  /** The jobs still to start are those requeued, and then those from `next` on. */
+  next: number;
+  requeued: number[];
+  failed: number[];
+  failedRanges: number;
+  failures: Progress['failures'];
+  /** For each table. */
+  rows: number[];
+  /** For each group of tables. */
+  rangesDone: number[];
+  sourceRowsRead: number;
+  /** Time during which some job was running. */
+  busyMs: number;
+  /** When to stop waiting for `retryFailed`. */
+  retryDeadline?: number;
+}
+
+export interface RunningJob {
+  job: Job;
+  rows: number;
+  waiting?: string;
+}
+
+const shownFailures = 10;
+const sum = (numbers: number[]): number => numbers.reduce((total, number) => total + number, 0);
+
+export function newLedgerState(id: string): LedgerState {
+  return {
+    ...{ id, phase: 'inspect', paused: false, plan: { jobs: 0, tables: 0, groups: [] } },
+    ...{ next: 0, requeued: [], failed: [], failedRanges: 0, failures: [] },
+    ...{ rows: [], rangesDone: [], sourceRowsRead: 0, busyMs: 0 },
+  };
+}
+
+/** The account of a run's jobs. It decides nothing and calls nothing. */
+export class Ledger {
+  readonly running = new Map<number, RunningJob>();
+  private countedAt = Date.now();
+
+  constructor(readonly state: LedgerState) {}
+
+  setPlan({ jobs, tables, groups }: PlanSummary): void {
+    this.state.plan = { jobs, tables, groups };
+    this.state.rows = new Array<number>(tables).fill(0);
+    this.state.rangesDone = groups.map(() => 0);
+  }
+
+  /** The next jobs to start, in order. */
+  pending(most: number): number[] {
+    const { requeued, next, plan } = this.state;
+    const indexes = requeued.slice(0, most);
+    for (let index = next; index < plan.jobs && indexes.length < most; index++) indexes.push(index);
+    return indexes;
+  }
+
+  /** Of the first pending job. */
+  started(job: Job): void {
+    this.countTime();
+    if (this.state.requeued.shift() === undefined) this.state.next++;
+    this.running.set(job.index, { job, rows: 0 });
+  }
+
+  finished(job: Job, result: JobResult): void {
+    this.ended(job);
+    result.rows.forEach((rows, offset) => {
+      this.state.rows[job.firstTable + offset]! += rows;
+      this.state.rangesDone[this.groupOf(job.firstTable + offset)]!++;
+    });
+    this.state.sourceRowsRead += result.sourceRowsRead;
+  }
+
+  interrupted(job: Job): void {
+    this.ended(job);
+    this.state.requeued.push(job.index);
+  }
+
+  failed(job: Job, cause: string): void {
+    this.ended(job);
+    this.state.failed.push(job.index);
+    this.state.failedRanges += job.tables;
+    if (this.state.failures.length < shownFailures) this.state.failures.push({ range: job.label, cause });
+  }
+
+  /** Returns how many ranges it requeued. */
+  requeueFailed(): number {
+    const { requeued, failed, failedRanges } = this.state;
+    const fresh = { failed: [], failedRanges: 0, failures: [], retryDeadline: undefined };
+    Object.assign(this.state, fresh, { requeued: requeued.concat(failed) });
+    return failedRanges;
+  }
+
+  progress(): Progress {
+    const { id, phase, paused, plan, failures, rangesDone, retryDeadline } = this.state;
+    const running = [...this.running.values()];
+    const tables = plan.groups.map(({ name, ranges, estimatedRows }, group) => ({
+      ...{ name, rows: 0, estimatedRows },
+      ranges: { total: ranges, done: rangesDone[group]! },
+    }));
+    this.state.rows.forEach((rows, table) => (tables[this.groupOf(table)]!.rows += rows));
+    for (const { job, rows } of running) tables[this.groupOf(job.firstTable)]!.rows += rows;
+    for (const table of tables) {
+      const isDone = table.ranges.done === table.ranges.total;
+      table.estimatedRows = isDone ? table.rows : Math.max(table.rows, table.estimatedRows);
+    }
+
+    const rows = sum(tables.map((table) => table.rows));
+    const estimatedRows = sum(tables.map((table) => table.estimatedRows));
+    // Rows that a resume finds already copied are no sign of speed.
+    const rowsRead = this.state.sourceRowsRead + sum(running.map((job) => job.rows));
+    const busyMs = this.state.busyMs + (running.length > 0 ? Date.now() - this.countedAt : 0);
+    const rowsPerSecond = busyMs > 0 ? Math.round((1000 * rowsRead) / busyMs) : 0;
+    return {
+      ...{ id, phase, paused },
+      ranges: {
+        total: sum(plan.groups.map((group) => group.ranges)),
+        done: sum(rangesDone),
+        running: sum(running.map(({ job }) => job.tables)),
+        failed: this.state.failedRanges,
+      },
+      ...{ rows, estimatedRows, rowsPerSecond },
+      secondsLeft: running.length > 0 && rowsPerSecond > 0 ? Math.ceil((estimatedRows - rows) / rowsPerSecond) : null,
+      ...{ tables, failures },
+      waiting: running.find((job) => job.waiting)?.waiting ?? null,
+      retryDeadline: retryDeadline === undefined ? null : new Date(retryDeadline).toISOString(),
+    };
+  }
+
+  private ended(job: Job): void {
+    this.countTime();
+    this.running.delete(job.index);
+  }
+
+  private countTime(): void {
+    if (this.running.size > 0) this.state.busyMs += Date.now() - this.countedAt;
+    this.countedAt = Date.now();
+  }
+
+  private groupOf(table: number): number {
+    return Math.min(table, this.state.plan.groups.length - 1);
+  }
+}
