@@ -1,0 +1,63 @@
+import { execFile } from 'node:child_process';
+import { existsSync } from 'node:fs';
+import { mkdir, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import mysql from 'mysql2/promise';
+import { findProgram, startServer, type ServerProcess } from '../workers/server-process.ts';
+import { rootPassword, startContainer } from './compose.ts';
+
+export interface MysqlOptions {
+  /** Holds the data; starting again on the same folder is a restart. */
+  folder: string;
+  port: number;
+  bufferPool?: string;
+  /** More options for a native mysqld. */
+  args?: string[];
+}
+
+export const rootUrl = (port: number): string => `mysql://root:${rootPassword}@127.0.0.1:${port}`;
+
+/** Runs any number of statements as root and returns what mysql2 makes of their results. */
+export async function runSql<Result = unknown>(url: string, sql: string): Promise<Result> {
+  const connection = await mysql.createConnection({
+    uri: url,
+    multipleStatements: true,
+    charset: 'utf8mb4',
+    allowPublicKeyRetrieval: true,
+  });
+  try {
+    return (await connection.query({ sql, timeout: 3_600_000 }))[0] as Result;
+  } finally {
+    connection.destroy();
+  }
+}
+
+export async function startMysql(options: MysqlOptions): Promise<ServerProcess> {
+  const { folder, port, bufferPool = '256M', args = [] } = options;
+  const program = findProgram('mysqld');
+  if (!program) return startContainer('mysql', { MYSQL_PORT: String(port), MYSQL_BUFFER_POOL: bufferPool });
+
+  const data = join(folder, 'data');
+  const common = ['--no-defaults', `--datadir=${data}`, ...(process.getuid?.() === 0 ? ['--user=root'] : [])];
+  if (!existsSync(data)) {
+    await mkdir(folder, { recursive: true });
+    await promisify(execFile)(program, [...common, '--initialize-insecure'], { timeout: 300_000 });
+  }
+  const initFile = join(folder, 'init.sql');
+  await writeFile(initFile, `SET sql_log_bin = 0;\nALTER USER root@localhost IDENTIFIED BY '${rootPassword}';\n`);
+  return startServer(
+    program,
+    [
+      ...common,
+      ...['--bind-address=127.0.0.1', `--port=${port}`, `--socket=${join(folder, 'mysql.sock')}`, '--loose-mysqlx=0'],
+      // conda-forge's build defaults to utf8mb3, unlike Oracle's.
+      '--character-set-server=utf8mb4',
+      ...[`--innodb-buffer-pool-size=${bufferPool}`, `--init-file=${initFile}`, `--tmpdir=${folder}`],
+      // Commits still survive a killed server, if not a power cut.
+      ...['--innodb-flush-log-at-trx-commit=2', '--sync-binlog=0', '--skip-innodb-doublewrite'],
+      ...args,
+    ],
+    { ready: () => runSql(rootUrl(port), 'SELECT 1') },
+  );
+}

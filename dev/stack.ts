@@ -1,0 +1,61 @@
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { startDevServer } from '../workers/dev-server.ts';
+import { findProgram, freePorts, type ServerProcess } from '../workers/server-process.ts';
+import { composePorts, startContainer } from './compose.ts';
+import { rootUrl, startMysql } from './mysql-server.ts';
+import { s3Environment, startS3 } from './s3-server.ts';
+import { ensureServers } from './tools.ts';
+
+export interface Stack extends ServerProcess {
+  /** A scratch folder that goes with the stack. */
+  folder: string;
+  uiUrl: string;
+  /** What points rangesnap at these servers. */
+  env: Record<string, string> & { RANGESNAP_SOURCE: string; TEMPORAL_ADDRESS: string };
+}
+
+interface StackOptions {
+  ports: 'from the Compose file' | 'free';
+  bufferPool?: string;
+}
+
+function startTemporal(port: number, uiPort: number): Promise<ServerProcess> {
+  const program = findProgram('temporal');
+  if (program) return startDevServer(program, { port, uiPort });
+  return startContainer('temporal', { TEMPORAL_PORT: String(port), TEMPORAL_UI_PORT: String(uiPort) });
+}
+
+/** Starts MySQL, Temporal and S3 on loopback, empty. */
+export async function startStack({ ports, bufferPool }: StackOptions): Promise<Stack> {
+  ensureServers();
+  const [mysqlPort, temporalPort, uiPort, s3Port] = (
+    ports === 'free' ? await freePorts(4) : (['mysql', 'temporal', 's3'] as const).flatMap(composePorts)
+  ) as [number, number, number, number];
+  const folder = await mkdtemp(join(tmpdir(), 'rangesnap-'));
+  const started = await Promise.allSettled([
+    startMysql({ folder: join(folder, 'mysql'), port: mysqlPort, bufferPool }),
+    startTemporal(temporalPort, uiPort),
+    startS3(join(folder, 's3'), s3Port),
+  ]);
+  const stop = async (): Promise<void> => {
+    for (const server of started) if (server.status === 'fulfilled') await server.value.stop();
+    await rm(folder, { recursive: true, force: true });
+  };
+  const failure = started.find((server) => server.status === 'rejected');
+  if (failure) {
+    await stop();
+    throw failure.reason;
+  }
+  return {
+    folder,
+    uiUrl: `http://127.0.0.1:${uiPort}`,
+    env: {
+      RANGESNAP_SOURCE: rootUrl(mysqlPort),
+      TEMPORAL_ADDRESS: `127.0.0.1:${temporalPort}`,
+      ...s3Environment(s3Port),
+    },
+    stop,
+  };
+}

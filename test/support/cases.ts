@@ -1,0 +1,12 @@
+import { readdirSync, readFileSync } from 'node:fs';
+
+/**
+ * The awkward tables of test/cases. A file's first line gives the right result, `-- server: X` asks for `SET GLOBAL X`
+ * while rangesnap runs, and the statements after `-- then` are changes to make during a run.
+ */
+export const cases = readdirSync('test/cases').map((file) => {
+  const text = readFileSync(`test/cases/${file}`, 'utf8');
+  const [setup, changes] = text.split(/^-- then\n/m);
+  const globals = [...text.matchAll(/^-- server: (.*)$/gm)].map((match) => match[1]);
+  return { name: file.replace('.sql', ''), setup, changes, globals };
+});

@@ -1,0 +1,70 @@
+import { join } from 'node:path';
+import mysql from 'mysql2/promise';
+import { rootUrl, startMysql } from '../../dist/dev/mysql-server.js';
+import { freePorts } from '../../dist/workers/server-process.js';
+import { stack, unique } from './stack.ts';
+
+export const sourceUrl = stack.env.RANGESNAP_SOURCE;
+
+export const quote = (name) => `\`${name.replaceAll('`', '``')}\``;
+
+/** A root connection whose results are all text. The caller ends it. */
+export const connect = (url = sourceUrl) =>
+  mysql.createConnection({
+    uri: url,
+    multipleStatements: true,
+    charset: 'utf8mb4',
+    allowPublicKeyRetrieval: true,
+    rowsAsArray: true,
+    typeCast: (field) => field.string('utf8'),
+  });
+
+/** Runs statements as root, and returns the rows of the last as arrays of text. */
+export async function sql(statements, url = sourceUrl) {
+  const connection = await connect(url);
+  try {
+    return (await connection.query({ sql: `DO 0; ${statements.trim().replace(/;$/, '')}`, timeout: 170_000 }))[0].at(
+      -1,
+    );
+  } finally {
+    await connection.end();
+  }
+}
+
+/** Makes a new database, runs the statements in it, and returns its name. */
+export async function database(statements, url = sourceUrl) {
+  const name = unique('db');
+  await sql(`CREATE DATABASE ${name} CHARACTER SET utf8mb4; USE ${name}; ${statements}`, url);
+  return name;
+}
+
+/** SQL for a derived table `seq` whose column `i` counts from 0 to `count` - 1. */
+export function seq(count) {
+  const digit = `(${Array.from({ length: 10 }, (_, d) => `SELECT ${d} AS d`).join(' UNION ALL ')})`;
+  const places = Array.from({ length: String(count - 1).length }, (_, place) => place);
+  const sum = places.map((place) => `p${place}.d * ${10 ** place}`).join(' + ');
+  return `(SELECT ${sum} AS i FROM ${places.map((place) => `${digit} p${place}`).join(', ')} HAVING i < ${count} ORDER BY i) seq`;
+}
+
+/** A database with a table `t` of this many rows, under a ULID-shaped key. */
+export const orders = (rows, url = sourceUrl) =>
+  database(
+    `CREATE TABLE t (id CHAR(26) PRIMARY KEY, n INT NOT NULL, note VARCHAR(100));
+     INSERT INTO t SELECT CONCAT('01', LPAD(CONV(700000000000 + i * 7919, 10, 32), 8, '0'), UPPER(LEFT(SHA2(i, 256), 16))),
+       i, IF(i % 5 = 0, NULL, SHA2(-i, 256)) FROM ${seq(rows)};
+     ANALYZE TABLE t`,
+    url,
+  );
+
+/** A MySQL for one test file alone, which it may reconfigure, stop, and start again. */
+export async function ownMysql(args = []) {
+  const [port] = await freePorts(1);
+  const options = { folder: join(stack.folder, unique('mysql')), port, args };
+  let server = await startMysql(options);
+  return {
+    ...options,
+    url: rootUrl(port),
+    stop: () => server.stop(),
+    start: async () => void (server = await startMysql(options)),
+  };
+}
