@@ -73,6 +73,8 @@ export function enumKey(labels: number): KeyRule {
       const passes = (other: number): boolean =>
         operator.includes(other < position ? '<' : other > position ? '>' : '=');
       const positions = Array.from({ length: labels + 1 }, (_, other) => other).filter(passes);
+      // A list of one would become `=`, and then the server sorts.
+      if (positions.length === 1) positions.push(positions[0]!);
       return positions.length > 0 ? `${column} IN (${positions.join(', ')})` : 'FALSE';
     },
   };

@@ -120,15 +120,19 @@ const string: Describe = (schema) => {
   return { ...described, selectOriginal };
 };
 
+/** The labels of an ENUM or a SET. Servers show characters outside the BMP as `?` here. */
+export const labelsOf = (type: string): string[] =>
+  [...type.matchAll(/'((?:[^'\\]|''|\\.)*)'/gs)].map(([, label]) => label!.replace(/'(')|\\(.)/gs, '$1$2'));
+
 /** ENUM and SET. Only where a label is empty does the text leave the number in doubt. */
 function labelled(isEnum: boolean): Describe {
   return ({ type, charset }) => {
-    const labels: string[] = type.match(/'(?:[^'\\]|''|\\.)*'/gs) ?? [];
+    const labels = labelsOf(type);
     const selectOriginal = (column: string): string =>
       `IF(${isEnum ? `${column} + 0 = 0` : 'TRUE'}, CONCAT('number:', CAST(${column} AS UNSIGNED)), NULL)`;
     return {
       ...(charset ? text : binary),
-      selectOriginal: labels.includes("''") ? selectOriginal : undefined,
+      selectOriginal: labels.includes('') ? selectOriginal : undefined,
       key: isEnum ? keys.enumKey(labels.length) : undefined,
     };
   };

@@ -30,6 +30,10 @@ const mirrored: Record<Operator, Operator> = { '<': '>', '<=': '>=', '=': '=', '
 export const allOf = (...conditions: (string | undefined)[]): string =>
   conditions.filter((condition) => condition !== undefined).join(' AND ') || 'TRUE';
 
+/** Unicode text as a value of the column. A character that the column cannot hold becomes `?`, so it is only a guess. */
+export const textLiteral = ({ schema }: KeyColumn, text: string): string =>
+  `CONVERT(_utf8mb4 x'${Buffer.from(text).toString('hex')}' USING ${schema.charset}) COLLATE ${schema.collation}`;
+
 /** Builds the SQL that speaks of a table's key. "Before" and "after" always mean the index's own order. */
 export class TableKey {
   /** The key's leading columns that a boundary may be made of. With none, the table is one range. */
@@ -62,6 +66,20 @@ export class TableKey {
     return this.columns.find((column) => column.prefix);
   }
 
+  /** Whether a SELECT can walk a range backwards. Otherwise the server sorts it. */
+  get readsBackwards(): boolean {
+    return !this.prefixColumn && (this.columns.length === 1 || !this.columns.some((column) => column.descending));
+  }
+
+  /**
+   * A constant to select that mentions a column outside the key. Despite FORCE INDEX, the server scans for a query on
+   * key columns alone whenever its statistics make that look cheaper.
+   */
+  get uncovered(): string {
+    const other = this.table.columns.find(({ name }) => !this.table.key?.columns.some((part) => part.name === name));
+    return other ? `IF(FALSE, ${quoteName(other.name)} IS NULL, 0)` : '0';
+  }
+
   /** Empty for a prefix column, which the server would sort on disk. */
   orderBy(backwards = false): string {
     if (this.prefixColumn) return '';
@@ -75,7 +93,7 @@ export class TableKey {
   }
 
   /** For each of these leading values, that its column has it. */
-  equal(leading: Key): string[] {
+  private equal(leading: Key): string[] {
     return leading.map((value, index) => this.columns[index]!.rule.compare(this.columns[index]!.quoted, '=', value));
   }
 

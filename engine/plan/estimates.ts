@@ -13,7 +13,7 @@ export class Estimates {
   private readonly exactLimit: number;
 
   constructor(
-    tableRows: number,
+    private readonly tableRows: number,
     rowBytes: number,
     private readonly isInnodb: boolean,
   ) {
@@ -26,10 +26,16 @@ export class Estimates {
     return this.cap < this.exactLimit;
   }
 
+  /** The answer to take for rows that the server would rather scan for. */
+  get ofScan(): number {
+    return this.isInnodb ? this.cap : this.tableRows;
+  }
+
   read(answer: number): Estimate {
     if (this.capIsLow ? answer === this.cap : answer >= this.cap) {
-      return { rows: this.capIsLow ? this.exactLimit / 2 : this.cap / 2, saturated: true };
+      return { rows: this.capIsLow ? this.exactLimit / 2 : this.cap / 2, saturated: true, exact: false };
     }
-    return { rows: this.isInnodb && answer > this.exactLimit ? answer / 2 : answer, saturated: false };
+    const exact = answer <= this.exactLimit;
+    return { rows: this.isInnodb && !exact ? answer / 2 : answer, saturated: false, exact };
   }
 }

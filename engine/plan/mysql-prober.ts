@@ -4,19 +4,15 @@ import { typeOf } from '../columns/types.ts';
 import { firstOutOfOrder } from '../mysql/boundaries.ts';
 import { isStatementTimeout } from '../mysql/errors.ts';
 import type { Session } from '../mysql/session.ts';
-import { quoteTable } from '../mysql/sql.ts';
-import { allOf, type Bounds, type KeyColumn, type TableKey } from '../mysql/table-key.ts';
+import { allOf, textLiteral, type Bounds, type TableKey } from '../mysql/table-key.ts';
 import { Estimates } from './estimates.ts';
 import type { Guess, Point } from './guess.ts';
-import type { Estimate, Prober, Sample } from './prober.ts';
+import { lastByHandler } from './last-by-handler.ts';
+import type { Estimate, Place, Prober, Sample } from './prober.ts';
 
 const sampleRows = 32;
 /** InnoDB's record header, transaction id and undo pointer. */
 const rowOverhead = 18;
-
-/** Text as a value of the column. A character that the column cannot hold becomes `?`, which only spoils a guess. */
-const textLiteral = ({ schema }: KeyColumn, text: string): string =>
-  `CONVERT(_utf8mb4 x'${Buffer.from(text).toString('hex')}' USING ${schema.charset}) COLLATE ${schema.collation}`;
 
 /** Probes go many to a statement, joined by UNION ALL: one round trip, and one view of the table for the seeks. */
 export class MysqlProber implements Prober {
@@ -48,20 +44,27 @@ export class MysqlProber implements Prober {
   }
 
   async firstKey(): Promise<Point | undefined> {
-    return (await this.points(['TRUE'], false))[0];
+    return (await this.points([{ where: 'TRUE' }], false))[0];
   }
 
-  lastKeys(ranges: Bounds[]): Promise<(Point | undefined)[]> {
-    if (this.key.prefixColumn) return this.lastByHandler(ranges);
+  async lastKeys(places: Place[]): Promise<(Point | undefined)[]> {
+    if (this.key.readsBackwards) {
+      return this.points(
+        places.map(({ bounds, guess }) => ({ where: guess ? this.beside(guess, 'before') : 'TRUE', bounds })),
+        true,
+      );
+    }
+    const points = [];
+    for (const { bounds } of places) points.push(await lastByHandler(this.session, this.key, bounds.to));
+    this.probes += places.length;
+    return points;
+  }
+
+  seek(places: Required<Place>[]): Promise<(Point | undefined)[]> {
     return this.points(
-      ranges.map((bounds) => this.key.between(bounds)),
-      true,
+      places.map(({ bounds, guess }) => ({ where: this.beside(guess, 'past'), bounds })),
+      false,
     );
-  }
-
-  seek(guesses: { bounds: Bounds; guess: Guess }[]): Promise<(Point | undefined)[]> {
-    const conditions = guesses.map(({ bounds, guess }) => allOf(this.past(guess), this.key.between(bounds)));
-    return this.points(conditions, false);
   }
 
   async estimate(ranges: Bounds[]): Promise<Estimate[]> {
@@ -74,15 +77,18 @@ export class MysqlProber implements Prober {
     // A low cap can be a true answer too; at 1 it is even the answer for no rows. Looking a little past it tells which.
     const doubtful = estimates.cap < sampleRows ? [...read.keys()].filter((index) => read[index]!.saturated) : [];
     const beyond = await this.union(
-      doubtful.map((index) => `1 FROM ${this.key.from} WHERE ${conditions[index]} LIMIT ${estimates.cap}, 1`),
+      doubtful.map((index) => `${this.key.uncovered} FROM ${this.key.from} WHERE ${conditions[index]} LIMIT ${estimates.cap}, 1`),
     );
-    doubtful.forEach((index, at) => beyond[at] ?? (read[index] = { rows: estimates.cap, saturated: false }));
+    doubtful.forEach(
+      (index, at) => beyond[at] ?? (read[index] = { rows: estimates.cap, saturated: false, exact: true }),
+    );
 
     let next = 0;
     return stretches.map(({ length }) =>
-      read.slice(next, (next += length)).reduce((sum, { rows, saturated }) => ({
+      read.slice(next, (next += length)).reduce((sum, { rows, saturated, exact }) => ({
         rows: sum.rows + rows,
         saturated: sum.saturated || saturated,
+        exact: sum.exact && exact,
       })),
     );
   }
@@ -103,32 +109,42 @@ export class MysqlProber implements Prober {
     return firstOutOfOrder(this.session, this.key, keys);
   }
 
-  private past(guess: Guess): string {
-    if ('exactly' in guess) return this.key.compare('>=', guess.exactly);
-    const column = this.key.columns[guess.leading.length]!;
+  /**
+   * The rows on one side of a guess, as a single stretch of the index. For several, the server may think a scan cheaper,
+   * and for `=` it may sort.
+   */
+  private beside(guess: Guess, side: 'before' | 'past'): string {
+    if ('exactly' in guess) return this.key.compare(side === 'past' ? '>=' : '<', guess.exactly);
+    const { columns } = this.key;
+    const column = columns[guess.leading.length]!;
     const { quoted, rule, descending } = column;
-    const operator = descending ? '<' : '>=';
-    return allOf(
-      ...this.key.equal(guess.leading),
-      guess.isText
-        ? `${quoted} ${operator} ${textLiteral(column, guess.value)}`
-        : rule.compare(quoted, operator, guess.value),
+    const operator = descending === (side === 'past') ? '<' : '>=';
+    const pinned = guess.leading.flatMap((value, index) =>
+      (['>=', '<='] as const).map((sign) => columns[index]!.rule.compare(columns[index]!.quoted, sign, value)),
     );
+    if (guess.isText) return allOf(...pinned, `${quoted} ${operator} ${textLiteral(column, guess.value)}`);
+    return allOf(...pinned, rule.compare(quoted, operator, guess.value));
   }
 
-  /** The first key, or the last, that meets each condition. */
-  private async points(conditions: string[], backwards: boolean): Promise<(Point | undefined)[]> {
+  /** The first key, or the last, that meets each condition, provided that it lies within the bounds. */
+  private async points(seeks: { where: string; bounds?: Bounds }[], backwards: boolean): Promise<(Point | undefined)[]> {
     const { columns, from } = this.key;
     const values = columns.map(({ quoted, prefix }) => (prefix ? `LEFT(${quoted}, ${prefix})` : quoted));
     const list = [
       ...columns.map(({ rule }, index) => rule.select(values[index]!)),
       ...columns.map(({ rule }, index) => (rule.kind === 'text' ? `CONVERT(${values[index]} USING utf8mb4)` : "''")),
+      this.key.uncovered,
     ].map((expression, index) => `${expression} AS \`rangesnap ${index}\``);
     const order = this.key.orderBy(backwards);
     const rows = await this.union(
-      conditions.map((where) => `${list.join(', ')} FROM ${from} WHERE ${where} ${order} LIMIT 1`),
+      seeks.map(({ where, bounds = {} }) => {
+        const isInside = `${this.key.between(bounds)} AS \`rangesnap inside\``;
+        return `${isInside}, ${list.join(', ')} FROM ${from} WHERE ${where} ${order} LIMIT 1`;
+      }),
     );
-    return rows.map((row) => row && { key: row.slice(0, columns.length), texts: row.slice(columns.length) });
+    return rows.map(([isInside, ...row] = []) =>
+      isInside === '1' ? { key: row.slice(0, columns.length), texts: row.slice(columns.length, -1) } : undefined,
+    );
   }
 
   /** Runs SELECTs, given without that word, that return at most one row each. */
@@ -144,11 +160,15 @@ export class MysqlProber implements Prober {
 
   private explain(conditions: string[]): Promise<number[]> {
     return this.batched(conditions, async (batch) => {
-      const selects = batch.map((where) => `(SELECT 1 FROM ${this.key.from} WHERE ${where})`);
+      const selects = batch.map((where) => `(SELECT ${this.key.uncovered} FROM ${this.key.from} WHERE ${where})`);
       // Always a union: for a lone SELECT with FORCE INDEX, MySQL skips the estimate and says 1.
       const union = [...selects, '(SELECT 1)'].join(' UNION ALL ');
       const lines = await this.session.queryNamed(`EXPLAIN FORMAT=TRADITIONAL ${union}`);
-      return batch.map((_, index) => Number(lines.find(({ id }) => Number(id) === index + 1)?.rows ?? 0));
+      return batch.map((_, index) => {
+        const line = lines.find(({ id }) => Number(id) === index + 1);
+        // For a scan, the rows are the whole table's.
+        return this.estimates && /^(index|ALL)$/.test(line?.type ?? '') ? this.estimates.ofScan : Number(line?.rows ?? 0);
+      });
     });
   }
 
@@ -165,38 +185,5 @@ export class MysqlProber implements Prober {
     }
     this.probes += probes.length;
     return results;
-  }
-
-  /** No SELECT reads a prefix index backwards, but HANDLER does. Its values are good enough to guess from. */
-  private async lastByHandler(ranges: Bounds[]): Promise<(Point | undefined)[]> {
-    const { columns, table } = this.key;
-    const points: (Point | undefined)[] = [];
-    for (const { to } of ranges) {
-      this.probes++;
-      const place = to ? `< (${to.map((value, index) => columns[index]!.rule.literal(value)).join(', ')})` : 'LAST';
-      await this.session.query(`HANDLER ${quoteTable(table)} OPEN AS probed`);
-      const { names, rows } = await this.session.queryBytes(
-        `HANDLER probed READ ${quoteName(table.key!.index)} ${place}`,
-      );
-      await this.session.query('HANDLER probed CLOSE');
-      const values = columns.map(({ schema }) => rows[0]?.[names.indexOf(schema.name)]);
-      points.push(values.every(Boolean) ? await this.pointOf(values as Buffer[]) : undefined);
-    }
-    return points;
-  }
-
-  private async pointOf(values: Buffer[]): Promise<Point | undefined> {
-    const { columns } = this.key;
-    const texts = columns.map(({ prefix }, index) => [...values[index]!.toString()].slice(0, prefix).join(''));
-    const list = columns.map((column, index) => {
-      const { rule, prefix, schema } = column;
-      if (rule.kind === 'text') return rule.select(textLiteral(column, texts[index]!));
-      const hex = `x'${values[index]!.subarray(0, prefix).toString('hex')}'`;
-      if (rule.kind === 'bytes') return rule.select(hex);
-      // These two come as a label or as bits, and only their rows give the number.
-      return /^(enum|bit)/.test(schema.type) ? 'NULL' : hex;
-    });
-    const [key] = await this.session.query(`SELECT ${list.join(', ')}`);
-    return key!.includes(null) ? undefined : { key: key as Key, texts };
   }
 }

@@ -1,9 +1,10 @@
 import type { Key, TableSchema } from '../../contract/manifest.ts';
 import { formatCount } from '../../contract/units.ts';
+import { isStatementTimeout } from '../mysql/errors.ts';
 import { isSafeBoundary } from '../mysql/prefix-keys.ts';
 import type { Table } from '../mysql/schema.ts';
 import type { Bounds, TableKey } from '../mysql/table-key.ts';
-import { cellsToSplit, cut, totalRows, type Cell } from './cells.ts';
+import { cellsToSplit, cut, totalRows, weigh, type Cell, type Stretch } from './cells.ts';
 import type { Prober } from './prober.ts';
 import { probeBudget, wantedRanges, type Sizing } from './sizing.ts';
 import { makeCell, Splitter } from './splitter.ts';
@@ -33,6 +34,8 @@ export const boundsOfRange = ({ ranges }: { ranges: { from?: Key }[] }, index: n
 const placeholderRows = 2 ** 42;
 /** InnoDB's overhead for each row is more, so statistics that say less are stale. */
 const leastRowBytes = 16;
+/** A table whose size is hidden by stale statistics gets at least the budget of this many ranges. */
+const staleRanges = 16;
 /** Time is checked between rounds. */
 const maxSplitsPerRound = 256;
 
@@ -50,6 +53,9 @@ class Planner {
   rowBytes: number;
   note?: string;
   private cells: Cell[] = [];
+  /** The estimate for a table that is not probed. */
+  private wholeRows: number;
+  private isStale = false;
   private readonly splitter: Splitter;
 
   constructor(
@@ -60,24 +66,34 @@ class Planner {
     private readonly deadline: number,
   ) {
     this.rowBytes = Math.max(leastRowBytes, table.statistics.bytes / Math.max(1, table.statistics.rows));
+    this.wholeRows = table.statistics.rows;
     this.splitter = new Splitter(prober, key.columns);
   }
 
   async plan(): Promise<PlannedRange[]> {
+    try {
+      await this.findCells();
+    } catch (error) {
+      if (!isStatementTimeout(error)) throw error;
+      this.note = 'a probe took seconds, so probing stopped; ANALYZE TABLE may cure that';
+    }
+    return this.cells.length > 0 ? this.boundaries() : [{ estimatedRows: this.wholeRows }];
+  }
+
+  private async findCells(): Promise<void> {
     const { statistics } = this.table;
-    if (!this.affordable(2, 1)) return [{ estimatedRows: statistics.rows }];
-    const sample = await this.prober.sample();
-    this.rowBytes = sample.rowBytes;
-    const whole = [{ estimatedRows: sample.allRows ?? Math.max(statistics.rows, 32) }];
+    if (!this.affordable(2, 1)) return;
+    const { allRows, rowBytes } = await this.prober.sample();
+    this.rowBytes = rowBytes;
+    this.wholeRows = allRows ?? Math.max(statistics.rows, 1);
     if (this.key.columns.length === 0) {
       this.note = `one range, because ${this.key.obstacle}`;
-      return whole;
+      return;
     }
-    if (sample.allRows !== undefined && this.rangesFor(sample.allRows) === 1) return whole;
+    if (allRows !== undefined && this.rangesFor(allRows) === 1) return;
 
-    if (!this.affordable(1 + this.prober.probesPerEstimate, 1)) return whole;
-    const first = await this.prober.firstKey();
-    if (!first) return whole;
+    const first = this.affordable(1 + this.prober.probesPerEstimate, 1) && (await this.prober.firstKey());
+    if (!first) return;
     const [all] = await this.prober.estimate([{ from: first.key.slice(0, 1) }]);
     this.cells = [makeCell(first, undefined, all!)];
     await this.measure();
@@ -87,7 +103,6 @@ class Planner {
     const areFresh = agreement > 0.5 && agreement < 2 && statistics.bytes / statistics.rows > leastRowBytes;
     if (areFresh && statistics.bytes > 2 ** 20) this.rowBytes = statistics.bytes / statistics.rows;
     await this.refine();
-    return this.boundaries();
   }
 
   private rangesFor(rows: number): number {
@@ -96,7 +111,7 @@ class Planner {
 
   /** How many steps of this cost the budget still allows, noting why if none. */
   private affordable(probes: number, ranges: number): number {
-    const budget = probeBudget(this.sizing, ranges);
+    const budget = probeBudget(this.sizing, this.isStale ? Math.max(ranges, staleRanges) : ranges);
     const steps = Math.floor((budget - this.prober.probes) / probes);
     if (steps < 1) this.note = `the budget of ${formatCount(budget)} probes ran out; raise --probe-budget`;
     else if (performance.now() >= this.deadline) this.note = 'the time for probes ran out; raise --probe-time';
@@ -111,28 +126,42 @@ class Planner {
   }
 
   /**
-   * Finds the table's size without its statistics. It follows one saturated cell down until the server gives real
-   * estimates, and takes the saturated cells passed on the way to be as dense as that one.
+   * Finds the table's size without its statistics. It follows a saturated cell down until the server gives real
+   * estimates, and takes the saturated cells passed on the way to be as dense as that one. A deep dive means that the
+   * statistics are stale and much rests on it, so then it averages several.
    */
   private async measure(): Promise<void> {
-    let cell = this.cells[0]!;
-    if (!cell.saturated) return;
-    const least = cell.rows;
-    let measured = least;
-    cell.rows = placeholderRows;
+    const [whole] = this.cells as [Cell];
+    if (!whole.saturated) return;
+    const least = whole.rows;
+    whole.rows = placeholderRows;
+    const densities: number[] = [];
+    const budget = probeBudget(this.sizing, staleRanges);
+    try {
+      do {
+        const open = this.cells.filter((cell) => cell.saturated && !cell.final);
+        if (open.length === 0) break;
+        const heaviest = open.reduce((one, other) => (other.rows > one.rows ? other : one));
+        densities.push(await this.dive(heaviest, least, densities.length));
+        this.isStale ||= this.cells.some((cell) => cell.saturated && cell.rows < placeholderRows / 16);
+      } while (this.isStale && densities.length < 8 && this.prober.probes < budget / 3);
+    } finally {
+      const density = densities.reduce((sum, one) => sum + one, 0) / (densities.length || 1);
+      for (const cell of this.cells) if (cell.saturated) cell.rows = Math.max(least, cell.rows * density);
+    }
+  }
+
+  /** Returns the real rows for each placeholder row at the bottom. `turn` varies the way down. */
+  private async dive(cell: Cell, least: number, turn: number): Promise<number> {
     // Each step halves what is left, so this many reach the bottom of any table.
-    for (let step = 0; step < 64 && !cell.final && this.affordable(this.splitter.probesPerSplit, 16); step++) {
+    for (let step = 0; step < 64 && !cell.final && this.affordable(this.splitter.probesPerSplit, staleRanges); step++) {
       const halves = (await this.split([cell])).get(cell);
       if (!halves) continue;
       const saturated = halves.filter((half) => half.saturated);
-      if (saturated.length === 0) {
-        measured = totalRows(halves);
-        break;
-      }
-      cell = saturated[step % saturated.length]!;
+      if (saturated.length === 0) return totalRows(halves) / cell.rows;
+      cell = saturated[(step + turn) % saturated.length]!;
     }
-    const scale = measured / (cell.final && !cell.saturated ? Infinity : cell.rows);
-    for (const other of this.cells) if (other.saturated) other.rows = Math.max(least, other.rows * scale);
+    return cell.saturated ? least / cell.rows : 0;
   }
 
   private async refine(): Promise<void> {
@@ -147,19 +176,24 @@ class Planner {
     const ranges = this.rangesFor(totalRows(this.cells));
     const share = totalRows(this.cells) / ranges;
     // Running out while only polishing the cuts is not worth a warning.
-    if (cut(this.cells, ranges).every(({ rows }) => rows < 1.05 * share) && ranges > 1) this.note = undefined;
-    if (ranges > 1 && !this.note && this.cells.some((cell) => cell.saturated && cell.rows < share / 2)) {
+    if (cut(this.weighed(), ranges).every(({ rows }) => rows < 1.05 * share) && ranges > 1) this.note = undefined;
+    if (this.isStale && this.cells.some((cell) => cell.saturated)) {
       this.note = "the server's statistics are stale, so the ranges may be uneven; ANALYZE TABLE cures that";
     }
   }
 
+  private weighed(): Stretch[] {
+    const weights = weigh(this.cells, this.rangesFor(totalRows(this.cells)));
+    return this.cells.map(({ first }, index) => ({ first, rows: weights[index]! }));
+  }
+
   private async boundaries(): Promise<PlannedRange[]> {
     const column = this.key.prefixColumn;
-    const usable: Cell[] = [];
-    for (const cell of this.cells) {
+    const usable: Stretch[] = [];
+    for (const cell of this.weighed()) {
       const isUnsafe = column && usable.length > 0 && !isSafeBoundary(column.schema, cell.first.texts.at(-1)!);
       if (isUnsafe) usable.at(-1)!.rows += cell.rows;
-      else usable.push({ ...cell });
+      else usable.push(cell);
     }
     const ranges = cut(usable, this.rangesFor(totalRows(usable)));
     if (ranges.length === 1 && usable.length < this.cells.length) {

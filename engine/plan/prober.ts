@@ -13,6 +13,14 @@ export interface Estimate {
   rows: number;
   /** The server capped its answer, so `rows` is only a lower limit. */
   saturated: boolean;
+  /** It is so small that the server counted it. */
+  exact: boolean;
+}
+
+/** A stretch of the key, and a guess within it or at its end. */
+export interface Place {
+  bounds: Bounds;
+  guess?: Guess;
 }
 
 /** The planner's one seam to the database. A call takes many questions, so that they can share a round trip. */
@@ -24,10 +32,10 @@ export interface Prober {
   /** Two probes, before all others. */
   sample(): Promise<Sample>;
   firstKey(): Promise<Point | undefined>;
-  /** The last key of each range. */
-  lastKeys(ranges: Bounds[]): Promise<(Point | undefined)[]>;
-  /** The first key of each range that is past its guess. */
-  seek(guesses: { bounds: Bounds; guess: Guess }[]): Promise<(Point | undefined)[]>;
+  /** The last key of each stretch: the one before the guess that ended it, or the table's last. */
+  lastKeys(places: Place[]): Promise<(Point | undefined)[]>;
+  /** The first key of each stretch that is past its guess. */
+  seek(places: Required<Place>[]): Promise<(Point | undefined)[]>;
   estimate(ranges: Bounds[]): Promise<Estimate[]>;
   /** The weights of characters under a key column's collation. It reads no table, so it is no probe. */
   weigh(column: number, characters: string[]): Promise<string[]>;

@@ -10,8 +10,8 @@ const isSame = (one: Point, other: Point): boolean => one.key.every((value, inde
 /** An estimate that can be added up, whatever the server said. */
 const sane = (rows: number): number => (rows >= 1 ? Math.min(rows, 1e13) : 1);
 
-export function makeCell(first: Point, end: Point | undefined, { rows, saturated }: Estimate): Cell {
-  return { first, end, rows: sane(rows), saturated, misses: 0, final: false };
+export function makeCell(first: Point, end: Point | undefined, { rows, saturated, exact }: Estimate): Cell {
+  return { first, end, rows: sane(rows), saturated, exact, misses: 0, final: false };
 }
 
 /** Splits cells in two: it guesses a key in the middle, and has the server snap the guess to a real one. */
@@ -36,11 +36,12 @@ export class Splitter {
   /** The halves of each cell that could be split. The others note their miss, or that they are final. */
   async split(cells: Cell[]): Promise<Map<Cell, [Cell, Cell]>> {
     const blind = cells.filter((cell) => !cell.last);
-    (await this.prober.lastKeys(blind.map(boundsOf))).forEach((last, index) => (blind[index]!.last = last));
+    const lasts = await this.prober.lastKeys(blind.map((cell) => ({ bounds: boundsOf(cell), guess: cell.endGuess })));
+    lasts.forEach((last, index) => (blind[index]!.last = last));
     for (const cell of cells) {
       if (cell.last && !isSame(cell.first, cell.last)) continue;
       cell.final = true;
-      if (cell.saturated && !this.columns.at(-1)!.prefix) Object.assign(cell, { rows: 1, saturated: false });
+      if (cell.saturated && cell.last && !this.columns.at(-1)!.prefix) Object.assign(cell, { rows: 1, saturated: false });
     }
 
     const open = cells.filter((cell) => !cell.final);
@@ -52,7 +53,7 @@ export class Splitter {
     const found = await this.prober.seek(guesses);
     const hits = open.flatMap((cell, index) => {
       const middle = found[index];
-      if (middle && !isSame(middle, cell.first)) return [{ cell, middle }];
+      if (middle && !isSame(middle, cell.first)) return [{ cell, middle, guess: guesses[index]!.guess }];
       cell.misses++;
       cell.final = 'exactly' in guesses[index]!.guess;
       return [];
@@ -65,13 +66,17 @@ export class Splitter {
       ]),
     );
     return new Map(
-      hits.map(({ cell, middle }, index) => {
-        const left = makeCell(cell.first, middle, estimates[2 * index]!);
-        const right = { ...makeCell(middle, cell.end, estimates[2 * index + 1]!), last: cell.last };
+      hits.map(({ cell, middle, guess }, index) => {
+        const left: Cell = { ...makeCell(cell.first, middle, estimates[2 * index]!), endGuess: guess };
+        const right: Cell = { ...makeCell(middle, cell.end, estimates[2 * index + 1]!), endGuess: cell.endGuess, last: cell.last };
         // What the server would not say of a half is what the other half leaves of the whole.
         const rest = (other: Cell): number => (other.saturated ? cell.rows / 2 : cell.rows - other.rows);
         if (left.saturated) left.rows = Math.max(left.rows, rest(right));
         if (right.saturated) right.rows = Math.max(right.rows, rest(left));
+        const byPages = right.exact ? 1 - right.rows / cell.rows : left.rows / cell.rows;
+        const fraction = byPages > 0 && byPages < 1 ? byPages : left.rows / (left.rows + right.rows);
+        left.origin = { parent: cell, fraction };
+        right.origin = { parent: cell, fraction: 1 - fraction };
         return [cell, [left, right]];
       }),
     );
