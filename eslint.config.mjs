@@ -12,7 +12,8 @@ const restrict = (folder, patterns) => ({
   rules: { '@typescript-eslint/no-restricted-imports': ['error', { patterns }] },
 });
 
-const importRules = [
+export const importConfig = [
+  ts.configs.base,
   ...layers.map((layer, depth) =>
     restrict(layer, [
       folders([...layers.slice(0, depth), 'dev', 'bench', 'test'], `Imports point one way: ${layers.join(' → ')}.`),
@@ -40,5 +41,5 @@ export default ts.config(
     languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname } },
     rules: { '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }] },
   },
-  importRules,
+  importConfig,
 );

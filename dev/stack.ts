@@ -1,6 +1,9 @@
+import { once } from 'node:events';
 import { mkdtemp, rm } from 'node:fs/promises';
+import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { usageError } from '../contract/errors.ts';
 import { startDevServer } from '../workers/dev-server.ts';
 import { findProgram, freePorts, type ServerProcess } from '../workers/server-process.ts';
 import { composePorts, startContainer } from './compose.ts';
@@ -27,12 +30,37 @@ function startTemporal(port: number, uiPort: number): Promise<ServerProcess> {
   return startContainer('temporal', { TEMPORAL_PORT: String(port), TEMPORAL_UI_PORT: String(uiPort) });
 }
 
+/** Otherwise whatever listens there would be taken for the server that was started. */
+async function assertUnused(port: number): Promise<void> {
+  const server = createServer().listen(port, '127.0.0.1');
+  await once(server, 'listening').catch(() => {
+    throw usageError(
+      `Port ${port} is in use. Stop what uses it, or set the variable that temporal-dev.yml names for it.`,
+    );
+  });
+  await once(server.close(), 'close');
+}
+
+/** Points this process and its children at the stack, and at nothing that the user's own environment names. */
+export function enterStack({ env, folder }: Pick<Stack, 'env' | 'folder'>): void {
+  for (const name of Object.keys(process.env)) {
+    if (/^(AWS_|TEMPORAL_|RANGESNAP_(?!TEST_))/.test(name)) delete process.env[name];
+  }
+  const none = join(folder, 'no-such-file');
+  Object.assign(process.env, env, {
+    AWS_CONFIG_FILE: none,
+    AWS_SHARED_CREDENTIALS_FILE: none,
+    TEMPORAL_CONFIG_FILE: none,
+  });
+}
+
 /** Starts MySQL, Temporal and S3 on loopback, empty. */
 export async function startStack({ ports, bufferPool }: StackOptions): Promise<Stack> {
   ensureServers();
   const [mysqlPort, temporalPort, uiPort, s3Port] = (
     ports === 'free' ? await freePorts(4) : (['mysql', 'temporal', 's3'] as const).flatMap(composePorts)
   ) as [number, number, number, number];
+  for (const port of ports === 'free' ? [] : [mysqlPort, temporalPort, uiPort, s3Port]) await assertUnused(port);
   const folder = await mkdtemp(join(tmpdir(), 'rangesnap-'));
   const started = await Promise.allSettled([
     startMysql({ folder: join(folder, 'mysql'), port: mysqlPort, bufferPool }),

@@ -1,0 +1,70 @@
+import { readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { parseArgs } from 'node:util';
+import { DuckDBInstance } from '@duckdb/node-api';
+import { alignColumns } from '../cli/output.ts';
+import { shellWord } from '../contract/names.ts';
+import type { SnapshotResult } from '../contract/results.ts';
+import { countOf, formatSize } from '../contract/units.ts';
+import { findProgram } from '../workers/server-process.ts';
+import { rangesnap, repositoryFile, runScript, startWorker } from './commands.ts';
+import { download } from './download.ts';
+import { runSql } from './mysql-server.ts';
+import { bucket } from './s3-server.ts';
+import { startStack, enterStack, type Stack } from './stack.ts';
+
+const destination = `s3://${bucket}/shop`;
+
+async function showQuery(folder: string): Promise<void> {
+  const query = `SELECT country, count(*) AS orders, sum(total) AS revenue
+FROM 'data/shop/orders/*.parquet' o JOIN 'data/shop/customers/*.parquet' c ON c.id = o.customer_id
+GROUP BY country ORDER BY country`;
+  const duck = await (await DuckDBInstance.create(':memory:', { autoinstall_known_extensions: 'false' })).connect();
+  const result = await duck.runAndReadAll(query.replaceAll("'data/", `'${folder.replaceAll("'", "''")}/data/`));
+  const rows = result.getRows().map((row) => row.map(String));
+  console.log(`\nDuckDB, on a download of it:\n${query};\n`);
+  console.log(alignColumns([result.columnNames(), ...rows], [1, 2]).join('\n'));
+}
+
+function showHowToGoOn({ env, uiUrl }: Stack): void {
+  const input = JSON.stringify({ tables: ['shop'], to: destination });
+  const start = [
+    ...[findProgram('temporal') ?? 'temporal', 'workflow', 'start', '--address', env.TEMPORAL_ADDRESS],
+    ...[
+      '--task-queue',
+      'rangesnap',
+      '--type',
+      'snapshot',
+      '--workflow-id',
+      'shop',
+      '--fail-existing',
+      '--input',
+      input,
+    ],
+  ];
+  const variables = Object.entries(env).map(([name, value]) => `${name}=${shellWord(value)}`);
+  console.log(`\nThe servers and a worker stay up until Ctrl-C. The Temporal UI is at ${uiUrl}`);
+  console.log(`\nTake another snapshot:\n${start.map(shellWord).join(' ')}`);
+  console.log(`\nOr use npx rangesnap in this folder, after:\nexport ${variables.join(' ')}`);
+}
+
+await runScript(async (onExit) => {
+  const { keep } = parseArgs({ options: { keep: { type: 'boolean' } } }).values;
+  console.error('Starting MySQL, Temporal and SeaweedFS on loopback.');
+  const stack = await startStack({ ports: 'from the Compose file' });
+  onExit(() => stack.stop());
+  enterStack(stack);
+  console.error('Loading a shop with 500,000 orders.');
+  await runSql(stack.env.RANGESNAP_SOURCE, await readFile(repositoryFile('dev/shop.sql'), 'utf8'));
+  await startWorker(['--allow', `s3://${bucket}`]);
+
+  console.error(`\n$ rangesnap snapshot shop --to ${destination}`);
+  const { url, rows, ranges, bytes } = await rangesnap<SnapshotResult>(['snapshot', 'shop', '--to', destination], true);
+  console.log(`${url}: ${countOf(rows, 'row')} in ${countOf(ranges, 'range')}, ${formatSize(bytes)}, verified`);
+  await download(url, join(stack.folder, 'download'));
+  await showQuery(join(stack.folder, 'download'));
+
+  if (!keep) return;
+  showHowToGoOn(stack);
+  await new Promise(() => {});
+});
