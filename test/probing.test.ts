@@ -61,7 +61,7 @@ describe('eight even ranges, within the default budget and without scanning', ()
       ['a tenant spelled two ways', 'a VARCHAR(9), k INT', `${pick('Acme', 'acme')}, i`, 'a, k'],
       ['a descending key', 'k CHAR(32)', hash, 'k DESC'],
       ['mixed directions', 'a INT, k INT', 'i % 3, i', 'a, k DESC'],
-['an ENUM and bits, descending', "e ENUM('a', 'b'), k BIT(20)", '1 + i % 2, i', 'e DESC, k DESC'],
+      ['an ENUM and bits, descending', "e ENUM('a', 'b'), k BIT(20)", '1 + i % 2, i', 'e DESC, k DESC'],
       ['a prefix key', 'k VARCHAR(99)', `CONCAT('user-', ${hash})`, 'k(17)'],
       ['a prefix of bytes after a tenant', 'a INT, k BLOB', `i % 2, UNHEX(${hash})`, 'a, k(8)'],
       ['hash partitions', 'k INT', 'i', 'k', 'PARTITION BY HASH (k) PARTITIONS 3'],
