@@ -77,7 +77,9 @@ export class MysqlProber implements Prober {
     // A low cap can be a true answer too; at 1 it is even the answer for no rows. Looking a little past it tells which.
     const doubtful = estimates.cap < sampleRows ? [...read.keys()].filter((index) => read[index]!.saturated) : [];
     const beyond = await this.union(
-      doubtful.map((index) => `${this.key.uncovered} FROM ${this.key.from} WHERE ${conditions[index]} LIMIT ${estimates.cap}, 1`),
+      doubtful.map(
+        (index) => `${this.key.uncovered} FROM ${this.key.from} WHERE ${conditions[index]} LIMIT ${estimates.cap}, 1`,
+      ),
     );
     doubtful.forEach(
       (index, at) => beyond[at] ?? (read[index] = { rows: estimates.cap, saturated: false, exact: true }),
@@ -127,7 +129,10 @@ export class MysqlProber implements Prober {
   }
 
   /** The first key, or the last, that meets each condition, provided that it lies within the bounds. */
-  private async points(seeks: { where: string; bounds?: Bounds }[], backwards: boolean): Promise<(Point | undefined)[]> {
+  private async points(
+    seeks: { where: string; bounds?: Bounds }[],
+    backwards: boolean,
+  ): Promise<(Point | undefined)[]> {
     const { columns, from } = this.key;
     const values = columns.map(({ quoted, prefix }) => (prefix ? `LEFT(${quoted}, ${prefix})` : quoted));
     const list = [
@@ -167,7 +172,9 @@ export class MysqlProber implements Prober {
       return batch.map((_, index) => {
         const line = lines.find(({ id }) => Number(id) === index + 1);
         // For a scan, the rows are the whole table's.
-        return this.estimates && /^(index|ALL)$/.test(line?.type ?? '') ? this.estimates.ofScan : Number(line?.rows ?? 0);
+        return this.estimates && /^(index|ALL)$/.test(line?.type ?? '')
+          ? this.estimates.ofScan
+          : Number(line?.rows ?? 0);
       });
     });
   }

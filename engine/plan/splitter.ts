@@ -41,7 +41,8 @@ export class Splitter {
     for (const cell of cells) {
       if (cell.last && !isSame(cell.first, cell.last)) continue;
       cell.final = true;
-      if (cell.saturated && cell.last && !this.columns.at(-1)!.prefix) Object.assign(cell, { rows: 1, saturated: false });
+      if (cell.saturated && cell.last && !this.columns.at(-1)!.prefix)
+        Object.assign(cell, { rows: 1, saturated: false });
     }
 
     const open = cells.filter((cell) => !cell.final);
@@ -68,7 +69,11 @@ export class Splitter {
     return new Map(
       hits.map(({ cell, middle, guess }, index) => {
         const left: Cell = { ...makeCell(cell.first, middle, estimates[2 * index]!), endGuess: guess };
-        const right: Cell = { ...makeCell(middle, cell.end, estimates[2 * index + 1]!), endGuess: cell.endGuess, last: cell.last };
+        const right: Cell = {
+          ...makeCell(middle, cell.end, estimates[2 * index + 1]!),
+          endGuess: cell.endGuess,
+          last: cell.last,
+        };
         // What the server would not say of a half is what the other half leaves of the whole.
         const rest = (other: Cell): number => (other.saturated ? cell.rows / 2 : cell.rows - other.rows);
         if (left.saturated) left.rows = Math.max(left.rows, rest(right));

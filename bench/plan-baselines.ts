@@ -1,0 +1,65 @@
+import type { Key } from '../contract/manifest.ts';
+import type { Session } from '../engine/mysql/session.ts';
+import { quoteText } from '../engine/mysql/sql.ts';
+import type { TableKey } from '../engine/mysql/table-key.ts';
+
+// The two other ways to find boundaries, for comparison.
+
+export interface Boundaries {
+  boundaries: Key[];
+  probes: number;
+}
+
+/** Exact, but reads the whole index. It is given the row count for nothing. */
+export async function offsetWalk(session: Session, key: TableKey, ranges: number, rows: number): Promise<Boundaries> {
+  const list = key.columns.map(({ rule, quoted }) => rule.select(quoted)).join(', ');
+  const boundaries: Key[] = [];
+  while (boundaries.length < ranges - 1) {
+    const where = key.between({ from: boundaries.at(-1) });
+    const step = `LIMIT 1 OFFSET ${Math.floor(rows / ranges)}`;
+    boundaries.push(
+      (await session.query<Key>(`SELECT ${list} FROM ${key.from} WHERE ${where} ${key.orderBy()} ${step}`))[0]!,
+    );
+  }
+  return { boundaries, probes: boundaries.length };
+}
+
+/** For one utf8mb4 column: visits every prefix, three probes each, going deeper where one holds over a quarter range. */
+export async function everyPrefix(session: Session, key: TableKey, ranges: number, rows: number): Promise<Boundaries> {
+  const { quoted } = key.columns[0]!;
+  const like = (prefix: string): string =>
+    `${quoted} LIKE ${quoteText(`${prefix.replace(/[|%_]/g, '|$&')}%`)} ESCAPE '|'`;
+  let probes = 0;
+  const seek = (where: string, direction: string): Promise<string | undefined> => {
+    probes++;
+    return session.value(`SELECT ${quoted} FROM ${key.from} WHERE ${where} ORDER BY ${quoted} ${direction} LIMIT 1`);
+  };
+
+  const cells: { first: string; rows: number }[] = [];
+  const visit = async (parent: string): Promise<void> => {
+    const after = (value: string): Promise<string | undefined> =>
+      seek(`${like(parent)} AND ${quoted} > ${quoteText(value)}`, 'ASC');
+    for (let first = await after(parent); first !== undefined;) {
+      const prefix = [...first].slice(0, [...parent].length + 1).join('');
+      probes++;
+      const explain = `EXPLAIN FORMAT=TRADITIONAL SELECT 1 FROM ${key.from} WHERE ${like(prefix)} UNION ALL SELECT 1`;
+      const estimate = Number((await session.queryNamed(explain))[0]!.rows);
+      // Large estimates are about twice the truth.
+      if (estimate > (2 * rows) / ranges / 4) await visit(prefix);
+      else cells.push({ first, rows: estimate });
+      first = await after((await seek(like(prefix), 'DESC'))!);
+    }
+  };
+  await visit('');
+
+  const share = cells.reduce((sum, cell) => sum + cell.rows, 0) / ranges;
+  const boundaries: Key[] = [];
+  let before = 0;
+  for (const cell of cells) {
+    if (before + cell.rows / 2 >= (boundaries.length + 1) * share) {
+      boundaries.push([Buffer.from(cell.first).toString('hex').toUpperCase()]);
+    }
+    before += cell.rows;
+  }
+  return { boundaries, probes };
+}

@@ -1,0 +1,109 @@
+import { strictEqual } from 'node:assert';
+import type { TableName } from '../contract/names.ts';
+import { planSettings } from '../contract/settings.ts';
+import { formatCount } from '../contract/units.ts';
+import { rangesnap } from '../dev/commands.ts';
+import { findEndpoint } from '../engine/mysql/endpoint.ts';
+import { describeTable } from '../engine/mysql/schema.ts';
+import { withSession, type Session } from '../engine/mysql/session.ts';
+import { TableKey } from '../engine/mysql/table-key.ts';
+import { tablePlanner } from '../engine/plan/plan-tables.ts';
+import type { TableReport } from '../engine/plan/report.ts';
+import { benchmark, printTable, timed } from './harness.ts';
+import { everyPrefix, offsetWalk, type Boundaries } from './plan-baselines.ts';
+import { startProxy } from './proxy.ts';
+
+// 16 ranges of each key shape: how even, with how many probes, and reading how many rows.
+
+const ranges = 16;
+const shapes = ['ulid', 'uuid', 'url', 'cjk', 'dense', 'clustered', 'bin', 'tenant'];
+
+interface Outcome {
+  method: string;
+  probes: number;
+  seconds: number;
+  /** As a part of the table, by the server's Handler_read counters. */
+  read: number;
+  skew: number;
+}
+
+async function handlerReads(session: Session): Promise<number> {
+  const counters = await session.query("SHOW SESSION STATUS LIKE 'Handler_read%'");
+  return counters.reduce((sum, [, count]) => sum + Number(count), 0);
+}
+
+/** Halving first, then the OFFSET walk, then every prefix if the key is text. */
+async function compare(session: Session, name: TableName): Promise<[Outcome, Outcome, ...Outcome[]]> {
+  const table = await describeTable(session, name);
+  const key = new TableKey(table.schema);
+  const count = async (where: string): Promise<number> =>
+    Number(await session.value(`SELECT COUNT(*) FROM ${key.from} WHERE ${where}`));
+  const rows = await count('TRUE');
+
+  const measure = async (method: string, find: () => Promise<Boundaries>): Promise<Outcome> => {
+    const before = await handlerReads(session);
+    const [seconds, { boundaries, probes }] = await timed(find);
+    const read = ((await handlerReads(session)) - before) / rows;
+    await session.limitSelects(0);
+    const counts = [];
+    for (let index = 0; index <= boundaries.length; index++) {
+      counts.push(await count(key.within({ from: boundaries[index - 1], to: boundaries[index] })));
+    }
+    strictEqual(
+      counts.reduce((sum, one) => sum + one),
+      rows,
+    );
+    return { method, probes, seconds, read, skew: (Math.max(...counts) * ranges) / rows };
+  };
+
+  const halving = await measure('halving', async () => {
+    const plan = await tablePlanner([table], planSettings({ tables: [], ranges }))(session, table);
+    return { boundaries: plan.ranges.slice(1).map((range) => range.from!), probes: plan.probes };
+  });
+  const walk = await measure('OFFSET walk', () => offsetWalk(session, key, ranges, rows));
+  if (key.columns.length > 1 || key.columns[0]!.rule.kind !== 'text') return [halving, walk];
+  return [halving, walk, await measure('every prefix', () => everyPrefix(session, key, ranges, rows))];
+}
+
+await benchmark(async ({ port, load, target }) => {
+  await load('keys.sql', 'shapes.tenant');
+  await load('keys-large.sql', 'large.ulid');
+  const names = [...shapes.map((table) => ({ database: 'shapes', table })), { database: 'large', table: 'ulid' }];
+  const results = await withSession({ endpoint: findEndpoint('source', undefined) }, undefined, async (session) => {
+    const found = [];
+    for (const name of names)
+      found.push({ name: `${name.database}.${name.table}`, outcomes: await compare(session, name) });
+    return found;
+  });
+
+  const lines = results.flatMap(({ name, outcomes }) =>
+    outcomes.map(({ method, probes, seconds, read, skew }) => [
+      ...[name, method, formatCount(probes), seconds.toFixed(2), `${(100 * read).toFixed(3)}%`, skew.toFixed(3)],
+    ]),
+  );
+  printTable([['table', 'method', 'probes', 'seconds', 'rows read', 'largest range'], ...lines]);
+  for (const { name, outcomes } of results) {
+    const { skew, probes, read } = outcomes[0];
+    const most = name === 'shapes.url' ? 1.2 : 1.15;
+    target(
+      `${name} within ${most}, 800 probes and 1% of its rows`,
+      skew.toFixed(3),
+      skew <= most && probes <= 800 && read < 0.01,
+    );
+  }
+  const [small, large] = [results[0]!.outcomes, results.at(-1)!.outcomes];
+  const growth = large[0].probes / small[0].probes;
+  const walkGrowth = (large[1].seconds / small[1].seconds).toFixed(1);
+  target(
+    'probes within 1.5 times at ten times the rows',
+    `${growth.toFixed(2)}; the walk takes ${walkGrowth} times as long`,
+    growth <= 1.5,
+  );
+
+  const proxy = await startProxy(port, { delayMs: 2 });
+  process.env.RANGESNAP_SOURCE = process.env.RANGESNAP_SOURCE!.replace(`:${port}`, `:${proxy.port}`);
+  const plan = ['plan', 'large.ulid', '--ranges', '1000', '--min-range-rows', '1'];
+  const [seconds, { tables }] = await timed(() => rangesnap<{ tables: [TableReport] }>(plan));
+  const figure = `${tables[0].ranges.length} ranges, ${formatCount(tables[0].probes)} probes, ${seconds.toFixed(1)} s`;
+  target('1,000 ranges in under 30 s with 2 ms added', figure, seconds < 30 && tables[0].ranges.length === 1000);
+});
