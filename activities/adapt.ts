@@ -1,6 +1,7 @@
 import { Context } from '@temporalio/activity';
 import { ApplicationFailure, CancelledFailure } from '@temporalio/common';
 import { failureTypes, toSafeError } from '../contract/errors.ts';
+import { TablesFailed } from '../contract/jobs.ts';
 
 const heartbeatMs = 500;
 const maxMessageLength = 1500;
@@ -22,7 +23,9 @@ export async function adapt<Result>(
     context.heartbeat(progress);
     if (context.cancellationDetails?.cancelRequested) throw new CancelledFailure('Cancelled.');
     if (context.cancellationSignal.aborted) {
-      const message = 'The worker stopped, and handed this work back.';
+      const message = context.cancellationDetails?.workerShutdown
+        ? 'The worker stopped, and handed this work back.'
+        : 'Temporal has given this attempt up.';
       throw ApplicationFailure.create({ type: failureTypes.transient, message, nextRetryDelay: 100 });
     }
     const { kind, message } = toSafeError(error);
@@ -30,6 +33,7 @@ export async function adapt<Result>(
       type: failureTypes[kind],
       message: message.slice(0, maxMessageLength).toWellFormed(),
       nonRetryable: kind !== 'transient',
+      details: error instanceof TablesFailed ? [error.partial] : undefined,
     });
     // It would only show this line.
     failure.stack = '';

@@ -1,10 +1,10 @@
 import { failureTypes, type ErrorKind } from './errors.ts';
 
 /** What lies at the bottom of a Temporal failure's causes: one of our errors, or Temporal's own word. */
-export function rootCause(failure: unknown): { kind: ErrorKind; message: string } {
-  let error = failure as Error & { type?: string };
+export function rootCause(failure: unknown): { kind: ErrorKind; message: string; detail: unknown } {
+  let error = failure as Error & { type?: string; details?: unknown[] };
   const kindOf = (): ErrorKind | undefined =>
     (Object.keys(failureTypes) as ErrorKind[]).find((kind) => failureTypes[kind] === error.type);
   while (!kindOf() && error.cause instanceof Error) error = error.cause;
-  return { kind: kindOf() ?? 'permanent', message: error.message };
+  return { kind: kindOf() ?? 'permanent', message: error.message, detail: error.details?.[0] };
 }

@@ -1,3 +1,4 @@
+import { RangesnapError, type ErrorKind } from './errors.ts';
 import type { Pace } from './settings.ts';
 
 // What workflows and activities say to each other: references and counts, never a key or a row.
@@ -27,6 +28,23 @@ export interface JobResult {
   sourceRowsRead: number;
 }
 
+/** What became of a job in which some tables failed for good, and the others were copied. */
+export interface PartialResult extends JobResult {
+  /** The failed tables, by their place in the job. Their `rows` are 0. */
+  failed: number[];
+  /** The first few of them. */
+  failures: { range: string; cause: string }[];
+}
+
+export class TablesFailed extends RangesnapError {
+  constructor(
+    kind: ErrorKind,
+    readonly partial: PartialResult,
+  ) {
+    super(kind, `${partial.failures[0]!.range}: ${partial.failures[0]!.cause}`);
+  }
+}
+
 export interface JobProgress {
   rows: number;
   sourceRowsRead: number;
@@ -51,6 +69,7 @@ export interface PlanSummary {
 
 export const jobsPerPage = 200;
 export const maxGroups = 40;
+export const shownFailures = 10;
 
 export interface JobTask {
   ref: RunRef;

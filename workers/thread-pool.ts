@@ -2,6 +2,7 @@ import { MessageChannel } from 'node:worker_threads';
 import { Piscina } from 'piscina';
 import type { RunOnThread } from '../activities/data.ts';
 import { RangesnapError } from '../contract/errors.ts';
+import { TablesFailed } from '../contract/jobs.ts';
 import type { WorkerSettings } from './settings.ts';
 import type { ThreadReply, ThreadRequest } from './thread.ts';
 
@@ -29,8 +30,9 @@ export function startThreadPool({ threads, memory, allowed }: WorkerSettings): T
     try {
       const reply = await pool.run({ task, allowed, memory: memory / threads, port: port2 }, { transferList: [port2] });
       if (reply.progress) report(reply.progress);
-      if ('error' in reply) throw new RangesnapError(reply.error.kind, reply.error.message);
-      return reply.result;
+      if ('result' in reply) return reply.result;
+      const { kind, message, partial } = reply.error;
+      throw partial ? new TablesFailed(kind, partial) : new RangesnapError(kind, message);
     } finally {
       signal.removeEventListener('abort', stop);
       port.off('message', report).close();

@@ -1,6 +1,6 @@
 import type { MessagePort } from 'node:worker_threads';
 import { toSafeError, type ErrorKind } from '../contract/errors.ts';
-import type { JobProgress, JobResult, JobTask } from '../contract/jobs.ts';
+import { TablesFailed, type JobProgress, type JobResult, type JobTask, type PartialResult } from '../contract/jobs.ts';
 import { JobCopy } from '../engine/copy/copy-job.ts';
 import { inRun } from '../engine/run.ts';
 
@@ -13,7 +13,7 @@ export interface ThreadRequest {
 }
 
 export type ThreadReply = { progress?: JobProgress } & (
-  { result: JobResult } | { error: { kind: ErrorKind; message: string } }
+  { result: JobResult } | { error: { kind: ErrorKind; message: string; partial?: PartialResult } }
 );
 
 /** What a copying thread runs for each job. */
@@ -30,7 +30,8 @@ export default async function runJob({ task, allowed, memory, port }: ThreadRequ
     return { progress: copy?.progress, result: result ?? alreadyDone };
   } catch (error) {
     const { kind, message } = toSafeError(error);
-    return { progress: copy?.progress, error: { kind, message } };
+    const partial = error instanceof TablesFailed ? error.partial : undefined;
+    return { progress: copy?.progress, error: { kind, message, partial } };
   } finally {
     clearInterval(timer);
     port.close();

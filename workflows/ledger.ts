@@ -1,4 +1,4 @@
-import type { Job, JobResult, PlanSummary } from '../contract/jobs.ts';
+import { shownFailures, type Job, type JobResult, type PartialResult, type PlanSummary } from '../contract/jobs.ts';
 import type { Phase, Progress } from '../contract/results.ts';
 
 /** All that a parent carries into its next run: a cursor and counts. */
@@ -11,6 +11,8 @@ export interface LedgerState {
   next: number;
   requeued: number[];
   failed: number[];
+  /** For each job that is partly done: its other tables, by their place in it. */
+  unfinished: Record<number, number[]>;
   failedRanges: number;
   failures: Progress['failures'];
   /** For each table. */
@@ -30,13 +32,13 @@ export interface RunningJob {
   waiting?: string;
 }
 
-const shownFailures = 10;
+const maxCauseLength = 600;
 const sum = (numbers: number[]): number => numbers.reduce((total, number) => total + number, 0);
 
 export function newLedgerState(id: string): LedgerState {
   return {
     ...{ id, phase: 'inspect', paused: false, plan: { jobs: 0, tables: 0, groups: [] } },
-    ...{ next: 0, requeued: [], failed: [], failedRanges: 0, failures: [] },
+    ...{ next: 0, requeued: [], failed: [], unfinished: {}, failedRanges: 0, failures: [] },
     ...{ rows: [], rangesDone: [], sourceRowsRead: 0, busyMs: 0 },
   };
 }
@@ -71,11 +73,7 @@ export class Ledger {
 
   finished(job: Job, result: JobResult): void {
     this.ended(job);
-    result.rows.forEach((rows, offset) => {
-      this.state.rows[job.firstTable + offset]! += rows;
-      this.state.rangesDone[this.groupOf(job.firstTable + offset)]!++;
-    });
-    this.state.sourceRowsRead += result.sourceRowsRead;
+    this.count(job, result, []);
   }
 
   interrupted(job: Job): void {
@@ -83,11 +81,15 @@ export class Ledger {
     this.state.requeued.push(job.index);
   }
 
-  failed(job: Job, cause: string): void {
+  failed(job: Job, cause: string, partial?: PartialResult): void {
     this.ended(job);
+    if (partial) this.count(job, partial, partial.failed);
     this.state.failed.push(job.index);
-    this.state.failedRanges += job.tables;
-    if (this.state.failures.length < shownFailures) this.state.failures.push({ range: job.label, cause });
+    this.state.failedRanges += this.unfinished(job).length;
+    const failures = partial?.failures ?? [{ range: job.label, cause }];
+    for (const { range, cause } of failures.slice(0, shownFailures - this.state.failures.length)) {
+      this.state.failures.push({ range, cause: cause.slice(0, maxCauseLength) });
+    }
   }
 
   /** Returns how many ranges it requeued. */
@@ -123,7 +125,7 @@ export class Ledger {
       ranges: {
         total: sum(plan.groups.map((group) => group.ranges)),
         done: sum(rangesDone),
-        running: sum(running.map(({ job }) => job.tables)),
+        running: sum(running.map(({ job }) => this.unfinished(job).length)),
         failed: this.state.failedRanges,
       },
       ...{ rows, estimatedRows, rowsPerSecond },
@@ -132,6 +134,22 @@ export class Ledger {
       waiting: running.find((job) => job.waiting)?.waiting ?? null,
       retryDeadline: retryDeadline === undefined ? null : new Date(retryDeadline).toISOString(),
     };
+  }
+
+  private unfinished(job: Job): number[] {
+    return this.state.unfinished[job.index] ?? Array.from({ length: job.tables }, (_, offset) => offset);
+  }
+
+  /** A job that runs again reports all its tables again, and each must count once. */
+  private count(job: Job, result: JobResult, failed: number[]): void {
+    const before = this.unfinished(job);
+    for (const offset of before.filter((offset) => !failed.includes(offset))) {
+      this.state.rows[job.firstTable + offset]! += result.rows[offset]!;
+      this.state.rangesDone[this.groupOf(job.firstTable + offset)]!++;
+    }
+    this.state.sourceRowsRead += result.sourceRowsRead;
+    if (failed.length > 0) this.state.unfinished[job.index] = before.filter((offset) => failed.includes(offset));
+    else delete this.state.unfinished[job.index];
   }
 
   private ended(job: Job): void {

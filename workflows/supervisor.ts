@@ -1,7 +1,7 @@
 import * as workflow from '@temporalio/workflow';
 import { failureTypes } from '../contract/errors.ts';
 import { rootCause } from '../contract/failure-chain.ts';
-import { jobsPerPage, type Job, type JobResult } from '../contract/jobs.ts';
+import { jobsPerPage, type Job, type JobResult, type PartialResult } from '../contract/jobs.ts';
 import type { Phase, Progress } from '../contract/results.ts';
 import { countOf } from '../contract/units.ts';
 import { Ledger, type LedgerState } from './ledger.ts';
@@ -71,6 +71,9 @@ export class Supervisor {
     const known = new Map(options.knownJobs.map((job) => [job.index, job]));
     try {
       for (;;) {
+        // An activity may complete in spite of a cancellation, which continuing as new would then forget.
+        const scope = workflow.CancellationScope.current();
+        if (scope.consideredCancelled) await scope.cancelRequested;
         const seen = this.changes;
         const { historyLength, continueAsNewSuggested } = workflow.workflowInfo();
         const isFull = historyLength > eventsPerRun || continueAsNewSuggested;
@@ -124,8 +127,9 @@ export class Supervisor {
       .then(
         (result) => this.ledger.finished(job, result),
         (error: unknown) => {
-          if (scope.consideredCancelled) this.ledger.interrupted(job);
-          else this.ledger.failed(job, rootCause(error).message.slice(0, 600));
+          if (scope.consideredCancelled) return this.ledger.interrupted(job);
+          const { message, detail } = rootCause(error);
+          this.ledger.failed(job, message, detail as PartialResult | undefined);
         },
       )
       .then(() => {

@@ -1,5 +1,5 @@
-import { RangesnapError } from '../../contract/errors.ts';
-import type { Job, JobProgress, JobResult } from '../../contract/jobs.ts';
+import { RangesnapError, type ErrorKind } from '../../contract/errors.ts';
+import { shownFailures, TablesFailed, type Job, type JobProgress, type JobResult } from '../../contract/jobs.ts';
 import { tableLabel } from '../../contract/names.ts';
 import { TableKey } from '../mysql/table-key.ts';
 import { boundsOfRange, type TablePlan } from '../plan/plan-table.ts';
@@ -37,7 +37,7 @@ export class JobCopy {
   }
 
   async copy(): Promise<JobResult> {
-    const failures: RangesnapError[] = [];
+    const failures: { offset: number; kind: ErrorKind; range: string; cause: string }[] = [];
     try {
       for (let table = this.job.firstTable; table < this.job.firstTable + this.job.tables; table++) {
         const plan = await readWork<TablePlan>(this.run, workKeys.plan(this.run.id, table));
@@ -46,14 +46,21 @@ export class JobCopy {
         } catch (error) {
           // A table that fails for good does not stop the others that share its job.
           if (!(error instanceof RangesnapError) || error.kind === 'transient' || this.job.tables === 1) throw error;
-          failures.push(new RangesnapError(error.kind, `${tableLabel(plan.schema)}: ${error.message}`));
+          const range = tableLabel(plan.schema);
+          failures.push({ offset: this.rows.length, kind: error.kind, range, cause: error.message });
+          this.rows.push(0);
         }
       }
     } finally {
       await this.reader.close();
     }
-    if (failures[0]) throw failures[0];
-    return { rows: this.rows, sourceRowsRead: this.reader.rowsRead };
+    const result = { rows: this.rows, sourceRowsRead: this.reader.rowsRead };
+    if (!failures[0]) return result;
+    throw new TablesFailed(failures[0].kind, {
+      ...result,
+      failed: failures.map(({ offset }) => offset),
+      failures: failures.slice(0, shownFailures).map(({ range, cause }) => ({ range, cause })),
+    });
   }
 
   private async copyRange(table: number, plan: TablePlan): Promise<number> {
