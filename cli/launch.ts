@@ -1,7 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import type { Client } from '@temporalio/client';
-import { permanentError, usageError } from '../contract/errors.ts';
+import { permanentError, RangesnapError, usageError } from '../contract/errors.ts';
 import { printable } from '../contract/names.ts';
+import { resumeAdvice } from '../contract/progress-text.ts';
 import { defaults } from '../contract/settings.ts';
 import { connectClient } from '../workers/temporal-client.ts';
 import { temporalConfig } from '../workers/temporal-config.ts';
@@ -49,6 +50,11 @@ export async function launch<Result>(request: Launch): Promise<Result | undefine
     const input = { ...request.input, retryWindow: 0 as const };
     const failure = embedded.running.then(() => Promise.reject(permanentError('The embedded worker stopped.')));
     return await Promise.race([start<Result>(client, { ...request, input }, 'on a private Temporal server'), failure]);
+  } catch (error) {
+    if (!(error instanceof RangesnapError) || !flags.local) throw error;
+    // The workflow knows nothing of this flag, and without it the resume would go to a Temporal with no worker.
+    const command = resumeAdvice('rangesnap');
+    throw new RangesnapError(error.kind, error.message.replace(`${command} ${request.type}`, '$& --local'));
   } finally {
     await embedded.stop();
   }

@@ -9,7 +9,8 @@ import { findEndpoint } from './mysql/endpoint.ts';
 import { isUnchanged, type Table } from './mysql/schema.ts';
 import { mapWithSessions, withFirstSession } from './mysql/session.ts';
 import { planningConnections } from './plan/plan-tables.ts';
-import { hasManifest, openRunStore, readStart, readWork, workFormat, type Scope, type Start } from './run.ts';
+import { readManifest } from './read-manifest.ts';
+import { openRunStore, readStart, readWork, workFormat, type Scope, type Start } from './run.ts';
 import { readSourceTables } from './source-tables.ts';
 import { workKeys } from './store/layout.ts';
 import { assertWritesOnce, fixReceipt } from './store/receipts.ts';
@@ -38,7 +39,9 @@ export async function inspect(raw: unknown, newId: string, taskQueue: string, sc
   const { resume, retryWindow, ...input } = parseInput(snapshotInput, raw);
   const id = resume ?? newId;
   const store = await openRunStore({ destination: input.to, id }, scope);
-  const finished = await hasManifest(store, id);
+  const manifest = await readManifest(store, id);
+  const finished = manifest !== undefined;
+  if (manifest) assertSameOptions(id, manifest.input, input);
   let start = finished ? undefined : await readStart(store, id);
   if (start) await adopt(store, id, start, input, scope.signal);
   else if (!finished && resume) {
@@ -68,8 +71,8 @@ async function begin(store: Store, id: string, input: SnapshotInput, signal: Abo
   return fixReceipt<Start>(store, workKeys.start(id), { workFormat, input, server, startedAt });
 }
 
-async function adopt(store: Store, id: string, start: Start, input: SnapshotInput, signal: AbortSignal): Promise<void> {
-  const first: Record<string, unknown> = { count: 'all', consistency: 'per-range', ...start.input };
+function assertSameOptions(id: string, firstInput: object, input: SnapshotInput): void {
+  const first: Record<string, unknown> = { count: 'all', consistency: 'per-range', ...firstInput };
   const conflicts = Object.entries(input).filter(
     ([field, value]) => !adjustable.includes(field) && !isDeepStrictEqual(value, first[field]),
   );
@@ -79,7 +82,10 @@ async function adopt(store: Store, id: string, start: Start, input: SnapshotInpu
     );
     throw usageError(`The run ${id} cannot resume with other options: ${was.join(', ')}. Repeat those, or start anew.`);
   }
+}
 
+async function adopt(store: Store, id: string, start: Start, input: SnapshotInput, signal: AbortSignal): Promise<void> {
+  assertSameOptions(id, start.input, input);
   const server = { endpoint: findEndpoint('source', start.input.source), id: start.server.id };
   await withFirstSession(server, signal, () => Promise.resolve());
   const { tables } = await readWork<RunTables>({ store }, workKeys.tables(id));
