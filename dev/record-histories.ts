@@ -1,0 +1,133 @@
+// Records the histories that test/replay.test.ts replays, on servers of its own. Record them anew only when no run of
+// the old workflows can still be open: a history that stops replaying means that such a run would be stuck.
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { hostname, tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Client, Connection, WorkflowFailedError, type WorkflowHandle } from '@temporalio/client';
+import { historyToJSON } from '@temporalio/common/lib/proto-utils';
+import type { SnapshotInput } from '../contract/input.ts';
+import type { Progress } from '../contract/results.ts';
+import { defaults } from '../contract/settings.ts';
+import { freePorts, type ServerProcess } from '../workers/server-process.ts';
+import { rootUrl, runSql, startMysql } from './mysql-server.ts';
+import { startShortHistories } from './short-histories.ts';
+import { ensureServers } from './tools.ts';
+
+const output = 'test/histories';
+/** More than any run below needs, but for the one that is to continue as new. */
+const eventsPerRun = 90;
+
+const tables = `CREATE DATABASE shop; USE shop;
+  CREATE TABLE orders (id INT PRIMARY KEY, note TEXT);
+  INSERT INTO orders WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 1000)
+    SELECT i, SHA2(i, 256) FROM n;
+  ANALYZE TABLE orders;
+  CREATE USER reader IDENTIFIED BY 'reader'; GRANT SELECT ON orders TO reader`;
+
+async function until(handle: WorkflowHandle, holds: (progress: Progress) => unknown): Promise<void> {
+  for (const deadline = Date.now() + 60_000; Date.now() < deadline; await sleep(50)) {
+    if (holds(await handle.query<Progress>('progress'))) return;
+  }
+  throw new Error(`${handle.workflowId} never came to ${holds.toString()}`);
+}
+
+/** Takes out what belongs to this machine. Replay compares commands, and looks at none of it. */
+function anonymize(json: string, folder: string): string {
+  const scrub = (text: string): string =>
+    text
+      .replaceAll(folder, '/backups')
+      .replaceAll(new RegExp(`\\d+@${hostname().replaceAll('.', '\\.')}`, 'g'), 'worker')
+      .replace(/127\.0\.0\.1:\d+/g, 'source:3306');
+  const history: unknown = JSON.parse(json, (key, value: unknown) => {
+    if (key === 'stackTrace') return undefined;
+    if (typeof value !== 'string') return value;
+    return key === 'data'
+      ? Buffer.from(scrub(Buffer.from(value, 'base64').toString())).toString('base64')
+      : scrub(value);
+  });
+  // One event a line keeps the files small and their differences readable.
+  const lines = (history as { events: unknown[] }).events.map((event) => JSON.stringify(event));
+  return `{"events":[\n${lines.join(',\n')}\n]}\n`;
+}
+
+async function record(client: Client, root: string, folder: string): Promise<Map<string, string>> {
+  const files = new Map<string, string>();
+  const start = (workflowId: string, more: Partial<SnapshotInput>): ReturnType<Client['workflow']['start']> => {
+    const input = { tables: ['shop.orders'], to: folder, minRangeRows: 1, ...more };
+    return client.workflow.start('snapshot', { workflowId, taskQueue: defaults.taskQueue, args: [input] });
+  };
+  const save = async (name: string, workflowId: string, runId?: string): ReturnType<WorkflowHandle['fetchHistory']> => {
+    const history = await client.workflow.getHandle(workflowId, runId).fetchHistory();
+    files.set(`${name}.json`, anonymize(historyToJSON(history), folder));
+    return history;
+  };
+
+  await (await start('success', { ranges: 2 })).result();
+  const { events } = await save('success', 'success');
+  const [child] = events!.flatMap((event) => event.childWorkflowExecutionStartedEventAttributes ?? []);
+  await save('success-child', child!.workflowExecution!.workflowId!);
+
+  // The rate keeps its range running until the grant is gone.
+  const retry = await start('retry', { ranges: 1, maxRate: '16KB' });
+  await until(retry, ({ ranges }) => ranges.running);
+  await runSql(root, 'REVOKE SELECT ON shop.orders FROM reader');
+  await until(retry, ({ retryDeadline }) => retryDeadline);
+  await runSql(root, 'GRANT SELECT ON shop.orders TO reader');
+  await retry.executeUpdate('retryFailed');
+  await retry.result();
+  await save('retry', 'retry');
+
+  const cancel = await start('cancel', { ranges: 1, maxRate: '1KB' });
+  await until(cancel, ({ ranges }) => ranges.running);
+  await cancel.executeUpdate('pause');
+  await cancel.executeUpdate('unpause');
+  await until(cancel, ({ ranges }) => ranges.running);
+  await cancel.cancel();
+  await cancel.result().catch((error: unknown) => {
+    if (!(error instanceof WorkflowFailedError)) throw error;
+  });
+  await save('cancel', 'cancel');
+
+  const long = await start('continue-as-new', { ranges: 10, parallel: 1 });
+  await long.result();
+  await save('continue-as-new-first', long.workflowId, long.firstExecutionRunId);
+  await save('continue-as-new-last', long.workflowId);
+  return files;
+}
+
+ensureServers();
+const scratch = await mkdtemp(join(tmpdir(), 'rangesnap-'));
+const running: ServerProcess[] = [];
+try {
+  const [port] = (await freePorts(1)) as [number];
+  running.push(await startMysql({ folder: join(scratch, 'mysql'), port }));
+  await runSql(rootUrl(port), tables);
+  const temporal = await startShortHistories(eventsPerRun);
+  running.push(temporal);
+
+  const folder = join(scratch, 'backups');
+  // Nothing in the developer's own environment may lead the worker to a real server.
+  const env = {
+    RANGESNAP_SOURCE: `mysql://reader:reader@127.0.0.1:${port}`,
+    TEMPORAL_ADDRESS: temporal.address,
+    TEMPORAL_CONFIG_FILE: join(scratch, 'no-such-file'),
+  };
+  const worker = spawn(process.execPath, ['dist/cli/main.js', 'worker', '--allow', folder], { env, stdio: 'ignore' });
+  const exited = once(worker, 'exit');
+  running.unshift({ stop: async () => void (worker.kill('SIGKILL'), await exited) });
+
+  const connection = await Connection.connect({ address: temporal.address });
+  running.unshift({ stop: () => connection.close() });
+  const client = new Client({ connection, identity: 'client' });
+  const files = await client.withDeadline(Date.now() + 180_000, () => record(client, rootUrl(port), folder));
+  await rm(output, { recursive: true, force: true });
+  await mkdir(output);
+  for (const [name, json] of files) await writeFile(join(output, name), json);
+  console.log(`Recorded ${[...files.keys()].join(', ')} in ${output}.`);
+} finally {
+  for (const server of running) await server.stop();
+  await rm(scratch, { recursive: true, force: true });
+}

@@ -1,0 +1,60 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { afterAll, expect, test } from '@jest/globals';
+import { DefaultLogger, Runtime, Worker } from '@temporalio/worker';
+
+// A history that no longer replays means that a run in progress would be stuck after an upgrade. Guard the change with
+// `patched`, or, if no such run can exist, record the histories anew with `npm run record-histories`.
+
+Runtime.install({
+  logger: new DefaultLogger('ERROR', () => {}),
+  telemetryOptions: { logging: { forward: {}, filter: 'off' } },
+});
+afterAll(() => Runtime.instance().shutdown());
+
+const code = readFileSync('dist/workflow-bundle.js', 'utf8');
+const texts = Object.fromEntries(
+  readdirSync('test/histories').map((file) => [
+    file.replace('.json', ''),
+    readFileSync(`test/histories/${file}`, 'utf8'),
+  ]),
+);
+
+/** The class of the error of each history that this code does not replay. */
+async function failuresWith(code) {
+  // A child's id begins with its parent's, which a history does not hold.
+  const histories = Object.entries(texts).map(([name, text]) => ({
+    workflowId: name.replace(/-(first|last)$/, ''),
+    history: JSON.parse(text),
+  }));
+  const [names, failures] = [Object.keys(texts), {}];
+  for await (const { error } of Worker.runReplayHistories({ workflowBundle: { code } }, histories)) {
+    const name = names.shift();
+    if (error) failures[name] = error.name;
+  }
+  expect(names).toEqual([]);
+  return failures;
+}
+
+test.each([
+  ['success', 'WORKFLOW_EXECUTION_COMPLETED'],
+  ['success-child', '"copyRange"'],
+  ['retry', 'CHILD_WORKFLOW_EXECUTION_FAILED.*"retryFailed".*_TYPE_WORKFLOW_EXECUTION_COMPLETED'],
+  ['cancel', '"pause".*"unpause".*_TYPE_WORKFLOW_EXECUTION_CANCELED'],
+  ['continue-as-new-first', 'WORKFLOW_EXECUTION_CONTINUED_AS_NEW'],
+  ['continue-as-new-last', '"continuedExecutionRunId".*_TYPE_WORKFLOW_EXECUTION_COMPLETED'],
+])('the history %s holds what its name says, and nothing of the machine that recorded it', (name, pattern) => {
+  expect(texts[name]).toMatch(new RegExp(pattern, 's'));
+  const decoded = texts[name].replace(/"data":"([^"]*)"/g, (_, data) => atob(data));
+  expect(decoded).not.toMatch(/\d@[\w.-]+|\/(tmp|home|Users|var)\/|node_modules|127\.0\.0\.1/);
+});
+
+test('every recorded history replays', async () => {
+  expect(await failuresWith(code)).toEqual({});
+});
+
+test('replay catches a workflow that has dropped a step', async () => {
+  const changed = code.replace('.verify(ref, state.rows)', '.publish(ref)');
+  expect(changed === code).toBe(false);
+  const error = 'DeterminismViolationError';
+  expect(await failuresWith(changed)).toEqual({ success: error, retry: error, 'continue-as-new-last': error });
+});
