@@ -3,7 +3,7 @@ import { JobCopy } from '../engine/copy/copy-job.ts';
 import { inRun } from '../engine/run.ts';
 import { beginRun, scope } from './support/engine.ts';
 import { database, orders } from './support/mysql.ts';
-import { expectExact, filesUnder } from './support/runs.ts';
+import { attemptsIn, expectExact, filesUnder } from './support/runs.ts';
 
 // A worker that wakes up is soon stopped by the SDK's own timer. These attempts are never stopped.
 
@@ -15,28 +15,47 @@ beforeAll(async () => {
   databases['no key'] = await database(`CREATE TABLE t AS SELECT * FROM ${databases['a key']}.t`);
 });
 
-test.each(['a key', 'no key'])('attempts that race with parts of different sizes, on a table with %s', async (kind) => {
-  const run = await beginRun({ tables: [databases[kind]] });
-  const attempt = (memory) => inRun(run.ref, scope, (opened) => new JobCopy(opened, run.jobs[0], memory).copy());
-  const results = await Promise.all([1, 1.3, 1.7].map((share) => attempt(share * megabyte)));
-  expect(results.map((result) => result.rows)).toEqual([[rows], [rows], [rows]]);
-  expect(results.reduce((sum, result) => sum + result.sourceRowsRead, 0)).toBeGreaterThan(rows);
+/** An attempt at a run's one range, each of whose uploads waits for `before(how many it has begun)`. */
+function attempt(run, memory, before = () => {}) {
+  let uploads = 0;
+  return inRun(run.ref, scope, (opened) => {
+    const put = opened.store.put.bind(opened.store);
+    opened.store.put = async (...args) => {
+      await before(++uploads);
+      return put(...args);
+    };
+    return new JobCopy(opened, run.jobs[0], memory).copy();
+  });
+}
+
+async function publish(run) {
   run.rows[0] = rows;
   await run.verify();
-  await expectExact((await run.publish()).url, databases[kind]);
+  return (await run.publish()).url;
+}
+
+test("an attempt that loses a step goes on from the winner's last key, not from its own", async () => {
+  const run = await beginRun({ tables: [databases['a key']] });
+  // The winner fixes one smaller part, and dies.
+  const winner = () =>
+    expect(attempt(run, megabyte, (upload) => upload > 1 && Promise.reject(new Error('died')))).rejects.toThrow('died');
+  const loser = await attempt(run, 2 * megabyte, (upload) => upload === 1 && winner());
+  expect(loser.rows).toEqual([rows]);
+  expect(attemptsIn(await expectExact(await publish(run), databases['a key']))).toBe(2);
+});
+
+test('of two attempts at a table with no key, only the parts of one are published', async () => {
+  const run = await beginRun({ tables: [databases['no key']] });
+  const loser = await attempt(run, 2 * megabyte, (upload) => upload === 1 && attempt(run, megabyte));
+  expect(loser).toEqual({ rows: [rows], sourceRowsRead: rows });
+  expect(attemptsIn(await expectExact(await publish(run), databases['no key']))).toBe(1);
 });
 
 test('an attempt that writes its whole range after the manifest litters only _work', async () => {
   const run = await beginRun({ tables: [databases['a key']] });
-  let published;
-  const finish = async () => (await run.copy()).verify().then(run.publish);
-  const late = await inRun(run.ref, scope, (opened) => {
-    // Its first upload lasts until another attempt has finished the snapshot.
-    const put = opened.store.put.bind(opened.store);
-    opened.store.put = (...args) => (published ??= finish()).then(() => put(...args));
-    return new JobCopy(opened, run.jobs[0], megabyte).copy();
-  });
-  const { url } = await published;
+  let url;
+  const finish = async () => (url = await attempt(run, megabyte).then(() => publish(run)));
+  const late = await attempt(run, megabyte, (upload) => upload === 1 && finish());
   expect(late).toEqual({ rows: [rows], sourceRowsRead: rows });
   expect(filesUnder(run.work)).toContain('receipts/0-0-0.json');
   await expectExact(url, databases['a key']);
