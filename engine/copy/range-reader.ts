@@ -21,12 +21,15 @@ export interface BatchSink {
 const aimMs = 500;
 const limitMs = 1500;
 const firstStatementBytes = 256 * 1024;
+/** Rows count as progress once their batch is handed on, so a slow read does not wait to fill one. */
+const batchMs = 1000;
 
 /** Reads ranges, one after another, on one connection. */
 export class RangeReader {
   rowsRead = 0;
   private session?: Session;
   private isShort = false;
+  private batchBegan = 0;
 
   constructor(
     private readonly server: Server,
@@ -117,12 +120,14 @@ export class RangeReader {
       fields: (definitions) => decoder.checkFields(definitions),
       rows: (rows) => {
         const bytes = rows.ends[rows.count - 1]! - rows.starts[0]! + 4;
+        if (batch.rows === 0) this.batchBegan = performance.now();
         decoder.decode(rows);
         this.throttle.spend(bytes);
         this.rowsRead += rows.count;
         got.rows += rows.count;
         got.bytes += bytes;
-        if (batch.bytes < Math.min(batchBytes, this.statementBytes)) return undefined;
+        const isFull = batch.bytes >= Math.min(batchBytes, this.statementBytes);
+        if (!isFull && performance.now() < this.batchBegan + batchMs) return undefined;
         const wait = sink.add(batch, decoder.lastKey);
         batch.clear();
         return wait;

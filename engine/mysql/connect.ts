@@ -24,10 +24,13 @@ async function handshake(endpoint: Endpoint, secure: boolean, signal?: AbortSign
   });
   // Whoever is waiting on the connection hears of its errors; without a listener they would end the process.
   connection.on('error', () => {});
+  // mysql2 gives TLS no host when it is an IP address. Node would then check the certificate against `localhost`,
+  // unless the socket remembers another, and this check is the one that comes before the password is sent.
+  Object.assign(socketOf(connection), { _host: host });
   try {
     await once(connection, 'connect', { signal });
     if (verifyIdentity) {
-      // mysql2 checks a certificate against a host's name, but not against its IP address.
+      // Again, because that field of a socket is not documented.
       const mismatch = checkServerIdentity(host, (socketOf(connection) as TLSSocket).getPeerCertificate());
       if (mismatch) throw Object.assign(mismatch, { code: 'HANDSHAKE_SSL_ERROR' });
     }

@@ -22,11 +22,15 @@ export interface Endpoint {
 export const addressOf = (endpoint: Endpoint): string => endpoint.socket ?? `${endpoint.host}:${endpoint.port}`;
 
 function readSetting(path: string, what: string): string {
+  let text;
   try {
-    return readFileSync(path, 'utf8');
+    text = readFileSync(path, 'utf8');
   } catch (error) {
     throw usageError(`${what} names a file that cannot be read (${(error as NodeJS.ErrnoException).code}).`);
   }
+  // Node takes an empty CA to mean that every public one is trusted.
+  if (text === '') throw usageError(`${what} names an empty file.`);
+  return text;
 }
 
 /** The source or target of this name, as the environment defines it. */

@@ -84,6 +84,9 @@ export function describeError(error: RawError, endpoint: Endpoint): RangesnapErr
     const cause = code.startsWith('HANDSHAKE') ? message : 'its login needs TLS or its public key';
     return fail('usage', `Cannot connect securely to ${server}: ${cause}. ${refusals[code]}`);
   }
+  if (code.startsWith('ERR_OSSL_')) {
+    return fail('usage', `The ssl-cert and ssl-key of $variable cannot be used (${code}). Give a matching PEM pair.`);
+  }
   if (/^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|EHOSTUNREACH|ENETUNREACH|ETIMEDOUT|ENOENT|EACCES)$/.test(code)) {
     return fail('transient', `Cannot reach ${server} (${code}). Check that it is up, and the address in $variable.`);
   }

@@ -1,6 +1,8 @@
+import { usageError } from '../../contract/errors.ts';
 import type { Pace } from '../../contract/settings.ts';
 import { formatAge } from '../../contract/units.ts';
-import { hasErrno } from './errors.ts';
+import { grantStatement } from './catalog.ts';
+import { hasErrno, isDenied } from './errors.ts';
 import type { Session } from './session.ts';
 
 const syntaxError = 1064;
@@ -14,6 +16,12 @@ export async function replicaStatus(session: Session): Promise<Record<string, st
   });
 }
 
+async function refuseLagLimit(session: Session, error: unknown): Promise<never> {
+  if (!isDenied(error)) throw error;
+  const grant = await grantStatement(session, session.isMariadb ? 'SLAVE MONITOR' : 'REPLICATION CLIENT', '*.*');
+  throw usageError(`The user may not read the replica's lag. Drop --max-replica-lag, or run: ${grant}`);
+}
+
 /** Why the server should be left alone for now, if it should. */
 export async function overload(session: Session, pace: Pace): Promise<string | undefined> {
   if (pace.maxThreadsRunning !== undefined) {
@@ -21,11 +29,12 @@ export async function overload(session: Session, pace: Pace): Promise<string | u
     const running = Number((await session.query("SHOW GLOBAL STATUS LIKE 'Threads_running'"))[0]![1]) - 1;
     if (running > pace.maxThreadsRunning) return `Threads_running is over ${pace.maxThreadsRunning}`;
   }
-  for (const channel of pace.maxReplicaLagMs === undefined ? [] : await replicaStatus(session)) {
+  if (pace.maxReplicaLagMs === undefined) return undefined;
+  for (const channel of await replicaStatus(session).catch((error: unknown) => refuseLagLimit(session, error))) {
     const seconds = channel.Seconds_Behind_Source ?? channel.Seconds_Behind_Master;
     if (seconds === undefined) return 'replication is stopped, so its lag is unknown';
-    if (Number(seconds) * 1000 > pace.maxReplicaLagMs!)
-      return `the replica's lag is over ${formatAge(pace.maxReplicaLagMs!)}`;
+    if (Number(seconds) * 1000 > pace.maxReplicaLagMs)
+      return `the replica's lag is over ${formatAge(pace.maxReplicaLagMs)}`;
   }
   return undefined;
 }
