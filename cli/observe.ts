@@ -1,8 +1,9 @@
 import { WorkflowNotFoundError, type Client, type WorkflowExecutionDescription } from '@temporalio/client';
 import { usageError } from '../contract/errors.ts';
-import { printable } from '../contract/names.ts';
+import { printable, shellWord } from '../contract/names.ts';
 import { resumeAdvice } from '../contract/progress-text.ts';
 import type { Progress } from '../contract/results.ts';
+import { defaults } from '../contract/settings.ts';
 import { connectClient } from '../workers/temporal-client.ts';
 import { temporalConfig } from '../workers/temporal-config.ts';
 
@@ -39,8 +40,11 @@ export function adviceToResume(run: WorkflowExecutionDescription | undefined): s
   return typeof command === 'string' ? [resumeAdvice(command)] : [];
 }
 
-export const noWorker = (taskQueue: string): string =>
-  `No worker is answering on the task queue ${printable(taskQueue)}. Start one with: rangesnap worker --allow DESTINATION`;
+export function noWorker(taskQueue: string): string {
+  const flag = taskQueue === defaults.taskQueue ? '' : ` --task-queue ${shellWord(taskQueue)}`;
+  const command = `rangesnap worker --allow DESTINATION${flag}`;
+  return printable(`No worker is answering on the task queue ${taskQueue}. Start one with: ${command}`);
+}
 
 /** For the commands that act on a run that is already there. */
 export async function findRun(workflowId: string): Promise<{ client: Client; run: WorkflowExecutionDescription }> {

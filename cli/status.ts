@@ -1,8 +1,10 @@
-import type { Client, WorkflowExecutionDescription } from '@temporalio/client';
+import { WorkflowFailedError, type Client, type WorkflowExecutionDescription } from '@temporalio/client';
+import { rootCause } from '../contract/failure-chain.ts';
 import { printable, shellWord } from '../contract/names.ts';
 import { fractionDone, progressLine } from '../contract/progress-text.ts';
 import type { Progress } from '../contract/results.ts';
 import { countOf, formatAge, formatBar } from '../contract/units.ts';
+import { hasPollers } from '../workers/temporal-client.ts';
 import { follow } from './follow.ts';
 import { adviceToResume, describeRun, findRun, noWorker, queryProgress, retriedFor } from './observe.ts';
 import { alignColumns, print, printJson } from './output.ts';
@@ -24,13 +26,31 @@ function describeProgress(progress: Progress, workflowId: string): string[] {
   ];
 }
 
+/** Why a run failed, if it did. Temporal knows that without a worker. */
+async function failureOf(
+  client: Client,
+  run: WorkflowExecutionDescription,
+): Promise<ReturnType<typeof rootCause> | undefined> {
+  if (run.status.name !== 'FAILED') return undefined;
+  const handle = client.workflow.getHandle(run.workflowId, run.runId, { followRuns: false });
+  return client
+    .withDeadline(Date.now() + 10_000, () => handle.result())
+    .then(
+      () => undefined,
+      (error: unknown) => (error instanceof WorkflowFailedError ? rootCause(error) : undefined),
+    );
+}
+
 async function show(client: Client, run: WorkflowExecutionDescription, json?: boolean): Promise<void> {
   const { workflowId, startTime, closeTime } = run;
   const status = run.status.name.toLowerCase();
-  const live = await queryProgress(client, workflowId);
+  const error = await failureOf(client, run);
+  // A query that nobody can answer would only be waited out.
+  const mayAnswer = await hasPollers(client, run.taskQueue).catch(() => true);
+  const live = mayAnswer ? await queryProgress(client, workflowId) : undefined;
   // The memo holds what the workflow last recorded.
   const progress = live ?? (run.memo?.progress as Progress | undefined);
-  if (json) return printJson({ ...progress, workflowId, status, live: live !== undefined });
+  if (json) return printJson({ ...progress, workflowId, status, live: live !== undefined, error });
 
   const age = formatAge((closeTime?.getTime() ?? Date.now()) - startTime.getTime());
   const retried = retriedFor(run);
@@ -39,7 +59,8 @@ async function show(client: Client, run: WorkflowExecutionDescription, json?: bo
     ...(live || closeTime ? [] : [noWorker(run.taskQueue), progress ? 'It last recorded this:' : 'It has not begun.']),
     ...(progress ? describeProgress(progress, workflowId) : []),
     ...(retried ? [`Retrying after an error: ${retried}`] : []),
-    ...(closeTime && status !== 'completed' ? adviceToResume(run) : []),
+    // A failure's own message says how to resume, where that can help.
+    ...(error ? [error.message] : closeTime && status !== 'completed' ? adviceToResume(run) : []),
   ];
   print(lines.join('\n'));
 }

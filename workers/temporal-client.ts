@@ -25,7 +25,7 @@ export async function connectClient(config: TemporalConfig): Promise<Client> {
         `Temporal refuses access to ${printable(namespace)}. Check TEMPORAL_API_KEY, or the certificate.`,
       );
     }
-    throw unreachable(config);
+    throw unreachable(config, error);
   } finally {
     await probe.close();
   }

@@ -1,3 +1,4 @@
+import { createSecureContext } from 'node:tls';
 import { usageError } from '../contract/errors.ts';
 import { printable } from '../contract/names.ts';
 
@@ -16,6 +17,9 @@ export async function temporalConfig(): Promise<TemporalConfig> {
   const { loadClientConnectConfig } = await import('@temporalio/envconfig');
   try {
     const { namespace = 'default', connectionOptions } = loadClientConnectConfig();
+    // A certificate that does not fit its key would otherwise fail later, with no word of which setting it is.
+    const pair = typeof connectionOptions.tls === 'object' ? connectionOptions.tls?.clientCertPair : undefined;
+    if (pair) createSecureContext({ cert: Buffer.from(pair.crt), key: Buffer.from(pair.key) });
     return { namespace, connection: { ...connectionOptions, address: connectionOptions.address ?? '127.0.0.1:7233' } };
   } catch (error) {
     const problem = printable((error as Error).message.split('\n')[0]!);
@@ -23,9 +27,11 @@ export async function temporalConfig(): Promise<TemporalConfig> {
   }
 }
 
-export function unreachable({ connection }: TemporalConfig): Error {
+export function unreachable({ connection }: TemporalConfig, error?: unknown): Error {
+  // Only the transport's own complaint: other messages quote the headers, and so the API key.
+  const cause = /Last error: (?:Error: )?(.+?)\.?(?: Resolution note.*)?$/m.exec(String(error))?.[1];
   return usageError(
-    `Cannot reach Temporal at ${printable(connection.address)}. ` +
+    `Cannot reach Temporal at ${printable(connection.address + (cause ? ` (${cause})` : ''))}. ` +
       'Check that it is up, and TEMPORAL_ADDRESS, TEMPORAL_TLS* and TEMPORAL_API_KEY.',
   );
 }

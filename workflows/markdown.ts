@@ -2,9 +2,22 @@ import type { Progress } from '../contract/results.ts';
 import { fractionDone, progressLine } from '../contract/progress-text.ts';
 import { formatBar, formatCount } from '../contract/units.ts';
 
-/** Unescaped, the UI would make `__tmp__` bold, drop `<name>` and link `www.example.com`. */
+const oneLine = (text: string): string => text.replace(/[\r\n]/g, ' ');
+
+/**
+ * Unescaped, the UI would make `__tmp__` bold, drop `<name>`, link `www.example.com`, and typeset `--` and `1/2`. The
+ * harmless `_` of `order_items` is left alone, because the Timeline shows a summary with its escapes.
+ */
 export const escapeMarkdown = (text: string): string =>
-  text.replace(/[\\`*_[\]<>&|~!#$@:]|(?<=www)\./gi, '\\$&').replace(/[\r\n]/g, ' ');
+  oneLine(text)
+    .replace(/[\\`*[\]<>&|~!#$:(]|(?<![a-z\d])_|_(?![a-z\d])|(?<=www)\.|-(?=-)/gi, '\\$&')
+    .replace(/(?<=\d)\/(?=\d)/g, '&#47;');
+
+/** For text that may be pasted, such as a GRANT: only in code does the UI leave quotes straight. */
+function code(text: string): string {
+  const fence = '`'.repeat(1 + Math.max(0, ...(text.match(/`+/g) ?? []).map((run) => run.length)));
+  return `${fence} ${oneLine(text)} ${fence}`;
+}
 
 /** Temporal takes at most 400 bytes. The end of a label says which range it is, so the middle gives way. */
 export function summaryOf(label: string): string {
@@ -13,26 +26,30 @@ export function summaryOf(label: string): string {
   return escapeMarkdown(`${characters.slice(0, 60).join('')}…${characters.slice(-28).join('')}`);
 }
 
+/** The UI's panel is narrow and puts no space between cells, so each ends in two that do not break. */
+const tableRow = (...cells: string[]): string => `| ${cells.map((cell) => `${cell}\u00a0\u00a0`).join(' | ')} |`;
+
 /** What the UI shows as the parent's current details. `Progress` bounds its lists, so this is bounded too. */
 export function details(progress: Progress, workflowId: string): string {
   const { id, tables, failures, ranges, retryDeadline } = progress;
   const lines = [`### ${escapeMarkdown(id)}`, '', escapeMarkdown(progressLine(progress)), ''];
-  if (tables.length > 0) lines.push('| Table | Progress | Rows | Ranges |', '| --- | --- | ---: | ---: |');
+  if (tables.length > 0) {
+    lines.push(tableRow('Table', 'Progress', '', 'Rows', 'Ranges'), '| :-- | :-- | --: | --: | --: |');
+  }
   for (const table of tables) {
-    const bar = `${formatBar(fractionDone(table), 20)} ${Math.floor(100 * fractionDone(table))}%`;
-    const cells = [
-      escapeMarkdown(table.name),
-      bar,
+    const done = fractionDone(table);
+    const counts = [
+      `${Math.floor(100 * done)}%`,
       formatCount(table.rows),
-      `${table.ranges.done}/${table.ranges.total}`,
+      `${table.ranges.done}&#47;${table.ranges.total}`,
     ];
-    lines.push(`| ${cells.join(' | ')} |`);
+    lines.push(tableRow(escapeMarkdown(table.name), formatBar(done, 10), ...counts));
   }
   if (ranges.failed > 0) {
     lines.push('', `**Failed: ${formatCount(ranges.failed)}**`, '');
-    lines.push(...failures.map(({ range, cause }) => `- ${escapeMarkdown(`${range}: ${cause}`)}`));
+    lines.push(...failures.map(({ range, cause }) => `- ${escapeMarkdown(range)}: ${code(cause)}`));
     const until = retryDeadline ? ` before ${retryDeadline}` : '';
-    lines.push('', escapeMarkdown(`Fix the cause, then send the update retryFailed to ${workflowId}${until}.`));
+    lines.push('', `Fix the cause${until}, then send the update \`retryFailed\` to ${code(workflowId)}.`);
   }
   return lines.join('\n');
 }
