@@ -118,7 +118,7 @@ test('only PREFERRED and DISABLED go on with a server that has no TLS', async ()
 });
 
 test.each([
-  ['mysql://u:hunter2@SERVER', /Access denied.*Check the user and password in RANGESNAP_SOURCE/],
+  ['mysql://u:hunter2@SERVER', /Check the user and password in RANGESNAP_SOURCE/],
   ['mysql://u:hunter2@SERVER?sslmode=REQUIRED', /unknown option "sslmode". Use ssl-mode/],
   ['mysql://u@SERVER?password=hunter2', /unknown option "password"/],
   ['mysql://u:hunter2@SERVER?ssl-mode=ON', /needs an ssl-mode of DISABLED/],
@@ -150,4 +150,14 @@ test('a source may come from a file, but not from both a file and a variable', (
   expect(() => findEndpoint('source', undefined, { RANGESNAP_SOURCE_FILE: user.url })).toThrow(
     /^RANGESNAP_SOURCE_FILE names a file that cannot be read \(ENOENT\)\.$/,
   );
+});
+
+test('an unknown user is a wrong setting, whichever login method the server pretends that it has', async () => {
+  // The server picks one at random for each name.
+  for (let index = 0; index < 20; index++) {
+    for (const mode of ['DISABLED', 'PREFERRED']) {
+      const outcome = await attempt(`mysql://nobody${index}:hunter2@127.0.0.1:${server.port}?ssl-mode=${mode}`);
+      expect(outcome).toMatch(/^usage: .*Check the user and password in RANGESNAP_SOURCE/);
+    }
+  }
 });

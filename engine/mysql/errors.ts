@@ -47,6 +47,8 @@ const quotable: Record<number, [ErrorKind, string]> = {
   1226: ['transient', "Lower --parallel, or raise the user's limit."],
   1227: ['usage', grantAdvice],
   1317: ['transient', ''],
+  // MySQL 8.4 says this of some unknown users, for whom it picks a login method at random.
+  1524: ['usage', loginAdvice],
   1698: ['usage', loginAdvice],
   1820: ['usage', loginAdvice],
   1862: ['usage', loginAdvice],
