@@ -47,6 +47,8 @@ const quotable: Record<number, [ErrorKind, string]> = {
   1226: ['transient', "Lower --parallel, or raise the user's limit."],
   1227: ['usage', grantAdvice],
   1317: ['transient', ''],
+  // MySQL 8.4 says this of some unknown users, for whom it picks a login method at random.
+  1524: ['usage', loginAdvice],
   1698: ['usage', loginAdvice],
   1820: ['usage', loginAdvice],
   1862: ['usage', loginAdvice],
@@ -83,6 +85,9 @@ export function describeError(error: RawError, endpoint: Endpoint): RangesnapErr
   if (code in refusals && !/disconnected|ECONNRESET/.test(message)) {
     const cause = code.startsWith('HANDSHAKE') ? message : 'its login needs TLS or its public key';
     return fail('usage', `Cannot connect securely to ${server}: ${cause}. ${refusals[code]}`);
+  }
+  if (code.startsWith('ERR_OSSL_')) {
+    return fail('usage', `The ssl-cert and ssl-key of $variable cannot be used (${code}). Give a matching PEM pair.`);
   }
   if (/^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|EHOSTUNREACH|ENETUNREACH|ETIMEDOUT|ENOENT|EACCES)$/.test(code)) {
     return fail('transient', `Cannot reach ${server} (${code}). Check that it is up, and the address in $variable.`);
