@@ -1,15 +1,11 @@
 import { randomUUID } from 'node:crypto';
-import { exitCodes, toSafeError, usageError, verificationError } from '../contract/errors.ts';
+import { exitCodes, toSafeError, verificationError } from '../contract/errors.ts';
 import { snapshotInput, type SnapshotInput } from '../contract/input.ts';
-import { printable, quoteName } from '../contract/names.ts';
-import { isWild, tablePattern } from '../contract/patterns.ts';
+import { printable } from '../contract/names.ts';
 import { defaults } from '../contract/settings.ts';
 import { countOf, formatSize } from '../contract/units.ts';
-import { grantStatement } from '../engine/mysql/catalog.ts';
 import { findEndpoint } from '../engine/mysql/endpoint.ts';
-import { errnos, hasErrno, isDenied } from '../engine/mysql/errors.ts';
-import { withFirstSession, type Session } from '../engine/mysql/session.ts';
-import { quoteTable } from '../engine/mysql/sql.ts';
+import { withFirstSession } from '../engine/mysql/session.ts';
 import { readSourceTables } from '../engine/source-tables.ts';
 import { normalizeDestination, openStore } from '../engine/store/destination.ts';
 import { workKeys } from '../engine/store/layout.ts';
@@ -37,28 +33,8 @@ function checkSource(input: SnapshotInput, signal: AbortSignal): Promise<Finding
   });
 }
 
-/** The server lists nothing that the user may not read, but it does deny a name that is asked for. */
-async function missingGrants(session: Session, patterns: string[]): Promise<string[]> {
-  const grants = new Set<string>();
-  for (const { database, table } of patterns.map((text) => tablePattern(text))) {
-    if (isWild(database)) continue;
-    const name = { database: database[0]!, table: isWild(table) ? 'rangesnap checks its grant' : table[0]! };
-    const on = isWild(table) ? `${quoteName(name.database)}.*` : quoteTable(name);
-    await session.query(`SELECT * FROM ${quoteTable(name)} LIMIT 0`).catch(async (error: unknown) => {
-      if (isDenied(error)) grants.add(await grantStatement(session, 'SELECT', on));
-      else if (!hasErrno(error, errnos.noSuchTable, errnos.unknownDatabase)) throw error;
-    });
-  }
-  return [...grants];
-}
-
 async function checkGrants(input: SnapshotInput, signal: AbortSignal): Promise<Finding> {
-  const endpoint = findEndpoint('source', input.source);
-  const { tables } = await readSourceTables(endpoint, input, signal).catch(async (error: unknown) => {
-    const grants = await withFirstSession({ endpoint }, signal, (session) => missingGrants(session, input.tables));
-    if (grants.length === 0) throw error;
-    throw usageError(`The user may not read all of that. If the names are right, run: ${grants.join(' ')}`);
-  });
+  const { tables } = await readSourceTables(findEndpoint('source', input.source), input, signal);
   const bytes = tables.reduce((sum, table) => sum + table.statistics.bytes, 0);
   return ok(`${countOf(tables.length, 'table')} readable, about ${formatSize(bytes)}`);
 }

@@ -1,13 +1,13 @@
 import { mkdir, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { openStore } from '../engine/store/destination.ts';
+import { S3Store } from '../engine/store/s3.ts';
 
-/** Copies a snapshot from S3 into a directory, because DuckDB's own S3 support is a download. */
+/** Copies a folder of S3 into a directory, because DuckDB's own S3 support is a download. */
 export async function download(url: string, folder: string): Promise<void> {
-  const slash = url.lastIndexOf('/');
-  const [store, id] = [await openStore(url.slice(0, slash)), url.slice(slash + 1)];
-  for (const { key } of await store.list(id)) {
-    const path = join(folder, key.slice(id.length));
+  const [bucket, ...names] = url.slice('s3://'.length).split('/');
+  const [store, prefix] = [new S3Store(bucket!, ''), names.join('/')];
+  for (const { key } of await store.list(prefix)) {
+    const path = join(folder, key.slice(prefix.length));
     await mkdir(dirname(path), { recursive: true });
     await writeFile(path, (await store.get(key))!);
   }

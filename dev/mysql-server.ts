@@ -4,8 +4,9 @@ import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import mysql from 'mysql2/promise';
-import { findProgram, startServer, type ServerProcess } from '../workers/server-process.ts';
+import { startServer, type ServerProcess } from '../workers/server-process.ts';
 import { rootPassword, startContainer } from './compose.ts';
+import { findTool } from './tools.ts';
 
 export interface MysqlOptions {
   /** Holds the data; starting again on the same folder is a restart. */
@@ -14,6 +15,8 @@ export interface MysqlOptions {
   bufferPool?: string;
   /** More options for a native mysqld. */
   args?: string[];
+  /** A mysqld or a mariadbd to use instead of the usual one. */
+  program?: string;
 }
 
 export const rootUrl = (port: number): string => `mysql://root:${rootPassword}@127.0.0.1:${port}`;
@@ -35,14 +38,17 @@ export async function runSql<Result = unknown>(url: string, sql: string): Promis
 
 export async function startMysql(options: MysqlOptions): Promise<ServerProcess> {
   const { folder, port, bufferPool = '256M', args = [] } = options;
-  const program = findProgram('mysqld');
+  const program = options.program ?? findTool('mysqld');
   if (!program) return startContainer('mysql', { MYSQL_PORT: String(port), MYSQL_BUFFER_POOL: bufferPool });
 
   const data = join(folder, 'data');
   const common = ['--no-defaults', `--datadir=${data}`, ...(process.getuid?.() === 0 ? ['--user=root'] : [])];
   if (!existsSync(data)) {
     await mkdir(folder, { recursive: true });
-    await promisify(execFile)(program, [...common, '--initialize-insecure'], { timeout: 300_000 });
+    const [installer, flag] = program.endsWith('mariadbd')
+      ? ['mariadb-install-db', '--skip-test-db']
+      : [program, '--initialize-insecure'];
+    await promisify(execFile)(installer, [...common, flag], { timeout: 300_000 });
   }
   const initFile = join(folder, 'init.sql');
   await writeFile(initFile, `SET sql_log_bin = 0;\nALTER USER root@localhost IDENTIFIED BY '${rootPassword}';\n`);

@@ -1,6 +1,6 @@
 import { spawnSync } from 'node:child_process';
-import { existsSync } from 'node:fs';
-import { join } from 'node:path';
+import { existsSync, realpathSync } from 'node:fs';
+import { basename, join } from 'node:path';
 import { usageError } from '../contract/errors.ts';
 import { findProgram, toolsFolder } from '../workers/server-process.ts';
 
@@ -16,10 +16,14 @@ const packages = {
 };
 export type Program = keyof typeof packages;
 
-const findConda = (): string | undefined => ['micromamba', 'mamba', 'conda'].map(findProgram).find(Boolean);
+/** MariaDB installs its programs under MySQL's names too. */
+export const findTool = (program: Program): string | undefined =>
+  findProgram(program, (path) => !basename(realpathSync(path)).startsWith('mariadb'));
+
+const findConda = (): string | undefined => ['micromamba', 'mamba', 'conda'].map((name) => findProgram(name)).find(Boolean);
 
 /** Installs conda-forge packages into a named environment of the tools folder, and returns its bin folder. */
-export function installPackages(environment: string, specs: string[]): string {
+function installPackages(environment: string, specs: string[]): string {
   const conda = findConda();
   if (!conda) throw usageError(`${specs.join(', ')} must be installed. Install micromamba, and this does the rest.`);
   const prefix = join(toolsFolder, environment);
@@ -33,20 +37,33 @@ export function installPackages(environment: string, specs: string[]): string {
 
 /** Installs those of the programs that are neither on PATH nor in the tools folder. */
 export function ensurePrograms(...programs: Program[]): void {
-  const missing = programs.filter((program) => !findProgram(program));
+  const missing = programs.filter((program) => !findTool(program));
   if (missing.length > 0) installPackages('default', [...new Set(missing.map((program) => packages[program]))]);
 }
 
 export function programPath(program: Program): string {
   ensurePrograms(program);
-  return findProgram(program)!;
+  return findTool(program)!;
+}
+
+/** The server program of one of the kinds that rangesnap supports. */
+export function serverProgram(flavour: 'mysql-8.0' | 'mysql-8.4' | 'mysql-9' | 'mariadb'): string {
+  if (flavour === 'mariadb') {
+    const program = findProgram('mariadbd') ?? '/usr/sbin/mariadbd';
+    if (existsSync(program)) return program;
+    throw usageError('mariadbd not found. Install it: apt-get install mariadb-server-core');
+  }
+  if (flavour === 'mysql-8.4') return programPath('mysqld');
+  const program = join(toolsFolder, flavour, 'bin', 'mysqld');
+  if (!existsSync(program)) installPackages(flavour, [flavour.replace('mysql-', 'mysql-server=')]);
+  return program;
 }
 
 /** Makes sure that each server can be had: as a program, or failing that as a container. */
 export function ensureServers(): void {
   const servers: Program[] = ['mysqld', 'temporal', 'weed'];
   if (findConda()) return ensurePrograms(...servers);
-  const missing = servers.filter((server) => !findProgram(server));
+  const missing = servers.filter((server) => !findTool(server));
   if (missing.length === 0 || spawnSync('docker', ['info'], { stdio: 'ignore', timeout: 30_000 }).status === 0) return;
   throw usageError(
     `${missing.join(', ')} not found. Install micromamba (https://mamba.readthedocs.io) or start Docker, and run this ` +

@@ -6,8 +6,9 @@ import type { LeftOut } from '../contract/manifest.ts';
 import { commandLine, someOf, tableLabel } from '../contract/names.ts';
 import { ageOf, defaults, paceOf, planSettings } from '../contract/settings.ts';
 import { findEndpoint } from './mysql/endpoint.ts';
+import { overload } from './mysql/load.ts';
 import { isUnchanged, type Table } from './mysql/schema.ts';
-import { mapWithSessions, withFirstSession } from './mysql/session.ts';
+import { mapWithSessions, withFirstSession, withSession } from './mysql/session.ts';
 import { planningConnections } from './plan/plan-tables.ts';
 import { readManifest } from './read-manifest.ts';
 import { openRunStore, readStart, readWork, workFormat, type Scope, type Start } from './run.ts';
@@ -66,7 +67,10 @@ export async function inspect(raw: unknown, newId: string, taskQueue: string, sc
 /** Nothing is written until the source has accepted the input. */
 async function begin(store: Store, id: string, input: SnapshotInput, signal: AbortSignal): Promise<Start> {
   const startedAt = new Date().toISOString();
-  const { server, ...tables } = await readSourceTables(findEndpoint('source', input.source), input, signal);
+  const endpoint = findEndpoint('source', input.source);
+  const { server, ...tables } = await readSourceTables(endpoint, input, signal);
+  // For its privilege, which every range would otherwise miss.
+  if (input.maxReplicaLag !== undefined) await withSession({ endpoint }, signal, (session) => overload(session, paceOf(input)));
   await assertWritesOnce(store, workKeys.tables(id), await fixReceipt<RunTables>(store, workKeys.tables(id), tables));
   return fixReceipt<Start>(store, workKeys.start(id), { workFormat, input, server, startedAt });
 }

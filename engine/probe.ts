@@ -6,9 +6,10 @@ import type { RunTables } from './inspect.ts';
 import { firstOutOfOrder } from './mysql/boundaries.ts';
 import { mapWithSessions, type Session } from './mysql/session.ts';
 import { TableKey } from './mysql/table-key.ts';
-import { assertRangeCount, outline, packJobs, summarize } from './plan/jobs.ts';
+import { outline, packJobs, summarize } from './plan/jobs.ts';
 import type { TablePlan } from './plan/plan-table.ts';
 import { planningConnections, tablePlanner } from './plan/plan-tables.ts';
+import { assertRangeCount } from './plan/sizing.ts';
 import { readWork, type Run } from './run.ts';
 import { workKeys } from './store/layout.ts';
 import { fixReceipt, readReceipt } from './store/receipts.ts';
@@ -43,7 +44,7 @@ export async function probe(run: Run, report: ReportTables): Promise<PlanSummary
     report({ tablesDone: ++tablesDone, tables: tables.length });
     return outline(fixed);
   });
-  return summarize(outlines, await fixReceipt(store, workKeys.jobs(id), packJobs(outlines)));
+  return summarize(outlines, await fixReceipt(store, workKeys.jobs(id), packJobs(outlines, 'range')));
 }
 
 export async function readJobs(run: Run, indexes: number[]): Promise<Job[]> {

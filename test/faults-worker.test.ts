@@ -7,7 +7,8 @@ import { programPath } from '../dist/dev/tools.js';
 import { main, start, startRangesnap, startWorker } from './support/cli.ts';
 import { orders } from './support/mysql.ts';
 import { attemptsIn, expectExact, expectNoManifest, failureOf, filesUnder, kept } from './support/runs.ts';
-import { folderOf, resumeAsPrinted, retriesOf, smallParts, startRun } from './support/runs.ts';
+import { localCopy } from './support/read-back.ts';
+import { resumeAsPrinted, retriesOf, smallParts, startRun } from './support/runs.ts';
 import { startS3Proxy } from './support/s3-proxy.ts';
 import { s3Prefix, stack, tempDir, unique, until } from './support/stack.ts';
 import { startTcpProxy } from './support/tcp-proxy.ts';
@@ -48,7 +49,7 @@ async function freezeDuring(pattern) {
 }
 
 async function contentsOf(url) {
-  const folder = await folderOf(url);
+  const folder = await localCopy(url);
   const files = filesUnder(folder).filter((file) => /\.(json|parquet)$/.test(file));
   return Object.fromEntries(files.map((file) => [file, readFileSync(join(folder, file), 'base64')]));
 }

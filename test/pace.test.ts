@@ -141,12 +141,12 @@ test("copying backs off while a replica's lag is over the limit, or unknown", as
   });
 });
 
-test('--max-replica-lag without its privilege fails with a GRANT that works', async () => {
+test('--max-replica-lag without its privilege fails at once, with a GRANT that works', async () => {
   const db = await orders(10, source.url);
   process.env.RANGESNAP_SOURCE_READER = (await newUser([`SELECT ON ${db}.*`], { server: source.url })).url;
-  const copy = async () => (await beginRun({ tables: [db], source: 'reader', maxReplicaLag: '1s' })).copy();
-  const error = await copy().catch((thrown) => thrown);
+  const begin = () => beginRun({ tables: [db], source: 'reader', maxReplicaLag: '1s' });
+  const error = await begin().catch((thrown) => thrown);
   expect(error).toMatchObject({ kind: 'usage', message: expect.stringContaining('GRANT REPLICATION CLIENT ON *.*') });
   await sql(grantIn(error.message), source.url);
-  expect((await copy()).rows).toEqual([10]);
+  expect((await (await begin()).copy()).rows).toEqual([10]);
 });

@@ -13,14 +13,17 @@ export interface DevServerOptions {
   uiPort?: number;
   /** In memory without it. */
   databaseFile?: string;
+  /** As `key=value`. */
+  dynamicConfig?: string[];
 }
 
 /** Starts Temporal's dev server on loopback. The SDK's own launcher would let it print to our stdout. */
 export function startDevServer(program: string, options: DevServerOptions): Promise<ServerProcess> {
-  const { port, uiPort, databaseFile } = options;
+  const { port, uiPort, databaseFile, dynamicConfig = [] } = options;
+  const settings = ['frontend.enableServerVersionCheck=false', ...dynamicConfig];
   const args = [
     ...['server', 'start-dev', '--ip', '127.0.0.1', '--port', String(port), '--log-level', 'error'],
-    ...['--dynamic-config-value', 'frontend.enableServerVersionCheck=false'],
+    ...settings.flatMap((setting) => ['--dynamic-config-value', setting]),
     ...(uiPort ? ['--ui-port', String(uiPort)] : ['--headless']),
     ...(databaseFile ? ['--db-filename', databaseFile] : []),
   ];

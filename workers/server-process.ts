@@ -9,9 +9,9 @@ import { fileURLToPath } from 'node:url';
 /** Where a checkout installs the programs that it did not find on PATH. */
 export const toolsFolder = fileURLToPath(new URL('../../.tools', import.meta.url));
 
-export function findProgram(name: string): string | undefined {
+export function findProgram(name: string, accept: (path: string) => boolean = () => true): string | undefined {
   const folders = [...(process.env.PATH ?? '').split(delimiter).filter(Boolean), join(toolsFolder, 'default', 'bin')];
-  return folders.map((folder) => join(folder, name)).find(isExecutable);
+  return folders.map((folder) => join(folder, name)).find((path) => isExecutable(path) && accept(path));
 }
 
 function isExecutable(path: string): boolean {

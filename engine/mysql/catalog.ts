@@ -24,21 +24,28 @@ export async function grantStatement(session: Session, privilege: string, on: st
   return printable(`GRANT ${privilege} ON ${on} TO ${quoteText(user)}@${quoteText(host)};`);
 }
 
-/**
- * The server hides the tables that a user may not read, so a wildcard is safe only with SELECT on the whole database.
- * A table that does not exist tells which: it is denied unless the privilege covers every name. Roles count too.
- */
-async function requireWholeDatabase(session: Session, database: string, pattern: string): Promise<void> {
+/** A table that does not exist is denied unless a privilege covers its whole database, directly or through a role. */
+export const anyTable = 'rangesnap checks its grant';
+
+/** The GRANT that the user lacks to read a table. The server hides what a user may not read, but denies it by name. */
+async function missingGrant(session: Session, name: TableName): Promise<string | undefined> {
   try {
-    await session.query(`SELECT 1 FROM ${quoteTable({ database, table: 'rangesnap checks its grant' })} LIMIT 0`);
+    await session.query(`SELECT 1 FROM ${quoteTable(name)} LIMIT 0`);
   } catch (error) {
-    if (hasErrno(error, errnos.noSuchTable, errnos.unknownDatabase)) return;
-    if (!isDenied(error)) throw error;
-    throw usageError(
-      `The user may not read all of the database ${printable(database)}, so "${printable(pattern)}" could miss tables ` +
-        `unnoticed. Name each table, or run: ${await grantStatement(session, 'SELECT', `${quoteName(database)}.*`)}`,
-    );
+    const on = name.table === anyTable ? `${quoteName(name.database)}.*` : quoteTable(name);
+    if (isDenied(error)) return grantStatement(session, 'SELECT', on);
+    if (!hasErrno(error, errnos.noSuchTable, errnos.unknownDatabase, ...errnos.badName)) throw error;
   }
+  return undefined;
+}
+
+async function requireWholeDatabase(session: Session, database: string, pattern: string): Promise<void> {
+  const grant = await missingGrant(session, { database, table: anyTable });
+  if (!grant) return;
+  throw usageError(
+    `The user may not read all of the database ${printable(database)}, so "${printable(pattern)}" could miss tables ` +
+      `unnoticed. Name each table, or run: ${grant}`,
+  );
 }
 
 /** The tables that the patterns select. A pattern that matches nothing is an error, since it is most likely a typo. */
@@ -80,11 +87,15 @@ export async function selectTables(session: Session, input: PlanInput): Promise<
 
   for (const pattern of included) {
     if (found.some((name) => selects(pattern, name))) continue;
+    const { database, table } = pattern;
+    const name = { database: database[0]!, table: isWild(table) ? anyTable : table[0]! };
+    const grant = isWild(database) ? undefined : await missingGrant(session, name);
+    if (grant) throw usageError(`The user may not read "${printable(pattern.text)}". If the name is right, run: ${grant}`);
     const near = found.filter(({ database }) => reaches(pattern, database)).map(tableLabel);
     const choices = near.length > 0 ? near : visible.filter((name) => !systemDatabases.includes(name)).map(printable);
     throw usageError(
       `"${printable(pattern.text)}" matches no table that the user may read; views are not copied. ` +
-        `Write db or db.table, and check the grants. The user sees: ${someOf(choices) || 'no database'}.`,
+        `Write db or db.table. The user sees: ${someOf(choices) || 'no database'}.`,
     );
   }
   const idle = excluded.find((pattern) => ![...found, ...views].some((name) => pattern.matches(name)));

@@ -2,7 +2,7 @@ import { RangesnapError, type ErrorKind } from '../../contract/errors.ts';
 import { printable } from '../../contract/names.ts';
 import { addressOf, type Endpoint } from './endpoint.ts';
 
-export const errnos = { noSuchTable: 1146, unknownDatabase: 1049, lockWaitTimeout: 1205 };
+export const errnos = { noSuchTable: 1146, unknownDatabase: 1049, lockWaitTimeout: 1205, deadlock: 1213, badName: [1059, 1102, 1103] };
 
 export const isDenied = (error: unknown): boolean => hasErrno(error, 1044, 1142, 1143, 1227);
 /** MySQL's max_execution_time, or MariaDB's max_statement_time. */

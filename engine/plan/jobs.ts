@@ -1,8 +1,6 @@
-import { usageError } from '../../contract/errors.ts';
 import { jobsPerPage, maxGroups, type Job, type PlanSummary, type TableGroup } from '../../contract/jobs.ts';
-import { limits } from '../../contract/limits.ts';
 import { tableLabel } from '../../contract/names.ts';
-import { countOf, formatCount } from '../../contract/units.ts';
+import { countOf } from '../../contract/units.ts';
 import { TableKey } from '../mysql/table-key.ts';
 import type { TablePlan } from './plan-table.ts';
 
@@ -29,19 +27,10 @@ export function outline({ schema, ranges, rowBytes }: TablePlan): TableOutline {
   };
 }
 
-export const shorten = (name: string): string => (name.length > 130 ? `${name.slice(0, 129)}…` : name).toWellFormed();
-
-export function assertRangeCount(ranges: number): void {
-  if (ranges <= limits.ranges) return;
-  throw usageError(
-    `That makes ${formatCount(ranges)} ranges or more, and a snapshot holds at most ${formatCount(limits.ranges)}. ` +
-      'Ask for fewer or larger ranges; --ranges counts for each table.',
-  );
-}
+const shorten = (name: string): string => (name.length > 130 ? `${name.slice(0, 129)}…` : name).toWellFormed();
 
 /** The run's child workflows, the largest tables' first. */
-export function packJobs(tables: TableOutline[]): Job[] {
-  assertRangeCount(tables.reduce((sum, table) => sum + table.ranges, 0));
+export function packJobs(tables: TableOutline[], noun: 'range' | 'part'): Job[] {
   const packs: { firstTable: number; tables: TableOutline[]; bytes: number }[] = [];
   tables.forEach((table, firstTable) => {
     const open = packs.at(-1);
@@ -59,7 +48,7 @@ export function packJobs(tables: TableOutline[]): Job[] {
       const connections = Math.max(...packed.map((table) => table.connections));
       return Array.from({ length: ranges }, (_, range) => {
         const rest =
-          packed.length > 1 ? `and ${countOf(packed.length - 1, 'more table')}` : `range ${range + 1} of ${ranges}`;
+          packed.length > 1 ? `and ${countOf(packed.length - 1, 'more table')}` : `${noun} ${range + 1} of ${ranges}`;
         return { label: `${shorten(name)} ${rest}`, firstTable, tables: packed.length, range, connections };
       });
     })

@@ -6,7 +6,7 @@ import type { Table } from '../mysql/schema.ts';
 import type { Bounds, TableKey } from '../mysql/table-key.ts';
 import { cellsToSplit, cut, totalRows, weigh, type Cell, type Stretch } from './cells.ts';
 import type { Prober } from './prober.ts';
-import { probeBudget, wantedRanges, type Sizing } from './sizing.ts';
+import { assertRangeCount, probeBudget, wantedRanges, type Sizing } from './sizing.ts';
 import { makeCell, Splitter } from './splitter.ts';
 
 export interface PlannedRange {
@@ -167,6 +167,7 @@ class Planner {
   private async refine(): Promise<void> {
     for (;;) {
       const ranges = this.rangesFor(totalRows(this.cells));
+      assertRangeCount(ranges);
       const wanted = ranges > 1 ? cellsToSplit(this.cells, ranges) : [];
       if (wanted.length === 0) this.note = undefined;
       const splits = wanted.length > 0 ? this.affordable(this.splitter.probesPerSplit, ranges) : 0;

@@ -7,9 +7,9 @@ import { findEndpoint } from '../mysql/endpoint.ts';
 import { mapWithSessions, type Session } from '../mysql/session.ts';
 import { TableKey } from '../mysql/table-key.ts';
 import { readSourceTables } from '../source-tables.ts';
-import { assertRangeCount } from './jobs.ts';
 import { boundsOfRange } from './plan-table.ts';
 import { planningConnections, tablePlanner } from './plan-tables.ts';
+import { assertRangeCount } from './sizing.ts';
 
 export interface RangeReport {
   estimatedRows: number;

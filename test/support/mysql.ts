@@ -57,9 +57,9 @@ export const orders = (rows, url = sourceUrl) =>
   );
 
 /** A MySQL for one test file alone, which it may reconfigure, stop, and start again. */
-export async function ownMysql(args = []) {
+export async function ownMysql(args = [], program = undefined) {
   const [port] = await freePorts(1);
-  const options = { folder: join(stack.folder, unique('mysql')), port, args };
+  const options = { folder: join(stack.folder, unique('mysql')), port, args, program };
   let server = await startMysql(options);
   return {
     ...options,

@@ -1,13 +1,12 @@
-import { existsSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { existsSync, readdirSync } from 'node:fs';
+import { join } from 'node:path';
 import { afterAll, expect } from '@jest/globals';
 import { Client, Connection } from '@temporalio/client';
 import { rootCause } from '../../contract/failure-chain.ts';
-import { S3Store } from '../../dist/engine/store/s3.js';
 import { start } from './cli.ts';
 import { sourceUrl } from './mysql.ts';
-import { expectSameRows, findTable } from './read-back.ts';
-import { stack, tempDir, unique, until } from './stack.ts';
+import { expectSameRows, findTable, localCopy } from './read-back.ts';
+import { stack, unique, until } from './stack.ts';
 
 // Starts and observes runs through Temporal's client.
 
@@ -83,22 +82,9 @@ export function* stringsIn(value) {
   }
 }
 
-/** Like `localCopy`, whose dynamic import jest refuses as soon as one of several concurrent tests has ended. */
-export async function folderOf(url) {
-  if (!url.startsWith('s3://')) return url;
-  const [bucket, ...names] = url.slice('s3://'.length).split('/');
-  const [store, prefix, folder] = [new S3Store(bucket, ''), names.join('/'), tempDir()];
-  for (const { key } of await store.list(prefix)) {
-    const path = join(folder, key.slice(prefix.length));
-    mkdirSync(dirname(path), { recursive: true });
-    writeFileSync(path, await store.get(key));
-  }
-  return folder;
-}
-
 /** Expects each table's folder to hold its rows once, in the parts that its index names. Returns the first's parts. */
 export async function expectExact(url, database, tables = ['t'], source = sourceUrl) {
-  const folder = await folderOf(url);
+  const folder = await localCopy(url);
   expect(existsSync(join(folder, 'manifest.json'))).toBe(true);
   const partsOfEach = [];
   for (const table of tables) {
@@ -117,7 +103,7 @@ export const attemptsIn = (parts) => new Set(parts.map(({ file }) => file.split(
 export const filesUnder = (folder) => readdirSync(folder, { recursive: true });
 
 export async function expectNoManifest(destination) {
-  const files = filesUnder(await folderOf(destination));
+  const files = filesUnder(await localCopy(destination));
   expect(files.filter((file) => !file.startsWith('_work'))).toEqual([]);
 }
 
