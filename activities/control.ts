@@ -1,14 +1,12 @@
 import { activityInfo } from '@temporalio/activity';
-import type { Job, PlanSummary, RunRef } from '../contract/jobs.ts';
+import type { Inspection, Job, PlanSummary, RunRef } from '../contract/jobs.ts';
 import type { SnapshotResult } from '../contract/results.ts';
-import { inspect, type Inspection } from '../engine/inspect.ts';
+import { inspect } from '../engine/inspect.ts';
 import { probe, readJobs, type ReportTables } from '../engine/probe.ts';
 import { publish } from '../engine/publish.ts';
 import { inRun, type Run } from '../engine/run.ts';
 import { verifyRun } from '../engine/verify-run.ts';
 import { adapt } from './adapt.ts';
-
-export type { Inspection };
 
 /** The activities on the workflows' own queue. Those that can return nothing do so if the snapshot already exists. */
 export interface ControlActivities {

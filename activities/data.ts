@@ -1,11 +1,13 @@
 import { Context } from '@temporalio/activity';
 import { toSafeError } from '../contract/errors.ts';
-import type { JobProgress, JobResult, JobTask } from '../contract/jobs.ts';
+import type { JobProgress, JobResult, JobTask, RestoreRef } from '../contract/jobs.ts';
 import { adapt } from './adapt.ts';
+
+export type ThreadTask = ({ kind: 'copy' } & JobTask) | ({ kind: 'load' } & JobTask<RestoreRef>);
 
 /** Runs a job on a thread of its own. */
 export type RunOnThread = (
-  task: JobTask,
+  task: ThreadTask,
   signal: AbortSignal,
   report: (progress: JobProgress) => void,
 ) => Promise<JobResult>;
@@ -18,6 +20,7 @@ export interface Parent {
 /** The activities that work on rows. */
 export interface DataActivities {
   copy: (task: JobTask, parent?: Parent) => Promise<JobResult>;
+  load: (task: JobTask<RestoreRef>, parent?: Parent) => Promise<JobResult>;
 }
 
 /**
@@ -42,34 +45,38 @@ function parentReporter(
   };
 }
 
+const counters = {
+  copy: ['rangesnap_source_rows_read', 'Rows fetched from a source'],
+  load: ['rangesnap_target_rows_loaded', 'Rows sent to a target'],
+} as const;
+
 export function dataActivities(runOnThread: RunOnThread): DataActivities {
-  return {
-    copy: (task, parent) =>
-      adapt(async (signal, report) => {
-        const { info, metricMeter } = Context.current();
-        const rowsRead = metricMeter.createCounter(
-          'rangesnap_source_rows_read',
-          undefined,
-          'Rows fetched from a source',
-        );
-        const tellParent = parentReporter(task, parent);
-        const readBefore = (info.heartbeatDetails as JobProgress | undefined)?.sourceRowsRead ?? 0;
-        let latest: JobProgress = { rows: 0, sourceRowsRead: 0 };
-        try {
-          const result = await runOnThread(task, signal, (progress) => {
-            rowsRead.add(progress.sourceRowsRead - latest.sourceRowsRead);
-            latest = progress;
-            report({ ...progress, sourceRowsRead: readBefore + progress.sourceRowsRead });
-            tellParent(progress);
-          });
-          return { ...result, sourceRowsRead: readBefore + result.sourceRowsRead };
-        } catch (error) {
-          const { kind, message } = toSafeError(error);
-          if (kind === 'transient' && !signal.aborted && [2, 6].includes(info.attempt)) {
-            tellParent({ ...latest, waiting: `retrying after an error: ${message.slice(0, 300)}` }, true);
-          }
-          throw error;
+  const run = (task: ThreadTask, parent?: Parent): Promise<JobResult> =>
+    adapt(async (signal, report) => {
+      const { info, metricMeter } = Context.current();
+      const [name, description] = counters[task.kind];
+      const rowsRead = metricMeter.createCounter(name, undefined, description);
+      const tellParent = parentReporter(task, parent);
+      const readBefore = (info.heartbeatDetails as JobProgress | undefined)?.sourceRowsRead ?? 0;
+      let latest: JobProgress = { rows: 0, sourceRowsRead: 0 };
+      try {
+        const result = await runOnThread(task, signal, (progress) => {
+          rowsRead.add(progress.sourceRowsRead - latest.sourceRowsRead);
+          latest = progress;
+          report({ ...progress, sourceRowsRead: readBefore + progress.sourceRowsRead });
+          tellParent(progress);
+        });
+        return { ...result, sourceRowsRead: readBefore + result.sourceRowsRead };
+      } catch (error) {
+        const { kind, message } = toSafeError(error);
+        if (kind === 'transient' && !signal.aborted && [2, 6].includes(info.attempt)) {
+          tellParent({ ...latest, waiting: `retrying after an error: ${message.slice(0, 300)}` }, true);
         }
-      }),
+        throw error;
+      }
+    });
+  return {
+    copy: (task, parent) => run({ ...task, kind: 'copy' }, parent),
+    load: (task, parent) => run({ ...task, kind: 'load' }, parent),
   };
 }

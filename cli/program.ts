@@ -75,6 +75,18 @@ queued(
   selecting(command('check', 'test the source, grants, destination and Temporal', () => import('./check.ts'))),
 ).requiredOption('--to <destination>', 's3://bucket/prefix or a directory');
 
+running(command('restore <snapshot> [tables...]', 'load a snapshot into a target', () => import('./restore.ts')))
+  .option('--target <name>', 'write RANGESNAP_TARGET_<NAME> instead of RANGESNAP_TARGET')
+  .option('--rename <old=new>', 'db=newdb, db.table=newtable or db.table=newdb.newtable; may be repeated', list)
+  .option('--replace', 'replace tables that exist, once the new ones are whole')
+  .option('--dry-run', 'say what would be restored, and write nothing')
+  .option('--parallel <n>', `most connections, across all workers (default: ${defaults.parallel})`, whole);
+
+command('list <destination>', "show a destination's snapshots", () => import('./list.ts'));
+command('verify <snapshot>', "check a snapshot, or a destination's newest", () => import('./verify.ts'))
+  .option('--deep', 'also check every SHA-256 and decode every page')
+  .option('--max-age <age>', 'fail if it began longer ago than this');
+
 queued(command('worker', 'run workflows and copy ranges', () => import('./worker.ts')))
   .option('--allow <destination>', 'a destination that workflows may use; may be repeated', list)
   .option('--threads <n>', 'ranges to copy at once (default: the cores, up to 8)', whole)

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { usageError } from './errors.ts';
 import { limits } from './limits.ts';
 import { idPattern, printable } from './names.ts';
-import { parsePattern } from './patterns.ts';
+import { parsePattern, parseRename } from './patterns.ts';
 import { formatCount, parseAge, parseSize } from './units.ts';
 
 // No message here repeats the value, which could be a URL with a password in it.
@@ -37,8 +37,17 @@ const choice = <const Values extends string[]>(...values: Values): z.ZodEnum<z.u
   z.enum(values, { error: `must be ${values.join(' or ')}` });
 
 const tablePatterns = patterns(2, 'db or db.table');
-const destinationError = 'must be s3://bucket/prefix or a directory';
 const idError = 'must be the id of an unfinished run, such as 20260102T030405678Z-0a1b2c';
+
+const renameError = 'must be db=newdb, db.table=newtable or db.table=newdb.newtable';
+const location = (error: string): z.ZodString =>
+  z.string({ error }).min(1, { error }).max(700, { error: 'is too long' });
+const flag = z.boolean({ error: 'must be true or false' });
+const parallel = whole(1, limits.parallel).optional();
+const runFields = {
+  resume: z.string({ error: idError }).regex(idPattern, { error: idError }).optional(),
+  retryWindow: age.optional(),
+};
 
 const planFields = {
   tables: tablePatterns.min(1, { error: 'must name at least one database or table' }),
@@ -51,7 +60,7 @@ const planFields = {
   minRangeRows: whole(1, 1e12).optional(),
   probeBudget: whole(0, 1e7).optional(),
   probeTime: age.optional(),
-  parallel: whole(1, limits.parallel).optional(),
+  parallel,
 };
 
 const oneSizing = z.refine<{ ranges?: unknown; rangeSize?: unknown }>(
@@ -64,16 +73,29 @@ export const planInput = z.strictObject(planFields).check(oneSizing);
 export const snapshotInput = z
   .strictObject({
     ...planFields,
-    to: z.string({ error: destinationError }).min(1, { error: destinationError }).max(700, { error: 'is too long' }),
+    to: location('must be s3://bucket/prefix or a directory'),
     count: choice('all', 'none').optional(),
     maxRate: size.optional(),
     maxThreadsRunning: whole(1, 100_000).optional(),
     maxReplicaLag: age.optional(),
-    resume: z.string({ error: idError }).regex(idPattern, { error: idError }).optional(),
-    retryWindow: age.optional(),
+    ...runFields,
   })
   .check(oneSizing);
 
+export const restoreInput = z.strictObject({
+  snapshot: location('must be <destination>/<id>, or a destination for its newest snapshot'),
+  tables: tablePatterns.optional(),
+  target: serverName('RANGESNAP_TARGET').optional(),
+  rename: z
+    .array(z.string({ error: renameError }).refine(parseRename, { error: renameError }), { error: 'must be a list' })
+    .optional(),
+  replace: flag.optional(),
+  dryRun: flag.optional(),
+  parallel,
+  ...runFields,
+});
+
+export type RestoreInput = z.infer<typeof restoreInput>;
 export type PlanInput = z.infer<typeof planInput>;
 export type SnapshotInput = z.infer<typeof snapshotInput>;
 

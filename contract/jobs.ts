@@ -10,6 +10,23 @@ export interface RunRef {
   pace: Pace;
 }
 
+export interface RestoreRef extends RunRef {
+  snapshotId: string;
+  target?: string;
+  /** The server that the restore began on. */
+  serverId: string;
+}
+
+/** What a run's first step tells its workflow. */
+export interface Inspection<Ref extends RunRef = RunRef> {
+  ref: Ref;
+  /** There are no jobs to run: the manifest exists already, or this is a dry run. */
+  finished: boolean;
+  /** Unset if the input leaves it to the default. */
+  retryWindowMs?: number;
+  resumeCommand: string;
+}
+
 /** The work of one child workflow: one range, or several small tables whole. */
 export interface Job {
   index: number;
@@ -71,7 +88,7 @@ export const jobsPerPage = 200;
 export const maxGroups = 40;
 export const shownFailures = 10;
 
-export interface JobTask {
-  ref: RunRef;
+export interface JobTask<Ref extends RunRef = RunRef> {
+  ref: Ref;
   job: Job;
 }

@@ -35,6 +35,8 @@ const tableSchema = z.object({
   excludedColumns: z.array(z.string()),
   key: keySchema.optional(),
   createTable: z.string(),
+  /** The default of the table's database, for a restore that has to create it. */
+  databaseCollation: word,
 });
 
 /** A value for each of the key's leading columns, as text: digits, a date or time, or the hex of stored bytes. */

@@ -37,3 +37,6 @@ export const idPattern = /^\d{8}T\d{9}Z-[0-9a-f]{6}$/;
 
 export const makeId = (start: Date, hex: string): string =>
   `${start.toISOString().replace(/[-:.]/g, '')}-${hex.slice(-6)}`;
+
+export const timeOfId = (id: string): string =>
+  id.replace(/^(....)(..)(..)T(..)(..)(..)(...)Z.*/, '$1-$2-$3T$4:$5:$6.$7Z');

@@ -59,3 +59,12 @@ export function matchesColumn(text: string, name: TableName, column: string, ign
     matchesPiece(database, name.database, ignoreCase)
   );
 }
+
+/** `db=newdb`, `db.table=newtable` or `db.table=newdb.newtable`. */
+export function parseRename(text: string): { from: string[]; to: string[] } | undefined {
+  const [, ...sides] = /^((?:`[^`]*`|[^`=])+)=(.+)$/s.exec(text) ?? [];
+  const [from, to] = sides.map(parsePattern);
+  if (!from || !to || from.length > 2 || to.length > from.length) return undefined;
+  const isName = (piece: Piece): boolean => !isWild(piece) && [...piece[0]!].length <= 64 && !piece[0]!.endsWith(' ');
+  return [...from, ...to].every(isName) ? { from: from.flat(), to: to.flat() } : undefined;
+}

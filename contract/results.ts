@@ -16,7 +16,23 @@ export interface SnapshotResult {
   leftOut: LeftOut;
 }
 
-export type Phase = 'inspect' | 'probe' | 'copy' | 'verify' | 'publish' | 'done' | 'failed' | 'cancelled';
+export interface RestoreResult {
+  /** The restore's own id, for a resume. */
+  id: string;
+  /** The snapshot's URL. */
+  snapshot: string;
+  dryRun: boolean;
+  tables: number;
+  rows: number;
+  /** The 100 largest tables. */
+  restored: { from: string; to: string; rows: number; replaces: boolean }[];
+  /** Where the target differs from the source. */
+  notes: string[];
+}
+
+/** A snapshot probes, copies and publishes where a restore prepares, loads and swaps. */
+export type Phase =
+  'inspect' | 'probe' | 'prepare' | 'copy' | 'load' | 'verify' | 'publish' | 'swap' | 'done' | 'failed' | 'cancelled';
 
 /** The answer to the `progress` query. */
 export interface Progress {

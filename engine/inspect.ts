@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { usageError } from '../contract/errors.ts';
 import { parseInput, snapshotInput, type SnapshotInput } from '../contract/input.ts';
-import type { RunRef } from '../contract/jobs.ts';
+import type { Inspection } from '../contract/jobs.ts';
 import type { LeftOut } from '../contract/manifest.ts';
 import { commandLine, someOf, tableLabel } from '../contract/names.ts';
 import { ageOf, defaults, paceOf, planSettings } from '../contract/settings.ts';
@@ -21,15 +21,6 @@ import type { Store } from './store/store.ts';
 export interface RunTables {
   tables: Table[];
   leftOut: LeftOut;
-}
-
-export interface Inspection {
-  ref: RunRef;
-  /** The manifest exists already. */
-  finished: boolean;
-  /** Unset if the input leaves it to the default. */
-  retryWindowMs?: number;
-  resumeCommand: string;
 }
 
 /** What a resume may change, because it has no bearing on what the snapshot holds. */
@@ -70,7 +61,8 @@ async function begin(store: Store, id: string, input: SnapshotInput, signal: Abo
   const endpoint = findEndpoint('source', input.source);
   const { server, ...tables } = await readSourceTables(endpoint, input, signal);
   // For its privilege, which every range would otherwise miss.
-  if (input.maxReplicaLag !== undefined) await withSession({ endpoint }, signal, (session) => overload(session, paceOf(input)));
+  if (input.maxReplicaLag !== undefined)
+    await withSession({ endpoint }, signal, (session) => overload(session, paceOf(input)));
   await assertWritesOnce(store, workKeys.tables(id), await fixReceipt<RunTables>(store, workKeys.tables(id), tables));
   return fixReceipt<Start>(store, workKeys.start(id), { workFormat, input, server, startedAt });
 }

@@ -5,6 +5,7 @@ import { formatVersion, type Manifest, type ManifestTable } from '../contract/ma
 import { tableLabel } from '../contract/names.ts';
 import type { SnapshotResult } from '../contract/results.ts';
 import { listSizes } from './check-parts.ts';
+import { snapshotUrl } from './find-snapshot.ts';
 import type { RunTables } from './inspect.ts';
 import type { TablePlan } from './plan/plan-table.ts';
 import type { ReportTables } from './probe.ts';
@@ -34,7 +35,7 @@ export async function publish(
   const { views, triggers, routines } = manifest.leftOut;
   const some = (names: string[]): string[] => names.slice(0, namesInResult);
   return {
-    ...{ id, url: `${store.url.replace(/\/$/, '')}/${id}`, consistency, tables: tables.length },
+    ...{ id, url: snapshotUrl(store, id), consistency, tables: tables.length },
     ...{ ranges: tables.reduce((sum, table) => sum + table.ranges, 0), rows, bytes, checks },
     leftOut: { views: some(views), triggers: some(triggers), routines: some(routines) },
   };

@@ -1,6 +1,14 @@
 import { verificationError, permanentError } from '../contract/errors.ts';
-import { formatVersion, manifest, type Manifest } from '../contract/manifest.ts';
+import {
+  formatVersion,
+  manifest,
+  tableIndex,
+  type Manifest,
+  type ManifestTable,
+  type TableIndex,
+} from '../contract/manifest.ts';
 import { snapshotKeys } from './store/layout.ts';
+import { sha256Of } from './store/receipts.ts';
 import type { Store } from './store/store.ts';
 
 function parseJson(bytes: Buffer): unknown {
@@ -25,4 +33,15 @@ export async function readManifest(store: Store, id: string): Promise<Manifest |
   if (parsed.success) return parsed.data;
   const field = parsed.error.issues[0]!.path.join('.');
   throw verificationError(`${store.url}/${key} is damaged: ${field ? `its ${field} is wrong` : 'it is not JSON'}.`);
+}
+
+export async function readIndex(store: Store, id: string, table: ManifestTable): Promise<TableIndex> {
+  const key = snapshotKeys.index(id, table);
+  const bytes = await store.get(key);
+  const refuse = (problem: string): Error => verificationError(`The index ${store.url}/${key} ${problem}.`);
+  if (!bytes) throw refuse('is missing');
+  if (sha256Of(bytes) !== table.indexSha256) throw refuse('is not the one that the manifest names');
+  const parsed = tableIndex.safeParse(parseJson(bytes));
+  if (parsed.success) return parsed.data;
+  throw refuse(`is damaged: its ${parsed.error.issues[0]!.path.join('.') || 'JSON'} is wrong`);
 }

@@ -1,8 +1,9 @@
+import pMap from 'p-map';
 import { verificationError } from '../contract/errors.ts';
-import type { Checks, ManifestTable } from '../contract/manifest.ts';
+import type { Checks, ManifestTable, Part } from '../contract/manifest.ts';
 import { tableLabel } from '../contract/names.ts';
 import { countOf, formatCount } from '../contract/units.ts';
-import { checkParts, listSizes } from './check-parts.ts';
+import { checkPart, listSizes } from './check-parts.ts';
 import { Throttle } from './copy/throttle.ts';
 import { countRows } from './mysql/count.ts';
 import { isUnchanged } from './mysql/schema.ts';
@@ -14,6 +15,7 @@ import type { RunTables } from './inspect.ts';
 import { readWork, type Run } from './run.ts';
 import { workKeys } from './store/layout.ts';
 import { fixReceipt, readReceipt, sha256Of, toJson } from './store/receipts.ts';
+import { storeConcurrency } from './store/store.ts';
 import { buildIndex, partsOf } from './table-index.ts';
 
 /** The receipt without which nothing is published. Its hashes fix each table's index. */
@@ -37,7 +39,12 @@ export async function verifyRun(run: Run, reportedRows: number[], report: Report
     const name = tableLabel(schema);
     await assertIncreasing(session, plan);
     const index = await buildIndex(run, table, plan);
-    const rows = await checkParts(store, workKeys.parts(id), sizes, index);
+    const parts = partsOf(index);
+    const check = (part: Part): Promise<number> => {
+      const key = `${workKeys.parts(id)}/${part.file}`;
+      return checkPart(store, key, sizes.get(key), part, schema);
+    };
+    const rows = (await pMap(parts, check, { concurrency: storeConcurrency })).reduce((sum, one) => sum + one, 0);
     const mismatch = (other: string): Error =>
       verificationError(`The parts of ${name} hold ${countOf(rows, 'row')}, but ${other}`);
     if (rows !== reportedRows[table]) throw mismatch(`its ranges reported ${formatCount(reportedRows[table] ?? 0)}.`);
@@ -57,7 +64,6 @@ export async function verifyRun(run: Run, reportedRows: number[], report: Report
     }
     report({ tablesDone: ++tablesDone, tables: tables.length });
 
-    const parts = partsOf(index);
     const sum = (field: 'bytes' | 'originals'): number => parts.reduce((total, part) => total + part[field], 0);
     return {
       ...{ database: schema.database, table: schema.table, consistency: 'per-range', rows, bytes: sum('bytes') },

@@ -1,29 +1,38 @@
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
-import { cases } from './support/cases.ts';
+import { cases, withGlobals } from './support/cases.ts';
 import { takeSnapshot } from './support/engine.ts';
 import { database, ownMysql, sql } from './support/mysql.ts';
 import { expectSameRows } from './support/read-back.ts';
+import { expectSameDatabase, restoreSnapshot, tablesOf } from './support/round-trip.ts';
 
-// Some cases change global settings, so they have a server to themselves.
-let server;
+// Some cases change global settings, so they have servers to themselves.
+let source, target;
 beforeAll(async () => {
-  server = await ownMysql();
-  process.env.RANGESNAP_SOURCE = server.url;
+  [source, target] = await Promise.all([ownMysql(), ownMysql()]);
+  Object.assign(process.env, { RANGESNAP_SOURCE: source.url, RANGESNAP_TARGET: target.url });
 });
-afterAll(() => server?.stop());
+afterAll(() => Promise.all([source?.stop(), target?.stop()]));
 
-test.each(cases)('$name: DuckDB reads what MySQL holds', async ({ name, setup, globals }) => {
-  const db = await database(setup, server.url);
-  for (const setting of globals) await sql(`SET GLOBAL ${setting}`, server.url);
-  const result = await takeSnapshot({ tables: [db], ranges: 16, minRangeRows: 1 }).finally(async () => {
-    for (const setting of globals) await sql(`SET GLOBAL ${setting.split('=')[0]} = DEFAULT`, server.url);
-  });
+test.each(cases)(
+  '$name: DuckDB reads what MySQL holds, and a restore gives the same bytes',
+  async ({ name, setup, globals }) => {
+    const db = await database(setup, source.url);
+    const result = await withGlobals(source.url, globals, () =>
+      takeSnapshot({ tables: [db], ranges: 16, minRangeRows: 1 }),
+    );
 
-  let rows = 0;
-  for (const [table] of await sql(`SHOW TABLES IN ${db}`, server.url)) {
-    rows += await expectSameRows(result.url, db, table, server.url);
-  }
-  expect(result).toMatchObject({ rows, sourceRowsRead: rows });
-  // With more ranges on offer than rows, every odd key becomes a boundary.
-  if (name.startsWith('key-') && !name.includes('nullable')) expect(result.ranges).toBe(rows);
-});
+    let rows = 0;
+    for (const table of await tablesOf(source.url, db)) rows += await expectSameRows(result.url, db, table, source.url);
+    expect(result).toMatchObject({ rows, sourceRowsRead: rows });
+    // With more ranges on offer than rows, every odd key becomes a boundary.
+    if (name.startsWith('key-') && !name.includes('nullable')) expect(result.ranges).toBe(rows);
+
+    for (const localInfile of ['ON', 'OFF']) {
+      await withGlobals(target.url, [...globals, `local_infile=${localInfile}`], () =>
+        restoreSnapshot({ snapshot: result.url }),
+      );
+      await expectSameDatabase([source.url, db], [target.url, db]);
+      await sql(`DROP DATABASE ${db}`, target.url);
+    }
+  },
+);

@@ -52,6 +52,10 @@ describe.each([
     }
     await store.put('ab/kept', [text('x')]);
     expect(await keys('a')).toEqual(many.sort());
+    expect([(await store.folders('')).filter((name) => name !== '_work'), await store.folders('a')]).toEqual([
+      ['a', 'ab'],
+      ['0', '1', '2'],
+    ]);
     await store.remove('a');
     expect([await keys('a'), await keys('ab')]).toEqual([[], ['ab/kept']]);
   });

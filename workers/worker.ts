@@ -2,6 +2,7 @@ import { fileURLToPath } from 'node:url';
 import { NativeConnection, Worker, type WorkerOptions } from '@temporalio/worker';
 import { controlActivities } from '../activities/control.ts';
 import { dataActivities } from '../activities/data.ts';
+import { restoreActivities } from '../activities/restore.ts';
 import { dataQueue } from '../contract/settings.ts';
 import type { WorkerSettings } from './settings.ts';
 import { unreachable, type TemporalConfig } from './temporal-config.ts';
@@ -36,7 +37,7 @@ export async function createWorker(settings: WorkerSettings, temporal: TemporalC
       ...common,
       taskQueue: settings.taskQueue,
       workflowBundle,
-      activities: controlActivities(settings.allowed),
+      activities: { ...controlActivities(settings.allowed), ...restoreActivities(settings.allowed) },
       maxCachedWorkflows: 300,
       // A dead worker holds up its workflows' next tasks for this long.
       stickyQueueScheduleToStartTimeout: '3 seconds',

@@ -1,2 +1,3 @@
-export { copyRange } from './copy-range.ts';
+export { copyRange, loadPart } from './children.ts';
+export { restore } from './restore.ts';
 export { snapshot } from './snapshot.ts';

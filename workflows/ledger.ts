@@ -108,7 +108,8 @@ export class Ledger {
       ranges: { total: ranges, done: rangesDone[group]! },
     }));
     this.state.rows.forEach((rows, table) => (tables[this.groupOf(table)]!.rows += rows));
-    for (const { job, rows } of running) tables[this.groupOf(job.firstTable)]!.rows += rows;
+    // The tables of a shared job are small, and count when it ends.
+    for (const { job, rows } of running) if (job.tables === 1) tables[this.groupOf(job.firstTable)]!.rows += rows;
     for (const table of tables) {
       const isDone = table.ranges.done === table.ranges.total;
       table.estimatedRows = isDone ? table.rows : Math.max(table.rows, table.estimatedRows);

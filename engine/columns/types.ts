@@ -4,6 +4,7 @@ import type { FieldDefinition } from '../mysql/result-parser.ts';
 import { decodeBytes, decodeText } from './decode-bytes.ts';
 import { decodeDates } from './decode-dates.ts';
 import * as numbers from './decode-numbers.ts';
+import * as formats from './format.ts';
 import * as keys from './key-rules.ts';
 import type { Decoder } from './packet-rows.ts';
 
@@ -13,6 +14,10 @@ export interface ColumnType {
   /** Bytes for each value in a column batch; 0 if that varies. */
   width: number;
   decode: Decoder;
+  /** For a type of fixed width: its text, for a restore. */
+  format?: formats.Formatter;
+  /** Whether a restore must tell the server that its bytes are UTF-8. */
+  needsCharset?: boolean;
   /** Whether a result's field is still of this type, since an ALTER can come between two reads. */
   accepts(field: FieldDefinition): boolean;
   /** SQL to select in the column's place. */
@@ -32,16 +37,20 @@ const isBytes = ({ type }: FieldDefinition): boolean => !Object.values(wire).inc
 
 const argumentsOf = (type: string): number[] => (/^\w+\(([\d,]+)\)/.exec(type)?.[1] ?? '0').split(',').map(Number);
 
-function signedInteger(bitWidth: 8 | 16 | 32 | 64): Pick<ColumnType, 'parquet' | 'width'> {
+type Layout = Pick<ColumnType, 'parquet' | 'width' | 'format'>;
+
+function signedInteger(bitWidth: 8 | 16 | 32 | 64): Layout {
   // Only the older annotation, which means the same: the footer's encoder writes the newer in a form that DuckDB refuses.
   const type = bitWidth === 64 ? 'INT64' : 'INT32';
-  return { parquet: { type, converted_type: `INT_${bitWidth}` }, width: bitWidth === 64 ? 8 : 4 };
+  const width = bitWidth === 64 ? 8 : 4;
+  return { parquet: { type, converted_type: `INT_${bitWidth}` }, width, format: formats.formatScaled(width) };
 }
 
-function parquetDecimal(precision: number, scale: number, width: number): Pick<ColumnType, 'parquet' | 'width'> {
+function parquetDecimal(precision: number, scale: number, width: number): Layout {
   const physical = { 4: { type: 'INT32' }, 8: { type: 'INT64' } }[width] as ColumnType['parquet'] | undefined;
   return {
     width,
+    format: formats.formatScaled(width, scale),
     parquet: {
       ...(physical ?? { type: 'FIXED_LEN_BYTE_ARRAY', type_length: width }),
       ...{ converted_type: 'DECIMAL', precision, scale, logical_type: { type: 'DECIMAL', precision, scale } },
@@ -49,7 +58,7 @@ function parquetDecimal(precision: number, scale: number, width: number): Pick<C
   };
 }
 
-type Storage = Pick<ColumnType, 'parquet' | 'width' | 'decode'>;
+type Storage = Layout & Pick<ColumnType, 'decode'>;
 type Describe = (column: ColumnSchema) => ColumnType;
 
 function integer(code: number, signed: Storage, unsigned: Storage): Describe {
@@ -71,6 +80,7 @@ const text: ColumnType = {
   ...binary,
   parquet: { type: 'BYTE_ARRAY', converted_type: 'UTF8', logical_type: { type: 'STRING' } },
   decode: decodeText,
+  needsCharset: true,
 };
 
 const decimal: Describe = ({ type }) => {
@@ -88,7 +98,14 @@ const decimal: Describe = ({ type }) => {
 };
 
 function floating(type: 'FLOAT' | 'DOUBLE', code: number, width: number, decode: Decoder): Describe {
-  return () => ({ parquet: { type }, width, decode, accepts: (field) => field.type === code, key: keys.floatKey });
+  return () => ({
+    parquet: { type },
+    width,
+    decode,
+    format: formats.formatFloat(width),
+    accepts: (field) => field.type === code,
+    key: keys.floatKey,
+  });
 }
 
 function timestamp(code: number, isAdjustedToUTC: boolean): Describe {
@@ -101,6 +118,7 @@ function timestamp(code: number, isAdjustedToUTC: boolean): Describe {
     },
     width: 8,
     decode: decodeDates(argumentsOf(type)[0]),
+    format: formats.formatDatetime(argumentsOf(type)[0]!),
     accepts: (field) => field.type === code,
     makesNulls: true,
     key: keys.dateKey,
@@ -111,7 +129,7 @@ function timestamp(code: number, isAdjustedToUTC: boolean): Describe {
 const string: Describe = (schema) => {
   const { charset } = schema;
   if (!charset) return { ...binary, key: keys.bytesKey };
-  const described = { ...text, key: keys.textKey(schema) };
+  const described = { ...text, needsCharset: !charset.startsWith('utf8'), key: keys.textKey(schema) };
   if (/^(utf8|latin1)/.test(charset)) return described;
   // Other character sets have bytes with no Unicode twin, or two codes for one character.
   const selectOriginal = (column: string): string =>
@@ -132,6 +150,7 @@ function labelled(isEnum: boolean): Describe {
       `IF(${isEnum ? `${column} + 0 = 0` : 'TRUE'}, CONCAT('number:', CAST(${column} AS UNSIGNED)), NULL)`;
     return {
       ...(charset ? text : binary),
+      needsCharset: charset !== undefined && !charset.startsWith('utf8'),
       selectOriginal: labels.includes('') ? selectOriginal : undefined,
       key: isEnum ? keys.enumKey(labels.length) : undefined,
     };
@@ -151,7 +170,12 @@ const types: Record<string, Describe> = {
     { ...signedInteger(64), decode: numbers.decode64 },
     { ...parquetDecimal(20, 0, 9), decode: numbers.decodeUnsigned64 },
   ),
-  year: () => ({ ...small(16, 2, true), accepts: (field) => field.type === wire.year, key: keys.integerKey }),
+  year: () => ({
+    ...small(16, 2, true),
+    format: formats.formatYear,
+    accepts: (field) => field.type === wire.year,
+    key: keys.integerKey,
+  }),
   decimal,
   float: floating('FLOAT', wire.float, 4, numbers.decode32),
   double: floating('DOUBLE', wire.double, 8, numbers.decode64),
@@ -159,6 +183,7 @@ const types: Record<string, Describe> = {
     parquet: { type: 'INT32', converted_type: 'DATE', logical_type: { type: 'DATE' } },
     width: 4,
     decode: decodeDates(),
+    format: formats.formatDate,
     accepts: (field) => field.type === wire.date,
     makesNulls: true,
     key: keys.dateKey,
@@ -169,7 +194,12 @@ const types: Record<string, Describe> = {
   bit: ({ type }) => {
     const [bits] = argumentsOf(type);
     const accepts = (field: FieldDefinition): boolean => field.type === wireBit && field.length === bits;
-    const boolean: Storage = { parquet: { type: 'BOOLEAN' }, width: 1, decode: numbers.decodeBoolean };
+    const boolean: Storage = {
+      parquet: { type: 'BOOLEAN' },
+      width: 1,
+      decode: numbers.decodeBoolean,
+      format: formats.formatBoolean,
+    };
     return { ...(bits === 1 ? boolean : binary), accepts, key: keys.decimalKey };
   },
   enum: labelled(true),

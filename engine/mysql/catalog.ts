@@ -90,7 +90,8 @@ export async function selectTables(session: Session, input: PlanInput): Promise<
     const { database, table } = pattern;
     const name = { database: database[0]!, table: isWild(table) ? anyTable : table[0]! };
     const grant = isWild(database) ? undefined : await missingGrant(session, name);
-    if (grant) throw usageError(`The user may not read "${printable(pattern.text)}". If the name is right, run: ${grant}`);
+    if (grant)
+      throw usageError(`The user may not read "${printable(pattern.text)}". If the name is right, run: ${grant}`);
     const near = found.filter(({ database }) => reaches(pattern, database)).map(tableLabel);
     const choices = near.length > 0 ? near : visible.filter((name) => !systemDatabases.includes(name)).map(printable);
     throw usageError(

@@ -17,7 +17,7 @@ async function handshake(endpoint: Endpoint, secure: boolean, signal?: AbortSign
     charset: 'UTF8MB4_GENERAL_CI',
     connectTimeout: 10_000,
     keepAliveInitialDelay: 30_000,
-    flags: clientFlags,
+    flags: endpoint.role === 'target' ? clientFlags : [...clientFlags, '-LOCAL_FILES'],
     disableEval: true,
     rowsAsArray: true,
     typeCast: (field) => field.buffer(),

@@ -7,6 +7,7 @@ const options = ['ssl-mode', 'ssl-ca', 'ssl-cert', 'ssl-key', 'socket', 'get-ser
 
 /** How to reach a server. It holds the password, so it never leaves the process. */
 export interface Endpoint {
+  role: 'source' | 'target';
   /** The environment variable that defines it, for messages. */
   variable: string;
   host: string;
@@ -39,8 +40,8 @@ export function findEndpoint(role: 'source' | 'target', name: string | undefined
   if (variable.endsWith('_FILE')) throw usageError(`A ${role}'s name cannot end in "file". Choose another.`);
   const [url, file] = [env[variable], env[`${variable}_FILE`]];
   if (url && file) throw usageError(`Both ${variable} and ${variable}_FILE are set. Unset one.`);
-  if (url) return parseEndpoint(url, variable);
-  if (file) return parseEndpoint(readSetting(file, `${variable}_FILE`), variable);
+  if (url) return { role, ...parseEndpoint(url, variable) };
+  if (file) return { role, ...parseEndpoint(readSetting(file, `${variable}_FILE`), variable) };
   throw usageError(
     `${variable} is not set. Set it, where the worker runs, to mysql://user:password@host:3306, ` +
       `or set ${variable}_FILE to a file that holds that URL.`,
@@ -48,7 +49,7 @@ export function findEndpoint(role: 'source' | 'target', name: string | undefined
 }
 
 /** Parsed here because mysql2 ignores options that it does not know, `ssl-mode` among them. */
-export function parseEndpoint(text: string, variable: string): Endpoint {
+export function parseEndpoint(text: string, variable: string): Omit<Endpoint, 'role'> {
   const refuse = (problem: string): never => {
     throw usageError(`${variable} ${problem}.`);
   };

@@ -2,7 +2,13 @@ import { RangesnapError, type ErrorKind } from '../../contract/errors.ts';
 import { printable } from '../../contract/names.ts';
 import { addressOf, type Endpoint } from './endpoint.ts';
 
-export const errnos = { noSuchTable: 1146, unknownDatabase: 1049, lockWaitTimeout: 1205, deadlock: 1213, badName: [1059, 1102, 1103] };
+export const errnos = {
+  noSuchTable: 1146,
+  unknownDatabase: 1049,
+  lockWaitTimeout: 1205,
+  deadlock: 1213,
+  badName: [1059, 1102, 1103],
+};
 
 export const isDenied = (error: unknown): boolean => hasErrno(error, 1044, 1142, 1143, 1227);
 /** MySQL's max_execution_time, or MariaDB's max_statement_time. */
@@ -15,13 +21,22 @@ export const hasErrno = (error: unknown, ...numbers: number[]): boolean =>
   error instanceof MysqlError && numbers.includes(error.errno);
 
 export class MysqlError extends RangesnapError {
+  readonly #serverText?: string;
+
   constructor(
     kind: ErrorKind,
     message: string,
     /** The server's error number; 0 if the connection failed instead. */
     readonly errno: number,
+    serverText?: string,
   ) {
     super(kind, message);
+    this.#serverText = serverText;
+  }
+
+  /** The server's own words, which may quote values. Repeat them only for a statement that holds and reads none. */
+  get serverText(): string | undefined {
+    return this.#serverText;
   }
 }
 
@@ -37,6 +52,7 @@ const quotable: Record<number, [ErrorKind, string]> = {
   1049: ['permanent', changedAdvice],
   1053: ['transient', ''],
   1054: ['permanent', changedAdvice],
+  1114: ['permanent', 'Free some space there.'],
   1130: ['usage', 'Create the user for this host.'],
   1142: ['usage', grantAdvice],
   1143: ['usage', grantAdvice],
@@ -46,6 +62,7 @@ const quotable: Record<number, [ErrorKind, string]> = {
   1205: ['transient', 'Another session holds a lock on the table.'],
   1226: ['transient', "Lower --parallel, or raise the user's limit."],
   1227: ['usage', grantAdvice],
+  1290: ['usage', 'Check that $variable is the right server.'],
   1317: ['transient', ''],
   // MySQL 8.4 says this of some unknown users, for whom it picks a login method at random.
   1524: ['usage', loginAdvice],
@@ -77,7 +94,12 @@ export function describeError(error: RawError, endpoint: Endpoint): RangesnapErr
   const errno = Math.max(0, error.errno ?? 0);
   const server = `MySQL at ${addressOf(endpoint)}`;
   const fail = (kind: ErrorKind, text: string): MysqlError =>
-    new MysqlError(kind, printable(text.replace('$variable', endpoint.variable).trim()), errno);
+    new MysqlError(
+      kind,
+      printable(text.replace('$variable', endpoint.variable).trim()),
+      errno,
+      errno > 0 ? printable(message) : undefined,
+    );
 
   const known = quotable[errno];
   if (known) return fail(known[0], `${server} said: ${message.replace(/\.$/, '')}. ${known[1]}`);

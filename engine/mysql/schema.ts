@@ -18,7 +18,7 @@ export interface Table {
   statistics: Statistics;
 }
 
-async function showCreateTable(session: Session, name: TableName): Promise<string> {
+export async function showCreateTable(session: Session, name: TableName): Promise<string> {
   return (await session.query(`SHOW CREATE TABLE ${quoteTable(name)}`))[0]![1]!;
 }
 
@@ -85,14 +85,24 @@ async function readTable(session: Session, name: TableName, isExcluded: (column:
   const list = columns.map((column) => quoteName(column.name)).join(', ');
   await session.query(`SELECT ${list} FROM ${quoteTable(name)} LIMIT 0`);
 
-  const [engine, rows, bytes] =
+  const collation = `SELECT DEFAULT_COLLATION_NAME FROM information_schema.SCHEMATA
+    WHERE SCHEMA_NAME = ${quoteText(name.database)}`;
+  const [engine, rows, bytes, databaseCollation] =
     (
-      await session.query(`SELECT ENGINE, TABLE_ROWS, DATA_LENGTH FROM information_schema.TABLES
+      await session.query(`SELECT ENGINE, TABLE_ROWS, DATA_LENGTH, (${collation}) FROM information_schema.TABLES
         WHERE TABLE_SCHEMA = ${quoteText(name.database)} AND TABLE_NAME = ${quoteText(name.table)}`)
     )[0] ?? [];
   const key = await readKey(session, name, keyNames);
   return {
-    schema: { ...name, engine: engine ?? '', columns, excludedColumns, key, createTable },
+    schema: {
+      ...name,
+      engine: engine ?? '',
+      columns,
+      excludedColumns,
+      key,
+      createTable,
+      databaseCollation: databaseCollation!,
+    },
     statistics: { rows: Number(rows ?? 0), bytes: Number(bytes ?? 0) },
   };
 }

@@ -1,4 +1,5 @@
-import type { Connection, FieldPacket, PrepareStatementInfo } from 'mysql2';
+import { Readable } from 'node:stream';
+import type { Connection, FieldPacket, PrepareStatementInfo, ResultSetHeader } from 'mysql2';
 import { permanentError, transientError, usageError } from '../../contract/errors.ts';
 import { connect } from './connect.ts';
 import { addressOf, type Endpoint } from './endpoint.ts';
@@ -111,6 +112,22 @@ export class Session {
 
   async value(sql: string): Promise<string | undefined> {
     return (await this.query(sql))[0]?.[0] ?? undefined;
+  }
+
+  /** Runs a statement that changes rows. Whatever file LOAD DATA LOCAL asks for, it gets `file` and nothing else. */
+  write(sql: string, file?: Buffer): Promise<{ rows: number; hasWarnings: boolean }> {
+    // mysql2 sends each chunk as one packet.
+    const chunks = (bytes: Buffer): Buffer[] =>
+      Array.from({ length: Math.ceil(bytes.length / 2 ** 18) }, (_, nth) =>
+        bytes.subarray(nth * 2 ** 18, (nth + 1) * 2 ** 18),
+      );
+    const infileStreamFactory = file && ((): Readable => Readable.from(chunks(file)));
+    return this.statement((resolve, reject) => {
+      this.connection.query<ResultSetHeader>({ sql, infileStreamFactory }, (error, result) => {
+        if (error) reject(error);
+        else resolve({ rows: result.affectedRows, hasWarnings: result.warningStatus > 0 });
+      });
+    });
   }
 
   /** Has the server end any SELECT after `ms`; 0 lifts the limit. */

@@ -9,8 +9,8 @@ interface Internals {
   packetParser: { execute(chunk: Buffer): void };
 }
 
-/** Query attributes would change the layout of the command below, and no statement of ours reads a local file. */
-export const clientFlags = ['-CLIENT_QUERY_ATTRIBUTES', '-LOCAL_FILES', '-IGNORE_SPACE'];
+/** Query attributes would change the layout of the command below. */
+export const clientFlags = ['-CLIENT_QUERY_ATTRIBUTES', '-IGNORE_SPACE'];
 
 export const socketOf = (connection: Connection): Socket => (connection as unknown as Internals).stream;
 

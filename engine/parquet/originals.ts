@@ -1,6 +1,7 @@
+import type { Part } from '../../contract/manifest.ts';
 import type { ColumnBatch } from '../columns/batch.ts';
 
-export const originalsKey = 'rangesnap.originals';
+const originalsKey = 'rangesnap.originals';
 
 /** For one column: each original, with its rows as pairs of a run's first row and its length. */
 type Runs = Map<string, number[]>;
@@ -37,5 +38,40 @@ export class OriginalsWriter {
     if (this.count === 0) return undefined;
     const fields = [...this.byField].map(([field, runs]) => [field, Object.fromEntries(runs)] as const);
     return [{ key: originalsKey, value: JSON.stringify(Object.fromEntries(fields)) }];
+  }
+}
+
+/** Puts a part's originals back into the batches that are read from it. */
+export class OriginalsReader {
+  /** For each column that has any: its runs by first row. */
+  private readonly byColumn = new Map<number, { first: number; length: number; original: string }[]>();
+
+  constructor(metadata: { key: string; value?: string }[] | undefined, part: Part) {
+    const json = metadata?.find(({ key }) => key === originalsKey)?.value ?? '{}';
+    let count = 0;
+    for (const [field, byOriginal] of Object.entries(JSON.parse(json) as Record<string, Record<string, number[]>>)) {
+      const runs = [];
+      for (const [original, pairs] of Object.entries(byOriginal)) {
+        for (let at = 0; at < pairs.length; at += 2) runs.push({ first: pairs[at]!, length: pairs[at + 1]!, original });
+      }
+      count += runs.reduce((sum, run) => sum + run.length, 0);
+      this.byColumn.set(
+        Number(field) - 1,
+        runs.sort((one, other) => one.first - other.first),
+      );
+    }
+    if (count !== part.originals) throw new RangeError();
+  }
+
+  fill(batch: ColumnBatch, firstRow: number): void {
+    const endRow = firstRow + batch.rows;
+    for (const [index, runs] of this.byColumn) {
+      for (const { first, length, original } of runs) {
+        if (first >= endRow) break;
+        for (let row = Math.max(first, firstRow); row < Math.min(first + length, endRow); row++) {
+          batch.columns[index]!.originals.set(row - firstRow, original);
+        }
+      }
+    }
   }
 }

@@ -12,7 +12,7 @@ import { OriginalsWriter } from './originals.ts';
 import { ChunkStatistics, storedBytes } from './statistics.ts';
 import { compressPage } from './zstd.ts';
 
-export const magic = Buffer.from('PAR1');
+const magic = Buffer.from('PAR1');
 
 /** Uncompressed. Small enough for readers to skip by, large enough to keep the footer short. */
 const rowGroupBytes = 32 * 2 ** 20;

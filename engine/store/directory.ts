@@ -88,6 +88,13 @@ export class DirectoryStore implements Store {
     return this.at(folder, (path) => walk(path, folder));
   }
 
+  folders(folder: string): Promise<string[]> {
+    return this.at(folder, async (path) => {
+      const entries = await unless(['ENOENT'], [], fs.readdir(path, { withFileTypes: true }));
+      return entries.filter((entry) => entry.isDirectory()).map((entry) => entry.name);
+    });
+  }
+
   remove(folder: string): Promise<void> {
     return this.at(folder, (path) => fs.rm(path, { recursive: true, force: true, maxRetries: 3 }));
   }

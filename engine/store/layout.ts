@@ -24,6 +24,7 @@ export const snapshotKeys = {
 
 /** Under `_work/`, a table goes by its place in the run's list. */
 export const workKeys = {
+  root: '_work',
   folder: (id: string): string => `_work/${id}`,
   start: (id: string): string => `_work/${id}/start.json`,
   tables: (id: string): string => `_work/${id}/tables.json`,

@@ -113,17 +113,16 @@ export class S3Store implements Store {
 
   async list(folder: string): Promise<StoredObject[]> {
     const Prefix = `${this.at(folder).Key}/`;
-    const objects: StoredObject[] = [];
-    let ContinuationToken: string | undefined;
-    do {
-      const command = new s3.ListObjectsV2Command({ Bucket: this.bucket, Prefix, ContinuationToken });
-      const page = await this.send('list', ({ abortSignal }) => client().send(command, { abortSignal }));
-      for (const { Key = '', Size = 0 } of page.Contents ?? []) {
-        if (!Key.endsWith('/')) objects.push({ key: `${folder}/${Key.slice(Prefix.length)}`, bytes: Size });
-      }
-      ContinuationToken = page.IsTruncated ? page.NextContinuationToken : undefined;
-    } while (ContinuationToken);
-    return objects;
+    return (await this.pages({ Prefix }))
+      .flatMap((page) => page.Contents ?? [])
+      .filter(({ Key }) => !Key!.endsWith('/'))
+      .map(({ Key, Size = 0 }) => ({ key: `${folder}/${Key!.slice(Prefix.length)}`, bytes: Size }));
+  }
+
+  async folders(folder: string): Promise<string[]> {
+    const Prefix = this.at(folder && `${folder}/`).Key;
+    const pages = await this.pages({ Prefix, Delimiter: '/' });
+    return pages.flatMap((page) => page.CommonPrefixes ?? []).map((inner) => inner.Prefix!.slice(Prefix.length, -1));
   }
 
   async remove(folder: string): Promise<void> {
@@ -137,6 +136,16 @@ export class S3Store implements Store {
         if (name) throw Object.assign(new Error(name), { name, $metadata: { httpStatusCode } });
       });
     }
+  }
+
+  private async pages(request: { Prefix: string; Delimiter?: string }): Promise<s3.ListObjectsV2Output[]> {
+    const pages: s3.ListObjectsV2Output[] = [];
+    do {
+      const ContinuationToken = pages.at(-1)?.NextContinuationToken;
+      const command = new s3.ListObjectsV2Command({ Bucket: this.bucket, ...request, ContinuationToken });
+      pages.push(await this.send('list', ({ abortSignal }) => client().send(command, { abortSignal })));
+    } while (pages.at(-1)!.IsTruncated);
+    return pages;
   }
 
   private at(key: string): { Bucket: string; Key: string } {

@@ -17,6 +17,8 @@ export interface Store {
   copy(from: string, to: string): Promise<boolean>;
   /** Every object under a folder, in no particular order. */
   list(folder: string): Promise<StoredObject[]>;
+  /** The names of the folders directly in a folder, or with '' in the destination itself. Some may be empty. */
+  folders(folder: string): Promise<string[]>;
   /** Removes a folder with everything under it. */
   remove(folder: string): Promise<void>;
 }

@@ -1,0 +1,37 @@
+import { activityInfo } from '@temporalio/activity';
+import type { Inspection, Job, PlanSummary, RestoreRef } from '../contract/jobs.ts';
+import type { RestoreResult } from '../contract/results.ts';
+import type { ReportTables } from '../engine/probe.ts';
+import { swapIn, verifyRestore } from '../engine/restore/finish.ts';
+import { inspectRestore } from '../engine/restore/inspect-restore.ts';
+import { prepareRestore, readRestoreJobs } from '../engine/restore/prepare.ts';
+import { control, inRestore, type RestoreRun } from '../engine/restore/restore-run.ts';
+import { adapt } from './adapt.ts';
+
+/** A restore's activities on the workflows' own queue. */
+export interface RestoreActivities {
+  inspectRestore: (input: unknown, newId: string) => Promise<Inspection<RestoreRef> & { result: RestoreResult }>;
+  prepareRestore: (ref: RestoreRef) => Promise<PlanSummary | undefined>;
+  readRestoreJobs: (ref: RestoreRef, indexes: number[]) => Promise<Job[]>;
+  verifyRestore: (ref: RestoreRef) => Promise<void>;
+  swapIn: (ref: RestoreRef) => Promise<void>;
+  dropStaging: (ref: RestoreRef) => Promise<void>;
+}
+
+export function restoreActivities(allowed: string[]): RestoreActivities {
+  const step = <Result>(
+    ref: RestoreRef,
+    work: (run: RestoreRun, report: ReportTables) => Promise<Result>,
+  ): Promise<Result> =>
+    adapt((signal, report) => inRestore(ref, { allowed, signal }, control, (run) => work(run, report)));
+
+  return {
+    inspectRestore: (input, newId) =>
+      adapt((signal) => inspectRestore(input, newId, activityInfo().taskQueue, { allowed, signal })),
+    prepareRestore: (ref) => step(ref, prepareRestore),
+    readRestoreJobs: (ref, indexes) => step(ref, (run) => readRestoreJobs(run, indexes)),
+    verifyRestore: (ref) => step(ref, verifyRestore),
+    swapIn: (ref) => step(ref, swapIn),
+    dropStaging: (ref) => step(ref, (run) => run.staging.drop()),
+  };
+}

@@ -1,0 +1,22 @@
+import { formatAge, formatCount, formatSize } from '../contract/units.ts';
+import { listSnapshots, type ListedSnapshot } from '../engine/list-snapshots.ts';
+import { normalizeDestination, openStore } from '../engine/store/destination.ts';
+import { alignColumns, print, printJson, say } from './output.ts';
+
+function cells(snapshot: ListedSnapshot): string[] {
+  const known = [snapshot.id, snapshot.startedAt.slice(0, 19).replace('T', ' ')];
+  if (snapshot.status !== 'complete') return [...known, snapshot.status];
+  const { consistency, tables, rows, bytes, startedAt, finishedAt } = snapshot;
+  const took = formatAge(Date.parse(finishedAt) - Date.parse(startedAt));
+  return [...known, consistency, formatCount(tables), formatCount(rows), formatSize(bytes), took];
+}
+
+export async function run(destination: string, { json }: { json?: boolean }): Promise<void> {
+  const store = await openStore(normalizeDestination(destination, process.cwd()));
+  const snapshots = await listSnapshots(store);
+  if (json) return printJson({ snapshots });
+  if (snapshots.length === 0) return say(`${store.url} holds no snapshot.`);
+  const heading = ['ID', 'STARTED (UTC)', 'CONSISTENCY', 'TABLES', 'ROWS', 'SIZE', 'TOOK'];
+  print(alignColumns([heading, ...snapshots.map(cells)], [3, 4, 5, 6]).join('\n'));
+  for (const snapshot of snapshots) if (snapshot.status === 'unreadable') say(snapshot.problem);
+}

@@ -1,0 +1,31 @@
+import { restoreInput } from '../contract/input.ts';
+import type { RestoreResult } from '../contract/results.ts';
+import { countOf, formatAge } from '../contract/units.ts';
+import { splitSnapshot } from '../engine/find-snapshot.ts';
+import { normalizeDestination } from '../engine/store/destination.ts';
+import { inputFromFlags } from './flags.ts';
+import { launch, type LaunchFlags } from './launch.ts';
+import { alignColumns, print, printJson } from './output.ts';
+
+export async function run(snapshot: string, tables: string[], options: LaunchFlags): Promise<void> {
+  const { json, detach, local, taskQueue, ...fields } = options;
+  const input = inputFromFlags(restoreInput, { snapshot, ...(tables.length > 0 && { tables }), ...fields });
+  input.snapshot = normalizeDestination(input.snapshot, process.cwd());
+  const { destination } = splitSnapshot(input.snapshot);
+  const flags = { json, detach, local, taskQueue };
+  const result = await launch<RestoreResult>({ type: 'restore', input, destination, flags });
+  if (!result) return;
+  if (json) return printJson(result);
+
+  const { dryRun, restored, notes } = result;
+  const lines = restored.map(({ from, to, rows, replaces }) => [
+    from === to ? to : `${from} → ${to}`,
+    countOf(rows, 'row'),
+    replaces ? 'replacing the existing table' : '',
+  ]);
+  const what = `${countOf(result.rows, 'row')} of ${countOf(result.tables, 'table')} from ${result.snapshot}`;
+  const summary = dryRun
+    ? `Would restore ${what}. Nothing was written.`
+    : `Restored ${what} in ${formatAge(performance.now())}.`;
+  print([...alignColumns(lines, [1]), ...notes, summary].join('\n'));
+}

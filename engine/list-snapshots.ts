@@ -1,0 +1,38 @@
+import pMap from 'p-map';
+import { RangesnapError } from '../contract/errors.ts';
+import type { Consistency } from '../contract/manifest.ts';
+import { timeOfId } from '../contract/names.ts';
+import { listIds, snapshotUrl } from './find-snapshot.ts';
+import { readManifest } from './read-manifest.ts';
+import { workKeys } from './store/layout.ts';
+import { storeConcurrency, type Store } from './store/store.ts';
+
+export type ListedSnapshot = { id: string; url: string; startedAt: string } & (
+  | { status: 'unfinished' }
+  | { status: 'unreadable'; problem: string }
+  | { status: 'complete'; finishedAt: string; consistency: Consistency; tables: number; rows: number; bytes: number }
+);
+
+/** A destination's snapshots and unfinished runs, oldest first. */
+export async function listSnapshots(store: Store): Promise<ListedSnapshot[]> {
+  const ids = [...new Set([...(await listIds(store, '')), ...(await listIds(store, workKeys.root))])].sort();
+  const describe = async (id: string): Promise<ListedSnapshot[]> => {
+    const known = { id, url: snapshotUrl(store, id), startedAt: timeOfId(id) };
+    try {
+      const manifest = await readManifest(store, id);
+      if (manifest) {
+        const { startedAt, finishedAt, consistency, tables, rows, bytes } = manifest;
+        return [
+          { ...known, status: 'complete', startedAt, finishedAt, consistency, tables: tables.length, rows, bytes },
+        ];
+      }
+      // Some S3 servers keep listing a folder that has been emptied.
+      const hasWork = (await store.get(workKeys.start(id))) !== undefined || (await store.list(id)).length > 0;
+      return hasWork ? [{ ...known, status: 'unfinished' }] : [];
+    } catch (error) {
+      if (!(error instanceof RangesnapError) || error.kind === 'transient' || error.kind === 'usage') throw error;
+      return [{ ...known, status: 'unreadable', problem: error.message }];
+    }
+  };
+  return (await pMap(ids, describe, { concurrency: storeConcurrency })).flat();
+}

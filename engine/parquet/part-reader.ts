@@ -1,0 +1,141 @@
+import { createHash } from 'node:crypto';
+import type { FileMetaData, RowGroup, SchemaElement } from 'hyparquet';
+import { Encodings } from 'hyparquet/src/constants.js';
+import { deserializeTCompactProtocol } from 'hyparquet/src/thrift.js';
+import { RangesnapError, verificationError } from '../../contract/errors.ts';
+import type { ColumnSchema, Part } from '../../contract/manifest.ts';
+import { ColumnBatch } from '../columns/batch.ts';
+import { typeOf } from '../columns/types.ts';
+import type { Store } from '../store/store.ts';
+import { BadPage, decodePage } from './decode-page.ts';
+import { encodingOf } from './encode-page.ts';
+import { damagedPart, readFooter, type ReadBytes } from './footer.ts';
+import { OriginalsReader } from './originals.ts';
+import { parquetSchema } from './part-writer.ts';
+import { decompressPage } from './zstd.ts';
+
+/** More rows than a batch can hold, since each takes a byte at least. */
+const maxPageRows = 2 ** 24;
+
+interface PageHeader {
+  field_2: number;
+  field_3: number;
+  field_5?: { field_1: number; field_2: number };
+}
+
+/** Reads one part back into column batches, a row group at a time. It reads only what `PartWriter` writes. */
+export class PartReader {
+  private readonly batch: ColumnBatch;
+  private readonly schema: SchemaElement[];
+  private readonly originals: OriginalsReader;
+
+  private constructor(
+    private readonly name: string,
+    private readonly read: ReadBytes,
+    private readonly footer: FileMetaData,
+    columns: ColumnSchema[],
+    part: Part,
+  ) {
+    this.batch = new ColumnBatch(columns.map((column) => typeOf(column).width));
+    this.schema = parquetSchema(columns);
+    const shape = (elements: SchemaElement[]): string =>
+      JSON.stringify(elements.map((one) => [one.name, one.type, one.type_length, one.repetition_type, one.scale]));
+    if (shape(footer.schema.slice(1)) !== shape(this.schema))
+      throw damagedPart(name, "its columns are not the table's");
+    if (this.groupRows.reduce((sum, rows) => sum + rows, 0) !== part.rows)
+      throw damagedPart(name, 'its rows do not add up');
+    this.originals = this.guarded(() => new OriginalsReader(footer.key_value_metadata, part));
+  }
+
+  /** Checks the part's hash first. One that fits in `memory` is fetched once; a larger one twice, in pieces. */
+  static async open(
+    store: Store,
+    key: string,
+    part: Part,
+    columns: ColumnSchema[],
+    memory: number,
+  ): Promise<PartReader> {
+    const name = `${store.url}/${key}`;
+    const fetch: ReadBytes = async (start, length) => {
+      const bytes = await store.get(key, { start, length });
+      if (!bytes) throw verificationError(`The part ${name} is missing.`);
+      if (bytes.length !== length) throw damagedPart(name, 'it is shorter than its index says');
+      return bytes;
+    };
+    const hash = createHash('sha256');
+    const step = Math.ceil(part.bytes <= memory / 2 ? part.bytes : memory / 4);
+    let piece: Buffer = Buffer.alloc(0);
+    for (let start = 0; start < part.bytes; start += step) {
+      hash.update((piece = await fetch(start, Math.min(step, part.bytes - start))));
+    }
+    if (hash.digest('hex') !== part.sha256) throw damagedPart(name, 'its SHA-256 is not the one in its index');
+
+    const whole = step === part.bytes ? piece : undefined;
+    const read: ReadBytes = (start, length) => {
+      if (!(start >= 0 && length > 0 && start + length <= part.bytes))
+        throw damagedPart(name, 'it points outside itself');
+      return whole ? Promise.resolve(whole.subarray(start, start + length)) : fetch(start, length);
+    };
+    return new PartReader(name, read, await readFooter(name, part.bytes, read), columns, part);
+  }
+
+  /** The rows in each row group. */
+  get groupRows(): number[] {
+    return this.footer.row_groups.map((group) => Number(group.num_rows));
+  }
+
+  /** Yields the same batch again and again, each time with the next rows. */
+  async *batches(group: number): AsyncGenerator<ColumnBatch> {
+    const rowGroup = this.footer.row_groups[group]!;
+    const start = Number(rowGroup.file_offset);
+    const bytes = await this.read(start, Number(rowGroup.total_compressed_size));
+    const chunks = this.guarded(() => this.chunksOf(rowGroup, bytes, start));
+    let row = this.groupRows.slice(0, group).reduce((sum, rows) => sum + rows, 0);
+    for (const end = row + Number(rowGroup.num_rows); row < end; row += this.batch.rows) {
+      this.guarded(() => this.readPages(chunks, row, end - row));
+      yield this.batch;
+    }
+    if (chunks.some((chunk) => chunk.length > 0)) throw damagedPart(this.name, 'it has more pages than rows');
+  }
+
+  private chunksOf({ columns }: RowGroup, bytes: Buffer, start: number): Buffer[] {
+    return this.schema.map((_, index) => {
+      const { data_page_offset, total_compressed_size } = columns[index]!.meta_data!;
+      return bytes.subarray(Number(data_page_offset) - start).subarray(0, Number(total_compressed_size));
+    });
+  }
+
+  /** Decodes the first page of each chunk, which all hold the same rows, and cuts it off the chunk. */
+  private readPages(chunks: Buffer[], firstRow: number, rowsLeft: number): void {
+    const { batch } = this;
+    batch.clear();
+    batch.columns.forEach((column, index) => {
+      const chunk = chunks[index]!;
+      const cursor = { view: new DataView(chunk.buffer, chunk.byteOffset, chunk.length), offset: 0 };
+      const {
+        field_2: size,
+        field_3: stored,
+        field_5: data,
+      } = deserializeTCompactProtocol(cursor) as unknown as PageHeader;
+      const rows = (batch.rows ||= data?.field_1 ?? 0);
+      if (data?.field_1 !== rows || rows < 1 || rows > Math.min(rowsLeft, maxPageRows)) {
+        throw new BadPage('its pages disagree on their rows');
+      }
+      if (Encodings[data.field_2] !== encodingOf(column.width)) throw new BadPage('a page has an unknown encoding');
+      const page = decompressPage(chunk.subarray(cursor.offset, cursor.offset + stored));
+      if (page.length !== size) throw new BadPage('a page has the wrong size');
+      decodePage(page, rows, this.schema[index]!.repetition_type === 'OPTIONAL', column);
+      chunks[index] = chunk.subarray(cursor.offset + stored);
+    });
+    this.originals.fill(batch, firstRow);
+  }
+
+  private guarded<Result>(decode: () => Result): Result {
+    try {
+      return decode();
+    } catch (error) {
+      if (error instanceof RangesnapError) throw error;
+      throw damagedPart(this.name, error instanceof BadPage ? error.message : 'it cannot be decoded');
+    }
+  }
+}

@@ -1,0 +1,134 @@
+import pMap from 'p-map';
+import { usageError } from '../../contract/errors.ts';
+import type { RestoreInput } from '../../contract/input.ts';
+import type { Manifest, ManifestTable, TableSchema } from '../../contract/manifest.ts';
+import { printable, someOf, tableLabel, type TableName } from '../../contract/names.ts';
+import { readIndex } from '../read-manifest.ts';
+import { storeConcurrency, type Store } from '../store/store.ts';
+import { CreateTable } from './create-table.ts';
+import { renamer, selectRestored } from './renames.ts';
+import type { Staging } from './staging.ts';
+import { readTarget, type Target } from './target.ts';
+
+/** How one table is restored. */
+export interface RestoredTable {
+  from: ManifestTable;
+  to: TableName;
+  /** Where it is loaded. */
+  staged: TableName;
+  /** Where the table that it replaces goes, if there is one by then. */
+  retired: TableName;
+  replaces: boolean;
+  createTable: string;
+  databaseCollation: string;
+  /** Whether a failed load is rolled back. */
+  transactional: boolean;
+}
+
+export interface RestorePlan {
+  tables: RestoredTable[];
+  /** Where the result will differ from the source. */
+  notes: string[];
+}
+
+/** Refuses whatever would stop the tables from taking their places. */
+export function assertRoom(target: Target, names: TableName[], replace: boolean | undefined): void {
+  const refuse = (found: (id: string) => boolean, problem: string): void => {
+    const labels = names.filter((name) => found(target.identify(name))).map(tableLabel);
+    if (labels.length > 0) throw usageError(`On the target, ${someOf(labels)} ${problem}.`);
+  };
+  const seen = new Set<string>();
+  refuse((id) => seen.has(id) || !seen.add(id), 'would be restored twice. Change the renames');
+  refuse((id) => target.existing.get(id) === 'view', 'is a view. Drop it, or use --rename');
+  refuse((id) => target.existing.has(id) && !replace, 'already exists. Use --replace, or --rename');
+  refuse((id) => target.withTriggers.has(id), 'has triggers, which replacing it would lose. Save and drop them first');
+}
+
+/** Works out a restore without writing anything. */
+export async function planRestore(
+  staging: Staging,
+  store: Store,
+  manifest: Manifest,
+  input: RestoreInput,
+): Promise<RestorePlan> {
+  const selected = selectRestored(manifest.tables, input);
+  const rename = renamer(selected, input);
+  const names = selected.map(rename);
+  const databases = [...new Set(names.map(({ database }) => database))];
+  const target = await readTarget(staging.session, databases);
+  assertRoom(target, names, input.replace);
+
+  const restored = new Set(names.map(target.identify));
+  const sources = new Set(selected.map(tableLabel));
+  const staged = (role: 'new' | 'old', { database, table }: TableName): TableName => ({
+    database: staging.database(role, databases.indexOf(database)),
+    table,
+  });
+  // A foreign key follows its parent when that is swapped in.
+  const parentOf = (parent: TableName): TableName =>
+    sources.has(tableLabel(parent)) ? staged('new', rename(parent)) : rename(parent);
+  const notes: string[] = [];
+  const nameConstraint = constraintNamer(target, restored, notes);
+
+  const read = async (entry: ManifestTable): Promise<TableSchema> =>
+    (await readIndex(store, manifest.id, entry)).schema;
+  const tables = (await pMap(selected, read, { concurrency: storeConcurrency })).map((schema, index): RestoredTable => {
+    const to = names[index]!;
+    let create = new CreateTable(schema.createTable);
+    for (const column of schema.excludedColumns) {
+      const fill = create.fillOf(column);
+      if (!fill) create = create.withNullable(column);
+      const gets = fill ?? 'NULL, and loses its NOT NULL';
+      notes.push(printable(`The column ${column} of ${tableLabel(to)} is not in the snapshot, so it gets ${gets}.`));
+    }
+    for (const { parent } of create.foreignKeys(schema.database)) {
+      if (sources.has(tableLabel(parent))) continue;
+      notes.push(`${tableLabel(to)} refers to ${tableLabel(rename(parent))}, which is not restored with it.`);
+    }
+    create = create.withConstraints((constraint) => nameConstraint(constraint, schema, to));
+    return {
+      ...{ from: selected[index]!, to, staged: staged('new', to), retired: staged('old', to) },
+      replaces: target.existing.has(target.identify(to)),
+      createTable: create.withParents(schema.database, parentOf).named(staged('new', to)).sql,
+      databaseCollation: schema.databaseCollation,
+      transactional: schema.engine === 'InnoDB',
+    };
+  });
+  for (const [kind, left] of Object.entries(manifest.leftOut)) {
+    if (left.length > 0) notes.push(`The snapshot does not hold the source's ${kind}: ${someOf(left)}.`);
+  }
+  return { tables, notes };
+}
+
+/** A constraint keeps its name unless it was named after its renamed table, or another table's has it. */
+function constraintNamer(
+  target: Target,
+  restored: Set<string>,
+  notes: string[],
+): (constraint: string, from: TableName, to: TableName) => string {
+  const idOf = (database: string, name: string): string => target.identify({ database, table: name.toLowerCase() });
+  const staying = target.constraints.filter(({ owner }) => !restored.has(target.identify(owner)));
+  const owners = new Map(staying.map(({ owner, name }) => [idOf(owner.database, name), owner]));
+  const planned = new Map<string, { from: TableName; to: TableName }>();
+
+  return (constraint, from, to) => {
+    const suffix = constraint.startsWith(from.table)
+      ? /^_(ibfk|chk)_\d+$/.exec(constraint.slice(from.table.length))
+      : null;
+    const wanted = suffix ? to.table.slice(0, 64 - suffix[0].length) + suffix[0] : constraint;
+    const isTaken = (name: string): boolean => {
+      const earlier = planned.get(idOf(to.database, name));
+      // Names that lived side by side in the source can do so here.
+      return (
+        owners.has(idOf(to.database, name)) ||
+        (!!earlier && (earlier.from.database !== from.database || name !== constraint))
+      );
+    };
+    let name = wanted;
+    for (let nth = 2; isTaken(name); nth++) name = `${wanted.slice(0, 58)}_${nth}`;
+    planned.set(idOf(to.database, name), { from, to });
+    if (name !== wanted)
+      notes.push(printable(`The constraint ${wanted} of ${tableLabel(to)} becomes ${name}, as its name is taken.`));
+    return name;
+  };
+}

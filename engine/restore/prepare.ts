@@ -1,0 +1,72 @@
+import { usageError } from '../../contract/errors.ts';
+import type { Job, PlanSummary } from '../../contract/jobs.ts';
+import { limits } from '../../contract/limits.ts';
+import { quoteName, tableLabel } from '../../contract/names.ts';
+import { anyTable, grantStatement } from '../mysql/catalog.ts';
+import { errnos, hasErrno, isDenied } from '../mysql/errors.ts';
+import type { Session } from '../mysql/session.ts';
+import { quoteTable } from '../mysql/sql.ts';
+import { packJobs, summarize } from '../plan/jobs.ts';
+import type { ReportTables } from '../probe.ts';
+import type { RestoreStart } from './inspect-restore.ts';
+import type { RestoredTable } from './plan-restore.ts';
+import { restoreKeys, type RestoreRun } from './restore-run.ts';
+import type { Staging } from './staging.ts';
+
+const tableExists = 1050;
+
+export async function readRestoredTables(staging: Staging): Promise<RestoredTable[]> {
+  const { result } = await staging.need<RestoreStart>(restoreKeys.start);
+  const tables = [];
+  for (let table = 0; table < result.tables; table++)
+    tables.push(await staging.need<RestoredTable>(restoreKeys.table(table)));
+  return tables;
+}
+
+/** Finds out now, and not after hours of loading, that the tables could not be moved into their database. */
+async function assertMayWrite(session: Session, { database }: RestoredTable['to']): Promise<void> {
+  const absent = quoteTable({ database, table: anyTable });
+  await session.query(`RENAME TABLE ${absent} TO ${absent}`).catch(async (error: unknown) => {
+    if (hasErrno(error, errnos.noSuchTable, errnos.unknownDatabase, tableExists, 1017)) return;
+    if (!isDenied(error)) throw error;
+    const grant = await grantStatement(session, 'ALL', `${quoteName(database)}.*`);
+    throw usageError(`The target's user may not create and drop tables there. Run: ${grant}`);
+  });
+}
+
+/** Creates the staged tables, and fixes the jobs that fill them. Undefined if they are filled and verified already. */
+export async function prepareRestore({ staging }: RestoreRun, report: ReportTables): Promise<PlanSummary | undefined> {
+  const { session } = staging;
+  if (await staging.read(restoreKeys.verified)) return undefined;
+  const tables = await readRestoredTables(staging);
+  for (const { to, staged } of new Map(tables.map((table) => [table.to.database, table])).values()) {
+    await assertMayWrite(session, to);
+    await session.query(`CREATE DATABASE IF NOT EXISTS ${quoteName(staged.database)}`);
+  }
+  for (const [index, { to, createTable }] of tables.entries()) {
+    await staging.define(createTable, `${tableLabel(to)} cannot be created`);
+    report({ tablesDone: index + 1, tables: tables.length });
+  }
+
+  // One job for each part, or for every few if there would be too many.
+  const partsPerJob = Math.ceil(
+    tables.reduce((sum, { from }) => sum + from.parts, 0) / (limits.ranges - limits.tables),
+  );
+  const outlines = tables.map(({ from, to, transactional }) => ({
+    ...{ name: tableLabel(to), estimatedRows: from.rows, bytes: 4 * from.bytes, connections: 1 },
+    ranges: transactional ? Math.ceil(from.parts / partsPerJob) : 1,
+  }));
+  const jobs = packJobs(outlines, 'part');
+  await staging.write({ [restoreKeys.jobs]: { jobs, partsPerJob } satisfies RestoreJobs });
+  return summarize(outlines, jobs);
+}
+
+export interface RestoreJobs {
+  jobs: Job[];
+  partsPerJob: number;
+}
+
+export async function readRestoreJobs({ staging }: RestoreRun, indexes: number[]): Promise<Job[]> {
+  const { jobs } = await staging.need<RestoreJobs>(restoreKeys.jobs);
+  return indexes.map((index) => jobs[index]!);
+}

@@ -1,0 +1,44 @@
+import { usageError } from '../../contract/errors.ts';
+import type { RestoreRef } from '../../contract/jobs.ts';
+import { idPattern } from '../../contract/names.ts';
+import { findEndpoint } from '../mysql/endpoint.ts';
+import { withSession } from '../mysql/session.ts';
+import type { Scope } from '../run.ts';
+import { openAllowed } from '../store/destination.ts';
+import type { Store } from '../store/store.ts';
+import { Staging } from './staging.ts';
+
+/** A restore that has begun, on a session that has one piece of its work to itself. */
+export interface RestoreRun {
+  ref: RestoreRef;
+  store: Store;
+  staging: Staging;
+}
+
+/** The names of a restore's receipts. */
+export const restoreKeys = {
+  start: 'start',
+  table: (table: number): string => `table ${table}`,
+  jobs: 'jobs',
+  verified: 'verified',
+  repoints: 'repoints',
+};
+
+/** The piece of work that every step but loading takes, so that they never overlap. */
+export const control = 'control';
+
+export async function inRestore<Result>(
+  ref: RestoreRef,
+  scope: Scope,
+  work: string,
+  step: (run: RestoreRun) => Promise<Result>,
+): Promise<Result> {
+  if (![ref.id, ref.snapshotId].every((id) => idPattern.test(id))) throw usageError('That is not the id of a run.');
+  const store = await openAllowed(ref.destination, scope.allowed, scope.signal);
+  const server = { endpoint: findEndpoint('target', ref.target), id: ref.serverId };
+  return withSession(server, scope.signal, async (session) => {
+    const staging = new Staging(session, ref.id);
+    await staging.takeOver(work);
+    return step({ ref, store, staging });
+  });
+}

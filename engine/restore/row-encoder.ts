@@ -1,0 +1,97 @@
+import type { ColumnSchema } from '../../contract/manifest.ts';
+import { quoteName } from '../../contract/names.ts';
+import { Column, type ColumnBatch } from '../columns/batch.ts';
+import { formatColumn } from '../columns/format.ts';
+import { labelsOf, typeOf, type ColumnType } from '../columns/types.ts';
+
+/** One column of a batch, ready for the server. */
+export interface LoadField {
+  quoted: string;
+  /** Each value as bytes. */
+  text: Column;
+  /** Whether those are plain ASCII that needs no escaping. */
+  isPlain: boolean;
+  /** SQL that turns such bytes, as a binary string, into the column's value; unset if they can be stored as they are. */
+  assign?: (bytes: string) => string;
+}
+
+export interface LoadBatch {
+  rows: number;
+  fields: LoadField[];
+  /** An ENUM's error value can only be stored by provoking a warning, so exactly this many are expected. */
+  warnings: number;
+}
+
+const asUtf8 = (bytes: string): string => `CONVERT(${bytes} USING utf8mb4)`;
+const noSuchLabel = Buffer.from('\x01no such label');
+
+/** Turns column batches into what LOAD DATA and INSERT both send: exact bytes, with the originals put back. */
+export class RowEncoder {
+  private readonly loaded: { schema: ColumnSchema; type: ColumnType; index: number; text: Column }[];
+
+  constructor(columns: ColumnSchema[]) {
+    // The server computes generated columns itself.
+    this.loaded = columns.flatMap((schema, index) =>
+      schema.generated ? [] : [{ schema, type: typeOf(schema), index, text: new Column(0) }],
+    );
+  }
+
+  encode(batch: ColumnBatch): LoadBatch {
+    let warnings = 0;
+    const fields = this.loaded.map(({ schema, type, index, text }): LoadField => {
+      const column = batch.columns[index]!;
+      if (type.format) formatColumn(column, batch.rows, type.format, text);
+      const field: LoadField = {
+        quoted: quoteName(schema.name),
+        text: type.format ? text : column,
+        isPlain: column.width > 1,
+        assign: type.needsCharset ? asUtf8 : undefined,
+      };
+      if (schema.type.startsWith('enum')) warnings += errorValues(schema, column);
+      return column.originals.size > 0 ? withOriginals(field, schema, column.originals, batch.rows) : field;
+    });
+    return { rows: batch.rows, fields, warnings };
+  }
+}
+
+/** An ENUM's error value reads as ''. If that is a label too, the error values are those with an original. */
+function errorValues(schema: ColumnSchema, { originals, offsets, count }: Column): number {
+  if (labelsOf(schema.type).includes('')) return originals.size;
+  let empty = 0;
+  for (let index = 0; index < count; index++) if (offsets[index] === offsets[index + 1]) empty++;
+  return empty;
+}
+
+function withOriginals(
+  field: LoadField,
+  schema: ColumnSchema,
+  originals: Map<number, string>,
+  rows: number,
+): LoadField {
+  const isSet = schema.type.startsWith('set');
+  // Bytes in the column's own character set go beside UTF-8 text, so then a first letter says which each value is.
+  const isTagged = [...originals.values()].some((original) => /^(?!utf8mb4:|number:)[a-z]/.test(original));
+  const text = new Column(0);
+  text.reserveRows(rows);
+  for (let row = 0, index = 0; row < rows; row++) {
+    let bytes = field.text.present[row] ? field.text.bytesAt(index++) : undefined;
+    const [, kind, rest = ''] = /^(?:([a-z]\w*):)?(.*)$/.exec(originals.get(row) ?? '')!;
+    if (kind === 'number') bytes = isSet ? Buffer.from(rest) : noSuchLabel;
+    else if (kind) bytes = Buffer.from(rest, 'hex');
+    else if (rest) bytes = Buffer.from(rest.replace(/[^\d :.-]/g, '?'));
+    text.present[row] = bytes ? 1 : 0;
+    if (bytes)
+      text.appendBytes(isTagged ? Buffer.concat([Buffer.from(kind === schema.charset ? 's' : 'u'), bytes]) : bytes);
+  }
+
+  if (isSet && originals.size === text.count)
+    return { ...field, text, assign: (bytes) => `CAST(${bytes} AS UNSIGNED)` };
+  if (!isTagged) return { ...field, text };
+  // Naming ucs2 raises a warning that it is deprecated, and utf16 has the same bytes for its characters.
+  const charset = schema.charset === 'ucs2' ? 'utf16' : schema.charset;
+  const assign = (bytes: string): string => {
+    const value = `SUBSTRING(${bytes}, 2)`;
+    return `IF(LEFT(${bytes}, 1) = 's', ${value}, CAST(CONVERT(${asUtf8(value)} USING ${charset}) AS BINARY))`;
+  };
+  return { ...field, text, assign };
+}

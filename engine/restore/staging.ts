@@ -1,0 +1,115 @@
+import { permanentError, transientError } from '../../contract/errors.ts';
+import { quoteName } from '../../contract/names.ts';
+import { errnos, hasErrno, isConnectionLoss, type MysqlError } from '../mysql/errors.ts';
+import type { Session } from '../mysql/session.ts';
+import { quoteText } from '../mysql/sql.ts';
+
+// Not strict, so that odd dates load; any warning fails the load instead.
+const variables = `SET sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION', sql_notes = 1,
+  foreign_key_checks = 0, unique_checks = 1, innodb_lock_wait_timeout = 30
+  /*!80000 , transaction_read_only = 0, explicit_defaults_for_timestamp = 1 */
+  /*!80400 , restrict_fk_on_non_standard_key = 0 */
+  /*M! , tx_read_only = 0 */`;
+
+const noSuchThread = 1094;
+
+/**
+ * A restore's own databases on the target. Its receipts live there, not in the destination: they commit together with
+ * the rows that they stand for, and the destination can be read-only.
+ */
+export class Staging {
+  /** The database with the receipts. The others' names begin with it. */
+  readonly name: string;
+  /** The table with a row for each row group that is loaded. */
+  readonly loaded: string;
+  private readonly receipts: string;
+
+  constructor(
+    readonly session: Session,
+    readonly id: string,
+  ) {
+    this.name = `_rangesnap_${id.toLowerCase().replace('-', '_')}`;
+    this.loaded = `${quoteName(this.name)}.loaded`;
+    this.receipts = `${quoteName(this.name)}.receipts`;
+  }
+
+  /** Where the tables for a restore's nth database are loaded, and where those that they replace go. */
+  database(role: 'new' | 'old', nth: number): string {
+    return `${this.name}_${role}${nth}`;
+  }
+
+  /**
+   * Makes this session the only one on a piece of work. An earlier attempt that still has it is killed, since a frozen
+   * worker would otherwise keep its locks, or wake up in the middle of a later step.
+   */
+  async takeOver(work: string): Promise<void> {
+    const { session } = this;
+    await session.query(variables);
+    // A count or a DDL on a large table is silent for long.
+    session.patienceMs = 6 * 3_600_000;
+    const lock = quoteText(`${this.name}:${work}`);
+    const holder = await session.value(`SELECT IS_USED_LOCK(${lock})`);
+    if (holder) await session.query(`KILL ${Number(holder)}`).catch(unless(noSuchThread));
+    if ((await session.value(`SELECT GET_LOCK(${lock}, 60)`)) !== '1') {
+      throw transientError('An earlier attempt is still rolling back on the target.');
+    }
+  }
+
+  async create(): Promise<void> {
+    await this.session.query(`CREATE DATABASE IF NOT EXISTS ${quoteName(this.name)}`);
+    await this.session.query(`CREATE TABLE IF NOT EXISTS ${this.loaded}
+      (tbl INT, part INT, row_group INT, PRIMARY KEY (tbl, part, row_group)) ENGINE = InnoDB`);
+    await this.session.query(`CREATE TABLE IF NOT EXISTS ${this.receipts}
+      (name VARBINARY(64) PRIMARY KEY, json LONGBLOB NOT NULL) ENGINE = InnoDB`);
+  }
+
+  /** Runs a DDL that reads no rows, so that the server's reason for refusing it can be repeated after `failed`. */
+  async define(sql: string, failed: string): Promise<void> {
+    await this.session.query(sql).catch((error: MysqlError) => {
+      const mayPass = hasErrno(error, errnos.lockWaitTimeout, errnos.deadlock) || isConnectionLoss(error);
+      throw error.serverText && !mayPass ? permanentError(`${failed}. The target said: ${error.serverText}`) : error;
+    });
+  }
+
+  async read<Value>(name: string): Promise<Value | undefined> {
+    const select = `SELECT json FROM ${this.receipts} WHERE name = ${quoteText(name)}`;
+    const json = await this.session.value(select).catch(unless(errnos.noSuchTable, errnos.unknownDatabase));
+    return json === undefined ? undefined : (JSON.parse(json) as Value);
+  }
+
+  /** A receipt that an earlier step must have written. */
+  async need<Value>(name: string): Promise<Value> {
+    const value = await this.read<Value>(name);
+    if (value !== undefined) return value;
+    throw permanentError(`The target has no work of the restore ${this.id} in ${this.name}. Start a new restore.`);
+  }
+
+  /** Writes them all, or none. */
+  async write(receipts: Record<string, unknown>): Promise<void> {
+    await this.session.query('START TRANSACTION');
+    for (const [name, value] of Object.entries(receipts)) {
+      await this.session.query(
+        `REPLACE INTO ${this.receipts} VALUES (${quoteText(name)}, ${quoteText(JSON.stringify(value))})`,
+      );
+    }
+    await this.session.query('COMMIT');
+  }
+
+  /** The receipts go last, so that whatever is left can still be resumed. */
+  async drop(): Promise<void> {
+    const all = (await this.session.query<[string]>('SHOW DATABASES')).flat();
+    for (const database of all
+      .filter((name) => name.startsWith(this.name))
+      .sort()
+      .reverse()) {
+      await this.session.query(`DROP DATABASE IF EXISTS ${quoteName(database)}`);
+    }
+  }
+}
+
+function unless(...numbers: number[]): (error: unknown) => undefined {
+  return (error) => {
+    if (hasErrno(error, ...numbers)) return undefined;
+    throw error;
+  };
+}

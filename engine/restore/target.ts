@@ -1,0 +1,45 @@
+import type { TableName } from '../../contract/names.ts';
+import type { Session } from '../mysql/session.ts';
+import { quoteText } from '../mysql/sql.ts';
+
+/** What stands in the way on the target, in the databases that a restore writes. */
+export interface Target {
+  /** Makes two names equal if the server takes them for one. */
+  identify: (name: TableName) => string;
+  /** Whether each existing name is a table, or a view. */
+  existing: Map<string, 'table' | 'view'>;
+  withTriggers: Set<string>;
+  constraints: { owner: TableName; name: string }[];
+}
+
+export async function readTarget(session: Session, databases: string[]): Promise<Target> {
+  const ignoreCase = (await session.value('SELECT @@lower_case_table_names')) !== '0';
+  const identify = ({ database, table }: TableName): string => {
+    const text = JSON.stringify([database, table]);
+    return ignoreCase ? text.toLowerCase() : text;
+  };
+  const list = async (
+    view: string,
+    schema: string,
+    columns: string,
+    where = 'TRUE',
+  ): Promise<[TableName, string][]> => {
+    const rows = await session.query<
+      [string, string, string]
+    >(`SELECT ${schema}, ${columns} FROM information_schema.${view}
+      WHERE ${schema} IN (${databases.map(quoteText).join(', ')}) AND ${where}`);
+    return rows.map(([database, table, fact]) => [{ database, table }, fact]);
+  };
+
+  const tables = await list('TABLES', 'TABLE_SCHEMA', 'TABLE_NAME, TABLE_TYPE');
+  const triggers = await list('TRIGGERS', 'EVENT_OBJECT_SCHEMA', 'EVENT_OBJECT_TABLE, TRIGGER_NAME');
+  // MariaDB's checks need to be unique only in their table.
+  const kinds = `CONSTRAINT_TYPE IN ('FOREIGN KEY'${session.isMariadb ? '' : ", 'CHECK'"})`;
+  const constraints = await list('TABLE_CONSTRAINTS', 'TABLE_SCHEMA', 'TABLE_NAME, CONSTRAINT_NAME', kinds);
+  return {
+    identify,
+    existing: new Map(tables.map(([name, type]) => [identify(name), type.includes('VIEW') ? 'view' : 'table'])),
+    withTriggers: new Set(triggers.map(([name]) => identify(name))),
+    constraints: constraints.map(([owner, name]) => ({ owner, name })),
+  };
+}

@@ -1,0 +1,62 @@
+import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
+import { serverProgram } from '../../dist/dev/tools.js';
+import { cases, withGlobals } from '../support/cases.ts';
+import { rangesnapJson, startWorker } from '../support/cli.ts';
+import { database, orders, ownMysql, sql } from '../support/mysql.ts';
+import { expectSameRows } from '../support/read-back.ts';
+import { expectSameDatabase, tablesOf } from '../support/round-trip.ts';
+import { s3Prefix, tempDir } from '../support/stack.ts';
+
+/** MariaDB has other names for two of the cases' settings. */
+const forMariadb = (text) =>
+  text
+    .replace('max_execution_time=5', 'max_statement_time=0.005')
+    .replace('cte_max_recursion_depth', 'max_recursive_iterations');
+
+const vectors = `CREATE TABLE t (id INT PRIMARY KEY, v VECTOR(3));
+  INSERT INTO t VALUES (1, STRING_TO_VECTOR('[1.5, -0, 3e38]')), (2, NULL)`;
+const addresses = `CREATE TABLE t (id UUID PRIMARY KEY, a INET6, b INET4);
+  INSERT INTO t SELECT UUID(), CONCAT('2001:db8::', HEX(seq)), IF(seq % 2, '10.0.0.1', NULL) FROM seq_1_to_300;
+  CREATE TABLE u (a INET6 PRIMARY KEY); INSERT INTO u VALUES ('::'), ('::1'), ('::ffff:10.0.0.1'), ('fe80::1')`;
+
+describe.each([
+  ['mysql-8.0', /^8\.0\./, []],
+  ['mysql-8.4', /^8\.4\./, []],
+  ['mysql-9', /^9\./, [{ name: 'VECTOR', setup: vectors, globals: [] }]],
+  ['mariadb', /MariaDB/, [{ name: 'UUID and INET6', setup: addresses, globals: [] }]],
+])('%s', (flavour, version, ownCases) => {
+  const translate = flavour === 'mariadb' ? forMariadb : (text) => text;
+  let source, target, worker;
+  beforeAll(async () => {
+    const program = serverProgram(flavour);
+    [source, target] = await Promise.all([ownMysql([], program), ownMysql([], program)]);
+    worker = await startWorker({ env: { RANGESNAP_SOURCE: source.url, RANGESNAP_TARGET: target.url } });
+  });
+  afterAll(() => Promise.all([worker?.stop(), source?.stop(), target?.stop()]));
+
+  async function roundTrip(db, to, ranges, globals) {
+    const split = ['--ranges', String(ranges), '--min-range-rows', '1', '--retry-window', '0'];
+    const result = await withGlobals(source.url, globals, () =>
+      rangesnapJson(['snapshot', db, '--to', to, ...split, ...worker.flags]),
+    );
+    for (const table of await tablesOf(source.url, db)) await expectSameRows(result.url, db, table, source.url);
+    for (const localInfile of ['ON', 'OFF']) {
+      const restore = ['restore', result.url, '--replace', '--retry-window', '0', ...worker.flags];
+      await withGlobals(target.url, [...globals, `local_infile=${localInfile}`], () => rangesnapJson(restore));
+      await expectSameDatabase([source.url, db], [target.url, db]);
+    }
+    return result;
+  }
+
+  test('is that server, and splits a table evenly into S3', async () => {
+    expect((await sql('SELECT VERSION()', source.url))[0][0]).toMatch(version);
+    const db = await orders(100_000, source.url);
+    expect((await roundTrip(db, s3Prefix(), 8, [])).ranges).toBe(8);
+    const plan = ['plan', db, '--ranges', '8', '--min-range-rows', '1', '--exact'];
+    expect((await rangesnapJson(plan, { env: { RANGESNAP_SOURCE: source.url } })).tables[0].skew).toBeLessThan(1.25);
+  });
+
+  test.each([...ownCases, ...cases])('$name', async ({ setup, globals }) => {
+    await roundTrip(await database(translate(setup), source.url), tempDir(), 3, globals.map(translate));
+  });
+});

@@ -1,0 +1,21 @@
+import { proxyActivities, workflowInfo } from '@temporalio/workflow';
+import type { DataActivities } from '../activities/data.ts';
+import type { Job, JobResult, JobTask, RestoreRef } from '../contract/jobs.ts';
+import { dataQueue } from '../contract/settings.ts';
+import { summaryOf } from './markdown.ts';
+import { patient } from './policies.ts';
+
+const activitiesFor = ({ label }: Job): DataActivities =>
+  proxyActivities<DataActivities>({
+    ...patient,
+    taskQueue: dataQueue(workflowInfo().taskQueue),
+    summary: summaryOf(label),
+  });
+
+/** The child workflow for one range, or for several small tables. */
+export const copyRange = (task: JobTask): Promise<JobResult> =>
+  activitiesFor(task.job).copy(task, workflowInfo().parent);
+
+/** The child workflow for one part, or for several small tables. */
+export const loadPart = (task: JobTask<RestoreRef>): Promise<JobResult> =>
+  activitiesFor(task.job).load(task, workflowInfo().parent);

@@ -1,0 +1,32 @@
+import { CancellationScope, proxyActivities } from '@temporalio/workflow';
+import type { RestoreActivities } from '../activities/restore.ts';
+import type { RestoreInput } from '../contract/input.ts';
+import type { RestoreResult } from '../contract/results.ts';
+import { runParent, type Carried } from './parent.ts';
+import { brief, patient } from './policies.ts';
+
+type Inspected = Awaited<ReturnType<RestoreActivities['inspectRestore']>>;
+
+const activities = (summary: string, policy = patient): RestoreActivities =>
+  proxyActivities<RestoreActivities>({ ...policy, summary });
+
+/** Loads a snapshot's tables into a target, out of sight, and swaps them in when they are whole. */
+export function restore(input: RestoreInput, carried?: Carried<Inspected>): Promise<RestoreResult> {
+  return runParent(input, carried, {
+    phases: { plan: 'prepare', jobs: 'load' },
+    childType: 'loadPart',
+    inspect: (newId) => activities('Check the input, the snapshot and the target', brief).inspectRestore(input, newId),
+    plan: (ref) => activities('Create the staged tables').prepareRestore(ref),
+    readJobs: (ref, indexes) => activities('Read the next parts of the plan').readRestoreJobs(ref, indexes),
+    async finish({ ref, result }, supervisor) {
+      if (result.dryRun) return result;
+      await supervisor.enter('verify');
+      await activities('Verify the row totals').verifyRestore(ref);
+      await supervisor.enter('swap');
+      await activities('Swap the tables in').swapIn(ref);
+      // The tables are in place, so it is too late to call this a cancelled run.
+      await CancellationScope.nonCancellable(() => activities('Drop the staging databases').dropStaging(ref));
+      return result;
+    },
+  });
+}
