@@ -14,7 +14,8 @@ export class RunCancelled extends RangesnapError {
 
 async function watch(client: Client, workflowId: string, view: ProgressView, signal: AbortSignal): Promise<never> {
   for (let round = 1; ; round++) {
-    await sleep(round < 20 ? 500 : 1000, undefined, { signal });
+    // Each query costs Temporal and a worker some work, so only a bar is kept this fresh.
+    await sleep(view.isTerminal || round === 1 ? 500 : 2000, undefined, { signal });
     const progress = await queryProgress(client, workflowId);
     const isDoubtful = !progress || round % 5 === 0;
     const run = isDoubtful ? await describeRun(client, workflowId).catch(() => null) : undefined;

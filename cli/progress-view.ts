@@ -7,7 +7,7 @@ const plainEveryMs = 5000;
 
 /** Progress on stderr: one line that redraws itself on a terminal, and plain lines elsewhere. */
 export class ProgressView {
-  private readonly isTerminal = process.stderr.isTTY && process.env.TERM !== 'dumb';
+  readonly isTerminal = process.stderr.isTTY && process.env.TERM !== 'dumb';
   private readonly said = new Set<string>();
   private last = { phase: '', line: '', at: 0 };
 

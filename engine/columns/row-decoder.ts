@@ -17,6 +17,24 @@ interface SelectedField {
   originalsOf?: Column;
 }
 
+/** One byte of every row, all ORed together. */
+function unionOfBits({ data, starts, count }: PacketRows, offset: number): number {
+  let bits = 0;
+  for (let row = 0; row < count; row++) bits |= data[starts[row]! + offset]!;
+  return bits;
+}
+
+/** Marks in `present`, and lists in `rows`, the rows whose bit for NULL is clear. Returns how many. */
+function findPresent({ data, starts, count }: PacketRows, bit: number, present: Uint8Array, rows: Int32Array): number {
+  const [offset, shift] = [1 + (bit >> 3), bit & 7];
+  let found = 0;
+  for (let row = 0; row < count; row++) {
+    rows[found] = row;
+    found += present[row] = ~(data[starts[row]! + offset]! >> shift) & 1;
+  }
+  return found;
+}
+
 /** Says what to select from a table, and decodes the row packets that come back into one column batch. */
 export class RowDecoder {
   readonly batch: ColumnBatch;
@@ -27,7 +45,8 @@ export class RowDecoder {
   private readonly helpers: SelectedField[] = [];
   private readonly keyReaders: ((lastRow: number) => string)[];
   private at = new Int32Array(0);
-  private rows = new Int32Array(0);
+  private allRows = new Int32Array(0);
+  private someRows = new Int32Array(0);
 
   constructor(private readonly key: TableKey) {
     const { columns } = key.table;
@@ -67,34 +86,35 @@ export class RowDecoder {
     if (changed) throw this.changed(changed.name);
   }
 
-  decode({ data, view, count, starts, ends }: PacketRows): void {
-    if (this.at.length < count) [this.at, this.rows] = [new Int32Array(2 * count), new Int32Array(2 * count)];
-    const { at, rows, batch } = this;
+  decode(packets: PacketRows): void {
+    const { data, view, count, starts, ends } = packets;
+    if (this.at.length < count) {
+      this.at = new Int32Array(2 * count);
+      this.someRows = new Int32Array(2 * count);
+      this.allRows = this.someRows.map((_, row) => row);
+    }
+    const { at, batch } = this;
     // A row is a zero byte, a bit for each field that is NULL after two unused bits, and the other fields' values.
-    const valuesOffset = 1 + ((this.fields.length + 9) >> 3);
-    for (let row = 0; row < count; row++) at[row] = starts[row]! + valuesOffset;
+    const anyNull = new Uint8Array((this.fields.length + 9) >> 3);
+    for (let byte = 0; byte < anyNull.length; byte++) anyNull[byte] = unionOfBits(packets, 1 + byte);
+    for (let row = 0; row < count; row++) at[row] = starts[row]! + 1 + anyNull.length;
     for (const helper of this.helpers) helper.column.clear();
 
-    this.fields.forEach(({ name, type, nullable, column, originalsOf }, index) => {
+    for (const [index, { name, type, nullable, column, originalsOf }] of this.fields.entries()) {
       const firstRow = index < batch.columns.length ? batch.rows : 0;
       column.reserveRows(firstRow + count);
-      const { present } = column;
-      const byte = 1 + ((index + 2) >> 3);
-      const shift = (index + 2) & 7;
-      let values = 0;
-      for (let row = 0; row < count; row++) {
-        const isPresent = ~(data[starts[row]! + byte]! >> shift) & 1;
-        present[firstRow + row] = isPresent;
-        rows[values] = row;
-        values += isPresent;
-      }
-      if (values < count && !nullable) throw this.changed(name);
+      const present = column.present.subarray(firstRow, firstRow + count);
+      const hasNull = (anyNull[(index + 2) >> 3]! >> ((index + 2) & 7)) & 1;
+      if (hasNull && !nullable) throw this.changed(name);
+      if (!hasNull) present.fill(1);
+      const rows = hasNull ? this.someRows : this.allRows;
+      const values = hasNull ? findPresent(packets, index + 2, present, rows) : count;
       column.reserveBytes(values * column.width);
       type.decode({ data, view, at, rows, count: values }, column, firstRow);
       for (let value = 0; originalsOf && value < values; value++) {
         originalsOf.originals.set(batch.rows + rows[value]!, column.bytesAt(value).toString());
       }
-    });
+    }
 
     for (let row = 0; row < count; row++) {
       if (at[row] !== ends[row])

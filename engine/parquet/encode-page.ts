@@ -30,7 +30,8 @@ function writeLengths({ offsets, count }: Column): void {
   page.zigzag(count > 0 ? offsets[1]! : 0);
   for (let first = 1; first < count; first += blockSize) {
     const used = Math.min(blockSize, count - first);
-    let [min, max] = [2 ** 31 - 1, -(2 ** 31)];
+    let min = offsets[first + 1]! - 2 * offsets[first]! + offsets[first - 1]!;
+    let max = min;
     for (let index = 0, at = first; index < used; index++, at++) {
       const delta = offsets[at + 1]! - 2 * offsets[at]! + offsets[at - 1]!;
       deltas[index] = delta;

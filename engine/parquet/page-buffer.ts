@@ -22,6 +22,7 @@ export class PageBuffer {
   /** Packs the values, `width` bits each, lowest bit first. Unused bits of the last byte are zero. */
   pack(values: Uint8Array | Int32Array, count: number, width: number): void {
     const { bytes } = this;
+    const view = new DataView(bytes.buffer);
     let { size } = this;
     let pending = 0;
     let bits = 0;
@@ -30,7 +31,8 @@ export class PageBuffer {
       pending |= value << bits;
       bits += width;
       if (bits >= 32) {
-        size = bytes.writeInt32LE(pending, size);
+        view.setInt32(size, pending, true);
+        size += 4;
         bits -= 32;
         pending = bits > 0 ? value >>> (width - bits) : 0;
       }

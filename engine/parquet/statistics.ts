@@ -14,7 +14,8 @@ function numeric(read: (column: Column) => ArrayLike<number>): FindExtremes {
   return (column) => {
     const values = read(column);
     let [least, greatest] = [0, 0];
-    let [min, max] = [values[0]!, values[0]!];
+    let min = values[0]!;
+    let max = min;
     for (let index = 1; index < column.count; index++) {
       const value = values[index]!;
       if (value < min) [min, least] = [value, index];
@@ -48,14 +49,26 @@ function compareBytes(view: DataView, one: number, oneEnd: number, other: number
   return oneEnd - one - (otherEnd - other);
 }
 
+/** A value's first three bytes as a number, which orders most pairs without a loop. */
+const headOf = (view: DataView, start: number, end: number): number =>
+  (view.getUint32(start) >>> 8) & (end - start >= 3 ? 0xffffff : ~(0xffffff >> (8 * (end - start))));
+
 const ofBytes: FindExtremes = ({ view, offsets, count }) => {
   let least = 0;
   let greatest = 0;
+  let leastHead = headOf(view, 0, offsets[1]!);
+  let greatestHead = leastHead;
   for (let index = 1; index < count; index++) {
     const start = offsets[index]!;
     const end = offsets[index + 1]!;
-    if (compareBytes(view, start, end, offsets[greatest]!, offsets[greatest + 1]!) > 0) greatest = index;
-    else if (compareBytes(view, start, end, offsets[least]!, offsets[least + 1]!) < 0) least = index;
+    const head = headOf(view, start, end);
+    if (head >= greatestHead && compareBytes(view, start, end, offsets[greatest]!, offsets[greatest + 1]!) > 0) {
+      greatest = index;
+      greatestHead = head;
+    } else if (head <= leastHead && compareBytes(view, start, end, offsets[least]!, offsets[least + 1]!) < 0) {
+      least = index;
+      leastHead = head;
+    }
   }
   return [least, greatest];
 };
