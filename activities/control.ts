@@ -1,18 +1,21 @@
 import { activityInfo } from '@temporalio/activity';
-import type { Inspection, Job, PlanSummary, RunRef } from '../contract/jobs.ts';
+import type { Job, PlanSummary, RunRef, SnapshotInspection } from '../contract/jobs.ts';
 import type { SnapshotResult } from '../contract/results.ts';
-import { inspect } from '../engine/inspect.ts';
+import { inspect, inspectRefresh } from '../engine/inspect.ts';
 import { probe, readJobs, type ReportTables } from '../engine/probe.ts';
 import { publish } from '../engine/publish.ts';
 import { inRun, type Run } from '../engine/run.ts';
+import { readPatchJobs } from '../engine/seal/sealed.ts';
 import { verifyRun } from '../engine/verify-run.ts';
 import { adapt } from './adapt.ts';
 
 /** The activities on the workflows' own queue. Those that can return nothing do so if the snapshot already exists. */
 export interface ControlActivities {
-  inspect: (input: unknown, newId: string) => Promise<Inspection>;
+  inspect: (input: unknown, newId: string) => Promise<SnapshotInspection>;
+  inspectRefresh: (input: unknown, newId: string) => Promise<SnapshotInspection>;
   probe: (ref: RunRef) => Promise<PlanSummary | undefined>;
   readJobs: (ref: RunRef, indexes: number[]) => Promise<Job[] | undefined>;
+  readPatchJobs: (ref: RunRef, indexes: number[]) => Promise<Job[] | undefined>;
   verify: (ref: RunRef, reportedRows: number[]) => Promise<void>;
   publish: (ref: RunRef) => Promise<Omit<SnapshotResult, 'sourceRowsRead'>>;
 }
@@ -26,8 +29,10 @@ export function controlActivities(allowed: string[]): ControlActivities {
 
   return {
     inspect: (input, newId) => adapt((signal) => inspect(input, newId, activityInfo().taskQueue, { allowed, signal })),
+    inspectRefresh: (input, newId) => adapt((signal) => inspectRefresh(input, newId, activityInfo().taskQueue, { allowed, signal })),
     probe: (ref) => step(ref, probe),
     readJobs: (ref, indexes) => step(ref, (run) => readJobs(run, indexes)),
+    readPatchJobs: (ref, indexes) => step(ref, (run) => readPatchJobs(run, indexes)),
     verify: (ref, reportedRows) => step(ref, (run, report) => verifyRun(run, reportedRows, report)),
     publish: (ref) => adapt((signal, report) => publish(ref, { allowed, signal }, report)),
   };

@@ -2,11 +2,13 @@ import { randomUUID } from 'node:crypto';
 import { exitCodes, toSafeError, verificationError } from '../contract/errors.ts';
 import { snapshotInput, type SnapshotInput } from '../contract/input.ts';
 import { printable } from '../contract/names.ts';
-import { defaults } from '../contract/settings.ts';
+import { defaults, isSealed, paceOf } from '../contract/settings.ts';
 import { countOf, formatSize } from '../contract/units.ts';
 import { findEndpoint } from '../engine/mysql/endpoint.ts';
 import { withFirstSession } from '../engine/mysql/session.ts';
-import { readSourceTables } from '../engine/source-tables.ts';
+import { foresee } from '../engine/seal/forecast.ts';
+import { knownSerial, serialNotes } from '../engine/seal/serial.ts';
+import { readSourceTables, type SourceTables } from '../engine/source-tables.ts';
 import { normalizeDestination, openStore } from '../engine/store/destination.ts';
 import { workKeys } from '../engine/store/layout.ts';
 import { assertWritesOnce, fixReceipt } from '../engine/store/receipts.ts';
@@ -33,10 +35,16 @@ function checkSource(input: SnapshotInput, signal: AbortSignal): Promise<Finding
   });
 }
 
-async function checkGrants(input: SnapshotInput, signal: AbortSignal): Promise<Finding> {
-  const { tables } = await readSourceTables(findEndpoint('source', input.source), input, signal);
+function describeGrants({ tables }: SourceTables): Finding {
   const bytes = tables.reduce((sum, table) => sum + table.statistics.bytes, 0);
   return ok(`${countOf(tables.length, 'table')} readable, about ${formatSize(bytes)}`);
+}
+
+function checkLog(source: SourceTables, input: SnapshotInput): Finding {
+  const { log, notes, isUsable } = foresee(source);
+  // It throws if a run would be refused.
+  serialNotes(knownSerial(source.tables), paceOf(input).maxSerialBytes);
+  return (isUsable && notes.length === 0 ? ok : warning)([log, ...notes].join(' '));
 }
 
 /** Does once each thing that a run does to a destination. */
@@ -76,7 +84,7 @@ export async function run(tables: string[], options: { json?: boolean; taskQueue
   const signal = interruption();
 
   const checks: ({ name: string } & Finding)[] = [];
-  const check = async (name: string, find: () => Promise<Finding>): Promise<boolean> => {
+  const check = async (name: string, find: () => Promise<Finding> | Finding): Promise<boolean> => {
     try {
       checks.push({ name, ...(await find()) });
       return true;
@@ -86,7 +94,11 @@ export async function run(tables: string[], options: { json?: boolean; taskQueue
       return false;
     }
   };
-  if (await check('source', () => checkSource(input, signal))) await check('grants', () => checkGrants(input, signal));
+  let source: SourceTables | undefined;
+  const checkGrants = async (): Promise<Finding> =>
+    describeGrants((source = await readSourceTables(findEndpoint('source', input.source), input, signal)));
+  if (await check('source', () => checkSource(input, signal))) await check('grants', checkGrants);
+  if (source && isSealed(input)) await check('log', () => checkLog(source!, input));
   await check('destination', () => checkDestination(input, signal));
   await check('temporal', () => checkTemporal(taskQueue));
 

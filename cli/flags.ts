@@ -2,7 +2,7 @@ import type { z } from 'zod';
 import { parseInput } from '../contract/input.ts';
 
 const flagOf = (field: string): string =>
-  ['tables', 'snapshot'].includes(field)
+  ['tables', 'snapshot', 'destination'].includes(field)
     ? field.toUpperCase()
     : `--${field.replace(/[A-Z]/g, (capital) => `-${capital.toLowerCase()}`)}`;
 

@@ -24,6 +24,7 @@ async function watch(client: Client, workflowId: string, view: ProgressView, sig
     else if (run && !progress) view.note(noWorker(run.taskQueue));
     else if (run && retriedFor(run)) view.note(`Retrying after an error: ${retriedFor(run)}`);
     if (!progress) continue;
+    for (const note of progress.notes) view.note(`Note: ${note}`);
     for (const { range, cause } of progress.failures) view.note(`Failed: ${range}: ${cause}`);
     if (progress.retryDeadline) {
       view.note(`Fix the cause before ${progress.retryDeadline}, then run: rangesnap retry ${shellWord(workflowId)}`);

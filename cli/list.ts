@@ -6,9 +6,10 @@ import { alignColumns, print, printJson, say } from './output.ts';
 function cells(snapshot: ListedSnapshot): string[] {
   const known = [snapshot.id, snapshot.startedAt.slice(0, 19).replace('T', ' ')];
   if (snapshot.status !== 'complete') return [...known, snapshot.status];
-  const { consistency, tables, rows, bytes, startedAt, finishedAt } = snapshot;
+  const { kind, base, consistency, tables, rows, bytes, startedAt, finishedAt, work } = snapshot;
   const took = formatAge(Date.parse(finishedAt) - Date.parse(startedAt));
-  return [...known, consistency, formatCount(tables), formatCount(rows), formatSize(bytes), took];
+  const counts = [work.rowsReread, work.partsReused, work.partsRewritten].map(formatCount);
+  return [...known, kind, consistency, formatCount(tables), formatCount(rows), formatSize(bytes), took, ...counts, base ?? ''];
 }
 
 export async function run(destination: string, { json }: { json?: boolean }): Promise<void> {
@@ -16,7 +17,7 @@ export async function run(destination: string, { json }: { json?: boolean }): Pr
   const snapshots = await listSnapshots(store);
   if (json) return printJson({ snapshots });
   if (snapshots.length === 0) return say(`${store.url} holds no snapshot.`);
-  const heading = ['ID', 'STARTED (UTC)', 'CONSISTENCY', 'TABLES', 'ROWS', 'SIZE', 'TOOK'];
-  print(alignColumns([heading, ...snapshots.map(cells)], [3, 4, 5, 6]).join('\n'));
+  const heading = ['ID', 'STARTED (UTC)', 'KIND', 'CONSISTENCY', 'TABLES', 'ROWS', 'SIZE', 'TOOK', 'RE-READ', 'REUSED', 'REWRITTEN', 'BASE'];
+  print(alignColumns([heading, ...snapshots.map(cells)], [4, 5, 6, 7, 8, 9, 10]).join('\n'));
   for (const snapshot of snapshots) if (snapshot.status === 'unreadable') say(snapshot.problem);
 }

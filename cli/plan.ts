@@ -32,7 +32,9 @@ function describe(table: TableReport): string[] {
 export async function run(patterns: string[], options: ReportOptions & { json?: boolean }): Promise<void> {
   const { json, exact, showBoundaries, ...fields } = options;
   const input = inputFromFlags(planInput, { tables: patterns, ...fields });
-  const tables = await reportPlan(input, { exact, showBoundaries }, interruption());
-  if (json) printJson({ tables });
-  else print(tables.map((table) => describe(table).join('\n')).join('\n\n'));
+  const report = await reportPlan(input, { exact, showBoundaries }, interruption());
+  if (json) return printJson(report);
+  const { tables, seal } = report;
+  const paragraphs = [...tables.map(describe), ...(seal ? [[`Binary log: ${seal.log}`, ...seal.notes]] : [])];
+  print(paragraphs.map((lines) => lines.join('\n')).join('\n\n'));
 }

@@ -12,7 +12,7 @@ const whole = (value: string): number | string =>
   /^\d[\d_]*$/.test(value) ? Number(value.replaceAll('_', '')) : value;
 
 export const program = new Command('rangesnap')
-  .description('Copies MySQL tables to S3 as Parquet: in parallel, resumably and verified.')
+  .description('Copies MySQL tables to S3 as Parquet: in parallel, at one instant, resumably and verified.')
   .version(version)
   .exitOverride()
   .showHelpAfterError('Add --help to see the usage.')
@@ -34,7 +34,7 @@ function selecting(added: Command): Command {
     .option('--source <name>', 'read RANGESNAP_SOURCE_<NAME> instead of RANGESNAP_SOURCE')
     .option('--exclude <pattern>', 'leave these tables out; may be repeated', list)
     .option('--exclude-column <pattern>', 'leave out column, table.column or db.table.column; may be repeated', list)
-    .option('--consistency <level>', 'per-range');
+    .option('--consistency <level>', 'point-in-time, or per-range for tables that nobody writes (default: point-in-time)');
 }
 
 function planning(added: Command): Command {
@@ -58,13 +58,30 @@ function running(added: Command): Command {
     .option('--local', 'run a private Temporal server and worker even if TEMPORAL_ADDRESS is set');
 }
 
-running(
-  planning(command('snapshot', 'copy tables to a destination', () => import('./snapshot.ts')))
-    .requiredOption('--to <destination>', 's3://bucket/prefix or a directory')
-    .option('--count <which>', "all, or none to skip comparing with the source's COUNT(*) (default: all)")
+function reading(added: Command, count: string): Command {
+  return running(added)
+    .option('--count <which>', `all to compare with the source's COUNT(*), or none (default: ${count})`)
     .option('--max-rate <size>', 'most bytes to read a second, across all workers')
     .option('--max-threads-running <n>', 'back off while Threads_running is over this', whole)
-    .option('--max-replica-lag <age>', "back off while the source's replication lag is over this"),
+    .option('--max-replica-lag <age>', "back off while the source's replication lag is over this")
+    .option('--max-serial-size <size>', `most to read whole inside the seal (default: ${defaults.maxSerialSize})`);
+}
+
+reading(
+  planning(command('snapshot', 'copy tables to a destination', () => import('./snapshot.ts'))).requiredOption(
+    '--to <destination>',
+    's3://bucket/prefix or a directory',
+  ),
+  'all',
+);
+
+reading(
+  command('refresh <destination>', 'make a new snapshot from the newest, reading only what changed', () => import('./refresh.ts'))
+    .option('--if-changed', 'write no snapshot if nothing changed')
+    .option('--ignore-changes <pattern>', 'with --if-changed, changes to these tables do not count; may be repeated', list)
+    .option('--keep-stale <pattern>', 'carry these tables over as they are; may be repeated', list)
+    .option('--parallel <n>', "most connections, across all workers (default: the newest snapshot's)", whole),
+  'none',
 );
 
 planning(command('plan', 'show how tables would be split, without copying', () => import('./plan.ts')))
@@ -86,6 +103,12 @@ command('list <destination>', "show a destination's snapshots", () => import('./
 command('verify <snapshot>', "check a snapshot, or a destination's newest", () => import('./verify.ts'))
   .option('--deep', 'also check every SHA-256 and decode every page')
   .option('--max-age <age>', 'fail if it began longer ago than this');
+
+command('prune <destination>', 'remove old snapshots', () => import('./prune.ts'))
+  .option('--keep <n>', 'keep the newest N', whole)
+  .option('--keep-within <age>', 'keep those begun within this time')
+  .option('--abandoned <age>', 'remove unfinished runs that have written nothing for this long')
+  .option('--dry-run', 'say what would be removed, and remove nothing');
 
 queued(command('worker', 'run workflows and copy ranges', () => import('./worker.ts')))
   .option('--allow <destination>', 'a destination that workflows may use; may be repeated', list)

@@ -21,6 +21,7 @@ function describeProgress(progress: Progress, workflowId: string): string[] {
   return [
     `${progress.id}: ${progressLine(progress)}`,
     ...alignColumns(tables, [2, 3]),
+    ...progress.notes.map((note) => `Note: ${note}`),
     ...progress.failures.map(({ range, cause }) => `Failed: ${range}: ${cause}`),
     ...(progress.retryDeadline ? [retry] : []),
   ];

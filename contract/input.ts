@@ -28,6 +28,9 @@ const age = z
   .union([z.literal(0), z.string()], { error: ageError })
   .refine((value) => (parseAge(String(value)) ?? Infinity) <= parseAge('365d')!, { error: ageError });
 
+const longAgeError = 'must be a length of time such as 12h or 30d';
+const longAge = z.string({ error: longAgeError }).refine((value) => parseAge(value) !== undefined, { error: longAgeError });
+
 const serverName = (variable: string): z.ZodString => {
   const error = `must be a NAME that the worker defines as ${variable}_NAME, and never a URL`;
   return z.string({ error }).regex(/^[\w-]{1,64}$/, { error });
@@ -70,17 +73,34 @@ const oneSizing = z.refine<{ ranges?: unknown; rangeSize?: unknown }>(
 
 export const planInput = z.strictObject(planFields).check(oneSizing);
 
-export const snapshotInput = z
-  .strictObject({
-    ...planFields,
-    to: location('must be s3://bucket/prefix or a directory'),
-    count: choice('all', 'none').optional(),
-    maxRate: size.optional(),
-    maxThreadsRunning: whole(1, 100_000).optional(),
-    maxReplicaLag: age.optional(),
-    ...runFields,
-  })
-  .check(oneSizing);
+const destination = location('must be s3://bucket/prefix or a directory');
+const readFields = {
+  count: choice('all', 'none').optional(),
+  maxRate: size.optional(),
+  maxThreadsRunning: whole(1, 100_000).optional(),
+  maxReplicaLag: age.optional(),
+  maxSerialSize: size.optional(),
+  ...runFields,
+};
+
+export const snapshotInput = z.strictObject({ ...planFields, to: destination, ...readFields }).check(oneSizing);
+
+export const refreshInput = z.strictObject({
+  destination,
+  ifChanged: flag.optional(),
+  ignoreChanges: tablePatterns.optional(),
+  keepStale: tablePatterns.optional(),
+  parallel,
+  ...readFields,
+});
+
+export const pruneInput = z.strictObject({
+  destination,
+  keep: whole(1, 1e9).optional(),
+  keepWithin: longAge.optional(),
+  abandoned: longAge.optional(),
+  dryRun: flag.optional(),
+});
 
 export const restoreInput = z.strictObject({
   snapshot: location('must be <destination>/<id>, or a destination for its newest snapshot'),
@@ -95,6 +115,8 @@ export const restoreInput = z.strictObject({
   ...runFields,
 });
 
+export type RefreshInput = z.infer<typeof refreshInput>;
+export type PruneInput = z.infer<typeof pruneInput>;
 export type RestoreInput = z.infer<typeof restoreInput>;
 export type PlanInput = z.infer<typeof planInput>;
 export type SnapshotInput = z.infer<typeof snapshotInput>;

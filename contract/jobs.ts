@@ -1,4 +1,5 @@
 import { RangesnapError, type ErrorKind } from './errors.ts';
+import type { Work } from './manifest.ts';
 import type { Pace } from './settings.ts';
 
 // What workflows and activities say to each other: references and counts, never a key or a row.
@@ -25,6 +26,16 @@ export interface Inspection<Ref extends RunRef = RunRef> {
   /** Unset if the input leaves it to the default. */
   retryWindowMs?: number;
   resumeCommand: string;
+  notes?: string[];
+}
+
+export interface SnapshotInspection extends Inspection {
+  isSealed: boolean;
+  /** Whether the log can be read, and whether some of it lies before this run's own floor. */
+  follows: boolean;
+  hasBase: boolean;
+  /** A refresh that found no change. `ref` is then the newest snapshot. */
+  skipped?: boolean;
 }
 
 /** The work of one child workflow: one range, or several small tables whole. */
@@ -67,6 +78,8 @@ export interface JobProgress {
   sourceRowsRead: number;
   /** Why it is standing still, if it is. */
   waiting?: string;
+  /** This attempt's share, for the metrics. */
+  work?: Partial<Work>;
 }
 
 /** One table, or the last of a list that stands for all the remaining ones. */
@@ -82,6 +95,9 @@ export interface PlanSummary {
   groups: TableGroup[];
   /** The first page, which saves most runs a round trip. */
   firstJobs: Job[];
+  /** What it took to make the plan. */
+  sourceRowsRead?: number;
+  notes?: string[];
 }
 
 export const jobsPerPage = 200;

@@ -66,9 +66,30 @@ const checks = z.object({
 
 const leftOut = z.object({ views: z.array(z.string()), triggers: z.array(z.string()), routines: z.array(z.string()) });
 
+const logPosition = z.object({ file: z.string().regex(/^[^\0]+\.\d+$/), offset: count });
+/** `created` is the time in the file's first event, by which a file that has taken over its name is told from it. */
+const floor = logPosition.extend({ created: count });
+
+const work = z.object({
+  /** Read from the log. */
+  events: count,
+  dirtyKeys: count,
+  /** Fetched inside the seal. */
+  rowsReread: count,
+  bytesSpilled: count,
+  partsRewritten: count,
+  /** Carried over from the base. */
+  partsReused: count,
+});
+
 const manifestTable = z.object({
   ...tableName,
   consistency,
+  instant: z.iso.datetime().optional(),
+  ceiling: logPosition.optional(),
+  nextFloor: floor.optional(),
+  /** Carried over as it was, so its instant is older than the snapshot's. */
+  stale: z.boolean().optional(),
   rows: count,
   bytes: count,
   ranges: count,
@@ -80,15 +101,19 @@ const manifestTable = z.object({
 export const manifest = z.object({
   formatVersion: z.literal(formatVersion),
   id: z.string(),
-  kind: z.literal('snapshot'),
+  kind: z.enum(['snapshot', 'refresh']),
+  base: z.string().optional(),
   input: z.record(z.string(), z.unknown()),
   server: z.object({ id: z.string(), version: z.string() }),
   startedAt: z.iso.datetime(),
   finishedAt: z.iso.datetime(),
   consistency,
+  instant: z.iso.datetime().optional(),
   checks,
   rows: count,
   bytes: count,
+  work,
+  notes: z.array(z.string()),
   leftOut,
   tables: z.array(manifestTable),
 });
@@ -102,5 +127,8 @@ export type Part = z.infer<typeof part>;
 export type TableIndex = z.infer<typeof tableIndex>;
 export type Checks = z.infer<typeof checks>;
 export type LeftOut = z.infer<typeof leftOut>;
+export type LogPosition = z.infer<typeof logPosition>;
+export type Floor = z.infer<typeof floor>;
+export type Work = z.infer<typeof work>;
 export type ManifestTable = z.infer<typeof manifestTable>;
 export type Manifest = z.infer<typeof manifest>;

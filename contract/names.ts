@@ -40,3 +40,9 @@ export const makeId = (start: Date, hex: string): string =>
 
 export const timeOfId = (id: string): string =>
   id.replace(/^(....)(..)(..)T(..)(..)(..)(...)Z.*/, '$1-$2-$3T$4:$5:$6.$7Z');
+
+/** Equal for two names that the server takes for one table. */
+export function nameKey({ database, table }: TableName, ignoreCase: boolean): string {
+  const key = `${database}\0${table}`;
+  return ignoreCase ? key.toLowerCase() : key;
+}

@@ -1,10 +1,15 @@
-import type { Checks, Consistency, LeftOut } from './manifest.ts';
+import type { Checks, Consistency, LeftOut, Work } from './manifest.ts';
 
 export interface SnapshotResult {
   id: string;
   /** `<destination>/<id>` */
   url: string;
+  kind: 'snapshot' | 'refresh';
+  /** The snapshot that a refresh carried parts over from. */
+  base?: string;
   consistency: Consistency;
+  /** When the tables stood as the snapshot has them, by the source's clock. Unset if per-range. */
+  instant?: string;
   tables: number;
   ranges: number;
   rows: number;
@@ -12,8 +17,16 @@ export interface SnapshotResult {
   /** Rows that this workflow fetched, not counting probes or COUNT(*). */
   sourceRowsRead: number;
   checks: Checks;
+  work: Work;
+  /** What was read whole or serially, kept stale or dropped, and why. */
+  notes: string[];
   /** What the databases hold besides tables: at most 100 names of each kind. The manifest has them all. */
   leftOut: LeftOut;
+}
+
+export interface RefreshResult extends SnapshotResult {
+  /** With `ifChanged`: nothing had changed, and the rest describes the snapshot that was there already. */
+  skipped: boolean;
 }
 
 export interface RestoreResult {
@@ -30,9 +43,9 @@ export interface RestoreResult {
   notes: string[];
 }
 
-/** A snapshot probes, copies and publishes where a restore prepares, loads and swaps. */
-export type Phase =
-  'inspect' | 'probe' | 'prepare' | 'copy' | 'load' | 'verify' | 'publish' | 'swap' | 'done' | 'failed' | 'cancelled';
+type SnapshotPhase = 'follow' | 'probe' | 'copy' | 'seal' | 'patch' | 'publish';
+type RestorePhase = 'prepare' | 'load' | 'swap';
+export type Phase = 'inspect' | SnapshotPhase | RestorePhase | 'verify' | 'done' | 'failed' | 'cancelled';
 
 /** The answer to the `progress` query. */
 export interface Progress {
@@ -48,6 +61,8 @@ export interface Progress {
   tables: { name: string; rows: number; estimatedRows: number; ranges: { total: number; done: number } }[];
   /** The first few ranges that failed for good. */
   failures: { range: string; cause: string }[];
+  /** What makes the run slower than it might be, such as a log that cannot be used. */
+  notes: string[];
   /** Why running ranges are standing still, if any is. */
   waiting: string | null;
   /** With only failures left: until when `retryFailed` is awaited. */

@@ -9,9 +9,12 @@ export const defaults = {
   probesPerRange: 50,
   probeTime: '2m',
   retryWindow: '24h',
+  maxSerialSize: '10GB',
 };
 
 export const dataQueue = (taskQueue: string): string => `${taskQueue}-data`;
+
+export const isSealed = ({ consistency }: Pick<PlanInput, 'consistency'>): boolean => consistency !== 'per-range';
 
 export const sizeOf = (size: string | number): number => parseSize(String(size))!;
 export const ageOf = (age: string | number): number => parseAge(String(age))!;
@@ -41,11 +44,13 @@ export interface Pace {
   maxBytesPerSecond?: number;
   maxThreadsRunning?: number;
   maxReplicaLagMs?: number;
+  maxSerialBytes: number;
 }
 
-export const paceOf = (input: SnapshotInput): Pace => ({
+export const paceOf = (input: Partial<SnapshotInput>): Pace => ({
   parallel: input.parallel ?? defaults.parallel,
   maxBytesPerSecond: input.maxRate === undefined ? undefined : sizeOf(input.maxRate),
   maxThreadsRunning: input.maxThreadsRunning,
   maxReplicaLagMs: input.maxReplicaLag === undefined ? undefined : ageOf(input.maxReplicaLag),
+  maxSerialBytes: sizeOf(input.maxSerialSize ?? defaults.maxSerialSize),
 });

@@ -18,14 +18,15 @@ import { ensureServers } from './tools.ts';
 
 const output = 'test/histories';
 /** More than any run below needs, but for the one that is to continue as new. */
-const eventsPerRun = 90;
+const eventsPerRun = 120;
 
 const tables = `CREATE DATABASE shop; USE shop;
   CREATE TABLE orders (id INT PRIMARY KEY, note TEXT);
   INSERT INTO orders WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 1000)
     SELECT i, SHA2(i, 256) FROM n;
   ANALYZE TABLE orders;
-  CREATE USER reader IDENTIFIED BY 'reader'; GRANT SELECT ON orders TO reader`;
+  CREATE USER reader IDENTIFIED BY 'reader'; GRANT SELECT ON orders TO reader;
+  GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO reader`;
 
 async function until(handle: WorkflowHandle, holds: (progress: Progress) => unknown): Promise<void> {
   for (const deadline = Date.now() + 60_000; Date.now() < deadline; await sleep(50)) {
@@ -70,6 +71,11 @@ async function record(client: Client, root: string, folder: string): Promise<Map
   const [child] = events!.flatMap((event) => event.childWorkflowExecutionStartedEventAttributes ?? []);
   await save('success-child', child!.workflowExecution!.workflowId!);
 
+  await runSql(root, "UPDATE shop.orders SET note = '' WHERE id = 7");
+  const options = { workflowId: 'refresh', taskQueue: defaults.taskQueue, args: [{ destination: folder }] };
+  await client.workflow.execute('refresh', options);
+  await save('refresh', 'refresh');
+
   // The rate keeps its range running until the grant is gone.
   const retry = await start('retry', { ranges: 1, maxRate: '16KB' });
   await until(retry, ({ ranges }) => ranges.running);
@@ -83,6 +89,8 @@ async function record(client: Client, root: string, folder: string): Promise<Map
   const cancel = await start('cancel', { ranges: 1, maxRate: '1KB' });
   await until(cancel, ({ ranges }) => ranges.running);
   await cancel.executeUpdate('pause');
+  // A paused run goes on following the log.
+  while (!JSON.stringify(await cancel.fetchHistory()).includes('"follow"')) await sleep(500);
   await cancel.executeUpdate('unpause');
   await until(cancel, ({ ranges }) => ranges.running);
   await cancel.cancel();
@@ -91,7 +99,11 @@ async function record(client: Client, root: string, folder: string): Promise<Map
   });
   await save('cancel', 'cancel');
 
-  const long = await start('continue-as-new', { ranges: 10, parallel: 1 });
+  const restore = { snapshot: folder, rename: ['shop=copy'] };
+  await client.workflow.execute('restore', { ...options, workflowId: 'restore', args: [restore] });
+  await save('restore', 'restore');
+
+  const long = await start('continue-as-new', { ranges: 14, parallel: 1 });
   await long.result();
   await save('continue-as-new-first', long.workflowId, long.firstExecutionRunId);
   await save('continue-as-new-last', long.workflowId);
@@ -112,6 +124,7 @@ try {
   // Nothing in the developer's own environment may lead the worker to a real server.
   const env = {
     RANGESNAP_SOURCE: `mysql://reader:reader@127.0.0.1:${port}`,
+    RANGESNAP_TARGET: rootUrl(port),
     TEMPORAL_ADDRESS: temporal.address,
     TEMPORAL_CONFIG_FILE: join(scratch, 'no-such-file'),
   };

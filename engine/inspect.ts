@@ -1,75 +1,80 @@
 import { isDeepStrictEqual } from 'node:util';
 import { usageError } from '../contract/errors.ts';
-import { parseInput, snapshotInput, type SnapshotInput } from '../contract/input.ts';
-import type { Inspection } from '../contract/jobs.ts';
-import type { LeftOut } from '../contract/manifest.ts';
+import { parseInput, refreshInput, snapshotInput } from '../contract/input.ts';
+import type { SnapshotInspection } from '../contract/jobs.ts';
 import { commandLine, someOf, tableLabel } from '../contract/names.ts';
-import { ageOf, defaults, paceOf, planSettings } from '../contract/settings.ts';
+import { ageOf, defaults, isSealed, paceOf, planSettings } from '../contract/settings.ts';
+import { beginRefresh } from './begin-refresh.ts';
+import { beginRun, surveySource } from './begin-run.ts';
 import { findEndpoint } from './mysql/endpoint.ts';
-import { overload } from './mysql/load.ts';
-import { isUnchanged, type Table } from './mysql/schema.ts';
-import { mapWithSessions, withFirstSession, withSession } from './mysql/session.ts';
+import { isUnchanged } from './mysql/schema.ts';
+import { mapWithSessions, withFirstSession } from './mysql/session.ts';
 import { planningConnections } from './plan/plan-tables.ts';
 import { readManifest } from './read-manifest.ts';
-import { openRunStore, readStart, readWork, workFormat, type Scope, type Start } from './run.ts';
-import { readSourceTables } from './source-tables.ts';
+import { openRunStore, readStart, readWork, type RunInput, type RunTables, type Scope, type Start } from './run.ts';
 import { workKeys } from './store/layout.ts';
-import { assertWritesOnce, fixReceipt } from './store/receipts.ts';
 import type { Store } from './store/store.ts';
 
-/** The receipt that fixes a run's tables. */
-export interface RunTables {
-  tables: Table[];
-  leftOut: LeftOut;
+/** What a resume may change, because it has no bearing on what the snapshot holds. */
+const adjustable = ['to', 'parallel', 'maxRate', 'maxThreadsRunning', 'maxReplicaLag', 'maxSerialSize'];
+
+interface Request {
+  destination: string;
+  resume?: string;
+  retryWindow?: string | 0;
+  /** The options that the input gives. */
+  given: Partial<RunInput>;
+  /** Nothing is written until the source has accepted the input. An id means that this snapshot will do. */
+  begin(store: Store, id: string): Promise<Start | string>;
+  command(url: string, flags: string[]): string;
 }
 
-/** What a resume may change, because it has no bearing on what the snapshot holds. */
-const adjustable = ['to', 'parallel', 'maxRate', 'maxThreadsRunning', 'maxReplicaLag'];
+export function inspect(raw: unknown, newId: string, taskQueue: string, scope: Scope): Promise<SnapshotInspection> {
+  const { resume, retryWindow, ...given } = parseInput(snapshotInput, raw);
+  return enter(newId, taskQueue, scope, {
+    ...{ destination: given.to, resume, retryWindow, given },
+    begin: async (store, id) => beginRun(store, id, await surveySource({ ...given, to: store.url }, scope.signal)),
+    command: (url, flags) => commandLine('snapshot', given.tables, ['--to', url, ...flags]),
+  });
+}
 
-/** Validates an input, and begins the run that has this id or adopts the one that the input resumes. */
-export async function inspect(raw: unknown, newId: string, taskQueue: string, scope: Scope): Promise<Inspection> {
-  const { resume, retryWindow, ...input } = parseInput(snapshotInput, raw);
+export function inspectRefresh(raw: unknown, newId: string, taskQueue: string, scope: Scope): Promise<SnapshotInspection> {
+  const { destination, resume, retryWindow, ...given } = parseInput(refreshInput, raw);
+  return enter(newId, taskQueue, scope, {
+    ...{ destination, resume, retryWindow, given },
+    begin: (store, id) => beginRefresh(store, id, given, scope.signal),
+    command: (url, flags) => commandLine('refresh', [url], flags),
+  });
+}
+
+/** Begins the run that has this id, or adopts it, or the one that the input resumes. */
+async function enter(newId: string, taskQueue: string, scope: Scope, request: Request): Promise<SnapshotInspection> {
+  const { destination, resume, retryWindow, given } = request;
   const id = resume ?? newId;
-  const store = await openRunStore({ destination: input.to, id }, scope);
+  const store = await openRunStore({ destination, id }, scope);
   const manifest = await readManifest(store, id);
-  const finished = manifest !== undefined;
-  if (manifest) assertSameOptions(id, manifest.input, input);
-  let start = finished ? undefined : await readStart(store, id);
-  if (start) await adopt(store, id, start, input, scope.signal);
-  else if (!finished && resume) {
+  if (manifest) assertSameOptions(id, manifest.input, given);
+  const earlier = manifest ? undefined : await readStart(store, id);
+  if (earlier) await adopt(store, id, earlier, given, scope.signal);
+  else if (!manifest && resume) {
     throw usageError(`${store.url} has no run ${id} to resume. Check the id and the destination, or drop --resume.`);
-  } else if (!finished) start = await begin(store, id, { ...input, to: store.url }, scope.signal);
-
-  const flags = [
-    '--to',
-    store.url,
-    '--resume',
-    id,
-    ...(taskQueue === defaults.taskQueue ? [] : ['--task-queue', taskQueue]),
-  ];
+  }
+  const begun = manifest ? undefined : (earlier ?? (await request.begin(store, id)));
+  const [start, existing] = typeof begun === 'string' ? [undefined, begun] : [begun];
+  const queue = taskQueue === defaults.taskQueue ? [] : ['--task-queue', taskQueue];
+  const sealed = start !== undefined && isSealed(start.input);
   return {
-    ref: { destination: store.url, id, pace: paceOf({ ...start?.input, ...input }) },
-    finished,
+    ref: { destination: store.url, id: existing ?? id, pace: paceOf({ ...start?.input, ...given }) },
+    ...{ finished: !start, skipped: existing !== undefined, notes: start?.notes },
+    ...{ isSealed: sealed, follows: sealed && start.floor !== undefined, hasBase: start?.base !== undefined },
     retryWindowMs: retryWindow === undefined ? undefined : ageOf(retryWindow),
-    resumeCommand: commandLine('snapshot', input.tables, flags),
+    resumeCommand: request.command(store.url, ['--resume', id, ...queue]),
   };
 }
 
-/** Nothing is written until the source has accepted the input. */
-async function begin(store: Store, id: string, input: SnapshotInput, signal: AbortSignal): Promise<Start> {
-  const startedAt = new Date().toISOString();
-  const endpoint = findEndpoint('source', input.source);
-  const { server, ...tables } = await readSourceTables(endpoint, input, signal);
-  // For its privilege, which every range would otherwise miss.
-  if (input.maxReplicaLag !== undefined)
-    await withSession({ endpoint }, signal, (session) => overload(session, paceOf(input)));
-  await assertWritesOnce(store, workKeys.tables(id), await fixReceipt<RunTables>(store, workKeys.tables(id), tables));
-  return fixReceipt<Start>(store, workKeys.start(id), { workFormat, input, server, startedAt });
-}
-
-function assertSameOptions(id: string, firstInput: object, input: SnapshotInput): void {
-  const first: Record<string, unknown> = { count: 'all', consistency: 'per-range', ...firstInput };
-  const conflicts = Object.entries(input).filter(
+function assertSameOptions(id: string, firstInput: object, given: Request['given']): void {
+  const first: Record<string, unknown> = { count: 'all', consistency: 'point-in-time', ...firstInput };
+  const conflicts = Object.entries(given).filter(
     ([field, value]) => !adjustable.includes(field) && !isDeepStrictEqual(value, first[field]),
   );
   if (conflicts.length > 0) {
@@ -80,12 +85,14 @@ function assertSameOptions(id: string, firstInput: object, input: SnapshotInput)
   }
 }
 
-async function adopt(store: Store, id: string, start: Start, input: SnapshotInput, signal: AbortSignal): Promise<void> {
-  assertSameOptions(id, start.input, input);
+async function adopt(store: Store, id: string, start: Start, given: Request['given'], signal: AbortSignal): Promise<void> {
+  assertSameOptions(id, start.input, given);
   const server = { endpoint: findEndpoint('source', start.input.source), id: start.server.id };
   await withFirstSession(server, signal, () => Promise.resolve());
+  // A seal reads a changed table again.
+  if (isSealed(start.input)) return;
   const { tables } = await readWork<RunTables>({ store }, workKeys.tables(id));
-  const pool = { server, connections: planningConnections(planSettings({ ...start.input, ...input })), signal };
+  const pool = { server, connections: planningConnections(planSettings({ ...start.input, ...given })), signal };
   const unchanged = await mapWithSessions(pool, tables, (session, { schema }) => isUnchanged(session, schema));
   const changed = tables.filter((_, index) => !unchanged[index]).map(({ schema }) => tableLabel(schema));
   if (changed.length > 0) {

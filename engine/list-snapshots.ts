@@ -1,16 +1,18 @@
 import pMap from 'p-map';
 import { RangesnapError } from '../contract/errors.ts';
-import type { Consistency } from '../contract/manifest.ts';
+import type { Manifest } from '../contract/manifest.ts';
 import { timeOfId } from '../contract/names.ts';
 import { listIds, snapshotUrl } from './find-snapshot.ts';
 import { readManifest } from './read-manifest.ts';
 import { workKeys } from './store/layout.ts';
 import { storeConcurrency, type Store } from './store/store.ts';
 
+type Shown = 'kind' | 'base' | 'finishedAt' | 'consistency' | 'instant' | 'rows' | 'bytes' | 'work';
+
 export type ListedSnapshot = { id: string; url: string; startedAt: string } & (
   | { status: 'unfinished' }
   | { status: 'unreadable'; problem: string }
-  | { status: 'complete'; finishedAt: string; consistency: Consistency; tables: number; rows: number; bytes: number }
+  | ({ status: 'complete'; tables: number } & Pick<Manifest, Shown>)
 );
 
 /** A destination's snapshots and unfinished runs, oldest first. */
@@ -21,10 +23,9 @@ export async function listSnapshots(store: Store): Promise<ListedSnapshot[]> {
     try {
       const manifest = await readManifest(store, id);
       if (manifest) {
-        const { startedAt, finishedAt, consistency, tables, rows, bytes } = manifest;
-        return [
-          { ...known, status: 'complete', startedAt, finishedAt, consistency, tables: tables.length, rows, bytes },
-        ];
+        const { kind, base, startedAt, finishedAt, consistency, instant, tables, rows, bytes, work } = manifest;
+        const facts = { kind, base, startedAt, finishedAt, consistency, instant, rows, bytes, work };
+        return [{ ...known, status: 'complete', tables: tables.length, ...facts }];
       }
       // Some S3 servers keep listing a folder that has been emptied.
       const hasWork = (await store.get(workKeys.start(id))) !== undefined || (await store.list(id)).length > 0;

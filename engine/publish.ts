@@ -5,16 +5,15 @@ import { formatVersion, type Manifest, type ManifestTable } from '../contract/ma
 import { tableLabel } from '../contract/names.ts';
 import type { SnapshotResult } from '../contract/results.ts';
 import { listSizes } from './check-parts.ts';
+import { keyOfPart, type PlacedPart } from './copy/range-receipts.ts';
 import { snapshotUrl } from './find-snapshot.ts';
-import type { RunTables } from './inspect.ts';
-import type { TablePlan } from './plan/plan-table.ts';
 import type { ReportTables } from './probe.ts';
 import { readManifest } from './read-manifest.ts';
 import { hasManifest, inRun, openRunStore, readWork, type Run, type Scope } from './run.ts';
 import { snapshotKeys, workKeys } from './store/layout.ts';
-import { fixBytes, sha256Of, toJson } from './store/receipts.ts';
+import { fixBytes, fixReceipt, sha256Of, toJson } from './store/receipts.ts';
 import { storeConcurrency } from './store/store.ts';
-import { buildIndex, partsOf } from './table-index.ts';
+import { assemble, readOutcome } from './table-index.ts';
 import type { Verified } from './verify-run.ts';
 
 const namesInResult = 100;
@@ -31,12 +30,12 @@ export async function publish(
   if (!manifest) throw permanentError(`The manifest of ${store.url}/${ref.id} was removed as soon as it was written.`);
   await store.remove(workKeys.folder(ref.id));
 
-  const { id, consistency, tables, rows, bytes, checks } = manifest;
+  const { id, kind, base, consistency, instant, tables, rows, bytes, checks, work, notes } = manifest;
   const { views, triggers, routines } = manifest.leftOut;
   const some = (names: string[]): string[] => names.slice(0, namesInResult);
   return {
-    ...{ id, url: snapshotUrl(store, id), consistency, tables: tables.length },
-    ...{ ranges: tables.reduce((sum, table) => sum + table.ranges, 0), rows, bytes, checks },
+    ...{ id, url: snapshotUrl(store, id), kind, base, consistency, instant, tables: tables.length },
+    ...{ ranges: tables.reduce((sum, table) => sum + table.ranges, 0), rows, bytes, checks, work, notes },
     leftOut: { views: some(views), triggers: some(triggers), routines: some(routines) },
   };
 }
@@ -44,13 +43,13 @@ export async function publish(
 /** The index first, then the parts that it names, and the manifest last. */
 async function publishRun(run: Run, report: ReportTables): Promise<void> {
   const { id, store, start } = run;
-  const { checks, tables } = await readWork<Verified>(run, workKeys.verified(id));
-  const { leftOut } = await readWork<RunTables>(run, workKeys.tables(id));
+  const { checks, work, tables } = await readWork<Verified>(run, workKeys.verified(id));
+  const { leftOut, sealed, finals } = await readOutcome(run);
   const published = await listSizes(store, `${id}/data`);
   let tablesDone = 0;
 
   const publishTable = async (entry: ManifestTable, table: number): Promise<void> => {
-    const index = await buildIndex(run, table, await readWork<TablePlan>(run, workKeys.plan(id, table)));
+    const { index, parts } = await assemble(run, finals[table]!);
     const isVerified = (bytes: Buffer): boolean => sha256Of(bytes) === entry.indexSha256;
     const bytes = toJson(index);
     if (!isVerified(bytes) || !isVerified(await fixBytes(store, snapshotKeys.index(id, entry), bytes))) {
@@ -59,21 +58,29 @@ async function publishRun(run: Run, report: ReportTables): Promise<void> {
           'it only by case, use a destination that tells the two apart.',
       );
     }
-    const copy = async ({ file, bytes: size }: { file: string; bytes: number }): Promise<void> => {
+    const copy = async (part: PlacedPart): Promise<void> => {
+      const { file, bytes: size } = part;
       const key = `${snapshotKeys.data(id, entry)}/${file}`;
-      if (published.get(key) === size || (await store.copy(`${workKeys.parts(id)}/${file}`, key))) return;
+      if (published.get(key) === size || (await store.copy(keyOfPart(run, index, part), key))) return;
       throw verificationError(`The part ${file} of ${tableLabel(entry)} was removed after it was verified.`);
     };
-    await pMap(partsOf(index), copy, { concurrency: storeConcurrency });
+    await pMap(parts, copy, { concurrency: storeConcurrency });
     report({ tablesDone: ++tablesDone, tables: tables.length });
   };
   await pMap(tables, publishTable, { concurrency: 8 });
 
   const sum = (field: 'rows' | 'bytes'): number => tables.reduce((total, table) => total + table[field], 0);
+  const consistency = tables.every((table) => table.consistency === 'point-in-time') ? 'point-in-time' : 'per-range';
   const manifest: Manifest = {
-    ...{ formatVersion, id, kind: 'snapshot', input: start.input, server: start.server },
-    ...{ startedAt: start.startedAt, finishedAt: new Date().toISOString(), consistency: 'per-range', checks },
-    ...{ rows: sum('rows'), bytes: sum('bytes'), leftOut, tables },
+    ...{ formatVersion, id, kind: start.base ? 'refresh' : 'snapshot', base: start.base },
+    ...{ input: start.input, server: start.server, startedAt: start.startedAt, finishedAt: new Date().toISOString() },
+    ...{ consistency, instant: sealed?.instant, checks, rows: sum('rows'), bytes: sum('bytes'), work },
+    ...{ notes: [...new Set([...start.notes, ...(sealed?.notes ?? [])])], leftOut, tables },
   };
+  // A prune that abandons the run fixes its fate first, and removes its start before its fate.
+  if ((await fixReceipt(store, workKeys.fate(id), 'published')) !== 'published') {
+    throw permanentError(`The run ${id} was pruned as abandoned. Start a new one.`);
+  }
+  await readWork(run, workKeys.start(id));
   await store.putIfAbsent(snapshotKeys.manifest(id), toJson(manifest));
 }

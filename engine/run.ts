@@ -1,11 +1,13 @@
 import { permanentError, usageError } from '../contract/errors.ts';
-import type { SnapshotInput } from '../contract/input.ts';
+import type { RefreshInput, SnapshotInput } from '../contract/input.ts';
 import type { RunRef } from '../contract/jobs.ts';
-import type { Manifest } from '../contract/manifest.ts';
+import type { Floor, LeftOut, Manifest, ManifestTable } from '../contract/manifest.ts';
 import { idPattern } from '../contract/names.ts';
 import type { Pace } from '../contract/settings.ts';
 import { findEndpoint } from './mysql/endpoint.ts';
+import type { Table } from './mysql/schema.ts';
 import type { Server } from './mysql/session.ts';
+import type { Cascade } from './seal/cascades.ts';
 import { openAllowed } from './store/destination.ts';
 import { snapshotKeys, workKeys } from './store/layout.ts';
 import { readReceipt } from './store/receipts.ts';
@@ -14,12 +16,39 @@ import type { Store } from './store/store.ts';
 /** The version of what lies under `_work/`. A worker refuses a run in another. */
 export const workFormat = 1;
 
+/** A snapshot's input, or what a refresh makes of its own and of its base's. */
+export type RunInput = SnapshotInput & Pick<RefreshInput, 'ifChanged' | 'ignoreChanges' | 'keepStale'>;
+
 /** A run's first receipt. */
 export interface Start {
   workFormat: number;
-  input: SnapshotInput;
+  input: RunInput;
   server: Manifest['server'];
   startedAt: string;
+  /** Taken before any schema or row was read. Unset if the log is not usable. */
+  floor?: Floor;
+  /** The snapshot that some tables are carried over from. */
+  base?: string;
+  notes: string[];
+}
+
+export interface RunTable extends Table {
+  /** From where its changes count. Unset if they are not followed. */
+  floor?: Floor;
+  /** Why it is known from the start that the seal must read it whole. */
+  serial?: string;
+  /** Its entry in the base's manifest, if it is to be carried over. */
+  base?: ManifestTable;
+  isStale?: boolean;
+}
+
+/** The receipt that fixes a run's tables. It holds the start that goes with them, since two attempts may race. */
+export interface RunTables {
+  start: Start;
+  tables: RunTable[];
+  leftOut: LeftOut;
+  cascades: Cascade[];
+  ignoreCase: boolean;
 }
 
 /** What a worker lends to the engine for one activity. */

@@ -1,72 +1,91 @@
 import pMap from 'p-map';
 import { verificationError } from '../contract/errors.ts';
-import type { Checks, ManifestTable, Part } from '../contract/manifest.ts';
+import type { Checks, ManifestTable, Work } from '../contract/manifest.ts';
 import { tableLabel } from '../contract/names.ts';
 import { countOf, formatCount } from '../contract/units.ts';
 import { checkPart, listSizes } from './check-parts.ts';
+import { keyOfPart, type PlacedPart } from './copy/range-receipts.ts';
 import { Throttle } from './copy/throttle.ts';
 import { countRows } from './mysql/count.ts';
 import { isUnchanged } from './mysql/schema.ts';
 import { mapWithSessions, type Session } from './mysql/session.ts';
 import { TableKey } from './mysql/table-key.ts';
-import type { TablePlan } from './plan/plan-table.ts';
 import { assertIncreasing, type ReportTables } from './probe.ts';
-import type { RunTables } from './inspect.ts';
-import { readWork, type Run } from './run.ts';
+import type { Run } from './run.ts';
+import type { Sealed } from './seal/sealed.ts';
 import { workKeys } from './store/layout.ts';
 import { fixReceipt, readReceipt, sha256Of, toJson } from './store/receipts.ts';
 import { storeConcurrency } from './store/store.ts';
-import { buildIndex, partsOf } from './table-index.ts';
+import { assemble, readOutcome, type FinalTable } from './table-index.ts';
 
 /** The receipt without which nothing is published. Its hashes fix each table's index. */
 export interface Verified {
   checks: Checks;
+  work: Work;
   tables: ManifestTable[];
 }
 
-/** Verifies a run whose ranges are all copied. `reportedRows` has, for each table, what the child workflows said. */
+type Moment = Pick<ManifestTable, 'consistency' | 'instant' | 'ceiling' | 'nextFloor' | 'stale'>;
+
+function momentOf({ start }: Run, { begun }: FinalTable, sealed: Sealed | undefined): Moment {
+  if (!sealed) return { consistency: 'per-range', nextFloor: start.floor };
+  const { instant, ceiling, nextFloor } = begun?.isStale ? begun.base! : sealed;
+  const consistency = begun?.isStale ? begun.base!.consistency : 'point-in-time';
+  return { consistency, instant, ceiling, nextFloor, stale: begun?.isStale };
+}
+
+/** With no seal, the source is asked now, and must not have been written since the run began. */
+async function countUnsealed(run: Run, session: Session, { schema }: FinalTable): Promise<number | undefined> {
+  if (!(await isUnchanged(session, schema))) {
+    throw verificationError(`The schema of ${tableLabel(schema)} changed during the run. Start a new snapshot.`);
+  }
+  if (run.start.input.count === 'none') return undefined;
+  await new Throttle(run.pace, run.signal, () => {}).beforeRead(session);
+  return countRows(session, new TableKey(schema));
+}
+
+const countAdvice = {
+  sealed: 'Some write has bypassed the binary log, as with sql_log_bin = 0. Take a full snapshot when none does.',
+  unsealed:
+    'A per-range snapshot needs tables that nobody writes: stop the writes, or accept the difference with --count none, ' +
+    'and start a new snapshot.',
+};
+
+/** Verifies a run whose jobs are all done. `reportedRows` has, for each table, what the copy's child workflows said. */
 export async function verifyRun(run: Run, reportedRows: number[], report: ReportTables): Promise<void> {
-  const { id, store, server, pace, signal } = run;
+  const { id, store, server, pace, signal, start } = run;
   if (await readReceipt(store, workKeys.verified(id))) return;
-  const { tables } = await readWork<RunTables>(run, workKeys.tables(id));
-  const sizes = await listSizes(store, workKeys.parts(id));
-  const sourceCount = run.start.input.count !== 'none';
+  const { finals, sealed } = await readOutcome(run);
+  const folders = [workKeys.parts(id), ...(start.base ? [`${start.base}/data`] : [])];
+  const sizes = new Map((await Promise.all(folders.map((folder) => listSizes(store, folder)))).flatMap((some) => [...some]));
+  const work = { events: 0, dirtyKeys: 0, rowsReread: 0, bytesSpilled: 0, ...sealed?.work, partsRewritten: 0, partsReused: 0 };
   let tablesDone = 0;
 
-  const verifyTable = async (session: Session, _: unknown, table: number): Promise<ManifestTable> => {
-    const plan = await readWork<TablePlan>(run, workKeys.plan(id, table));
-    const { schema } = plan;
-    const name = tableLabel(schema);
-    await assertIncreasing(session, plan);
-    const index = await buildIndex(run, table, plan);
-    const parts = partsOf(index);
-    const check = (part: Part): Promise<number> => {
-      const key = `${workKeys.parts(id)}/${part.file}`;
+  const verifyTable = async (session: Session, final: FinalTable): Promise<ManifestTable> => {
+    const { index, parts, ...expected } = await assemble(run, final);
+    const { schema } = index;
+    await assertIncreasing(session, index);
+    const check = (part: PlacedPart): Promise<number> => {
+      const key = keyOfPart(run, index, part);
       return checkPart(store, key, sizes.get(key), part, schema);
     };
     const rows = (await pMap(parts, check, { concurrency: storeConcurrency })).reduce((sum, one) => sum + one, 0);
-    const mismatch = (other: string): Error =>
-      verificationError(`The parts of ${name} hold ${countOf(rows, 'row')}, but ${other}`);
-    if (rows !== reportedRows[table]) throw mismatch(`its ranges reported ${formatCount(reportedRows[table] ?? 0)}.`);
+    const agree = (own: number, other: number | undefined, who: string, advice = ''): void => {
+      if (other === undefined || own === other) return;
+      const message = `The parts of ${tableLabel(schema)} hold ${countOf(own, 'row')}, but ${who} ${formatCount(other)}. ${advice}`;
+      throw verificationError(message.trim());
+    };
+    if (expected.copiedRows !== undefined) agree(expected.copiedRows, reportedRows[final.place!] ?? 0, 'its ranges reported');
+    agree(rows, expected.rows, 'those that its patches began with, dropped and added make');
+    const counted = sealed ? final.count : await countUnsealed(run, session, final);
+    agree(rows, counted, 'the source counts', countAdvice[sealed ? 'sealed' : 'unsealed']);
+    report({ tablesDone: ++tablesDone, tables: finals.length });
 
-    if (!(await isUnchanged(session, schema))) {
-      throw verificationError(`The schema of ${name} changed during the run. Start a new snapshot.`);
-    }
-    if (sourceCount) {
-      await new Throttle(pace, signal, () => {}).beforeRead(session);
-      const counted = await countRows(session, new TableKey(schema));
-      if (counted !== rows) {
-        throw mismatch(
-          `the source counts ${formatCount(counted)}. A per-range snapshot needs tables that nobody writes: ` +
-            'stop the writes, or accept the difference with --count none, and start a new snapshot.',
-        );
-      }
-    }
-    report({ tablesDone: ++tablesDone, tables: tables.length });
-
+    work.partsRewritten += expected.partsRewritten;
+    work.partsReused += parts.filter((part) => part.isCarried).length;
     const sum = (field: 'bytes' | 'originals'): number => parts.reduce((total, part) => total + part[field], 0);
     return {
-      ...{ database: schema.database, table: schema.table, consistency: 'per-range', rows, bytes: sum('bytes') },
+      ...{ database: schema.database, table: schema.table, ...momentOf(run, final, sealed), rows, bytes: sum('bytes') },
       ...{ ranges: index.ranges.length, parts: parts.length, originals: sum('originals') },
       indexSha256: sha256Of(toJson(index)),
     };
@@ -74,7 +93,7 @@ export async function verifyRun(run: Run, reportedRows: number[], report: Report
 
   // A long count has a second connection watching for DDL.
   const pool = { server, connections: Math.min(4, Math.ceil((pace.parallel - 1) / 2) || 1), signal };
-  const checks = { boundaries: true, parts: true, rowTotals: true, sourceCount };
-  const verified = { checks, tables: await mapWithSessions(pool, tables, verifyTable) };
-  await fixReceipt<Verified>(store, workKeys.verified(id), verified);
+  const checks = { boundaries: true, parts: true, rowTotals: true, sourceCount: start.input.count !== 'none' };
+  const tables = await mapWithSessions(pool, finals, verifyTable);
+  await fixReceipt<Verified>(store, workKeys.verified(id), { checks, work, tables });
 }

@@ -24,9 +24,11 @@ test.each([
   await sql(grantIn(before.stdout));
   const after = await check();
   expect(after.stdout).toMatch(
-    /^ok +source .*\nok +grants +1 table.*\nok +destination .*\nwarning +temporal +No worker/,
+    /^ok +source .*\nok +grants +1 table.*\nwarning +log .*GRANT REPLICATION.*\nok +destination .*\nwarning +temporal +No worker/,
   );
   expect(after.code).toBe(0);
+  await sql(grantIn(after.stdout));
+  expect((await check()).stdout).toMatch(/^ok +log +usable, kept for 30d0h.$/m);
   expect(readdirSync(to, { recursive: true })).toEqual(['_work']);
 });
 

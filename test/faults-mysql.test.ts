@@ -49,7 +49,7 @@ test('a table with no key starts over, and none of the parts of the broken read 
 });
 
 test('a run outlasts a crash and restart of mysqld', async () => {
-  const db = await orders(20_000, server.url);
+  const db = await orders(80_000, server.url);
   const held = s3.hold(/^PUT .*receipts\/0-0-1\.json/);
   const handle = await startRun(worker, { tables: [db], to: s3Prefix() });
   await held.reached();

@@ -37,9 +37,11 @@ async function failuresWith(code) {
 
 test.each([
   ['success', 'WORKFLOW_EXECUTION_COMPLETED'],
+  ['refresh', '"follow".*"seal".*"patchRange".*_TYPE_WORKFLOW_EXECUTION_COMPLETED'],
+  ['restore', '"loadPart".*_TYPE_WORKFLOW_EXECUTION_COMPLETED'],
   ['success-child', '"copyRange"'],
   ['retry', 'CHILD_WORKFLOW_EXECUTION_FAILED.*"retryFailed".*_TYPE_WORKFLOW_EXECUTION_COMPLETED'],
-  ['cancel', '"pause".*"unpause".*_TYPE_WORKFLOW_EXECUTION_CANCELED'],
+  ['cancel', '"pause".*"follow".*"unpause".*_TYPE_WORKFLOW_EXECUTION_CANCELED'],
   ['continue-as-new-first', 'WORKFLOW_EXECUTION_CONTINUED_AS_NEW'],
   ['continue-as-new-last', '"continuedExecutionRunId".*_TYPE_WORKFLOW_EXECUTION_COMPLETED'],
 ])('the history %s holds what its name says, and nothing of the machine that recorded it', (name, pattern) => {
@@ -53,8 +55,8 @@ test('every recorded history replays', async () => {
 });
 
 test('replay catches a workflow that has dropped a step', async () => {
-  const changed = code.replace('.verify(ref, state.rows)', '.publish(ref)');
+  const changed = code.replace('.verify(ref, rows)', '.publish(ref)');
   expect(changed === code).toBe(false);
   const error = 'DeterminismViolationError';
-  expect(await failuresWith(changed)).toEqual({ success: error, retry: error, 'continue-as-new-last': error });
+  expect(await failuresWith(changed)).toEqual({ success: error, refresh: error, retry: error, 'continue-as-new-last': error });
 });

@@ -35,7 +35,8 @@ test('no history, heartbeat, memo, query or log holds a password, key or value, 
   const user = unique('user');
   const db = await database(`CREATE TABLE t (id VARCHAR(50) PRIMARY KEY, note TEXT);
     INSERT INTO t SELECT CONCAT('${secrets.key}', MD5(i)), CONCAT('${secrets.value}', SHA2(i, 512)) FROM ${seq(16_000)};
-    ANALYZE TABLE t; CREATE USER ${user} IDENTIFIED BY '${secrets.password}'; GRANT SELECT ON t TO ${user}`);
+    ANALYZE TABLE t; CREATE USER ${user} IDENTIFIED BY '${secrets.password}'; GRANT SELECT ON t TO ${user};
+    GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO ${user}`);
   const url = Object.assign(new URL(sourceUrl), { username: user, password: secrets.password });
   const [mysql, s3] = [kept(await startMysqlProxy(url.href)), kept(await startS3Proxy())];
   const env = {

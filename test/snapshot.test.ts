@@ -48,7 +48,7 @@ test.each([
   expect(columns.map(([name, type]) => `${name} ${type}`)).toEqual(['id INTEGER', 'name VARCHAR']);
   expect(readJson(folder, 'manifest.json')).toMatchObject({
     formatVersion: 1,
-    consistency: 'per-range',
+    consistency: 'point-in-time',
     checks: { boundaries: true, parts: true, rowTotals: true, sourceCount: true },
   });
   expect(await (await openStore(to)).list('_work')).toEqual([]);

@@ -9,7 +9,7 @@ beforeAll(async () => void (db = await orders(2000)));
 
 const begin = (input = {}, memory = undefined) =>
   beginRun({ tables: [db], ranges: 4, minRangeRows: 1, ...input }, memory);
-const copied = async (input) => (await begin(input)).copy();
+const copied = async (input) => (await (await begin(input)).copy()).seal();
 const firstPart = (run) => `${run.work}/parts/${readdirSync(`${run.work}/parts`)[0]}`;
 
 function edit(path, change) {
@@ -66,9 +66,10 @@ test('so do boundaries that only the collation finds equal', async () => {
   await expectRefused(run, 'out of order');
 });
 
-test('a schema that changed after the copy fails verification, and one that changed before it fails the copy', async () => {
+test('per-range, a schema that changed after the copy fails verification, and one that changed before it fails the copy', async () => {
   const own = await orders(10);
-  const [before, after] = [await begin({ tables: [own] }), await copied({ tables: [own] })];
+  const input = { tables: [own], consistency: 'per-range' };
+  const [before, after] = [await begin(input), await copied(input)];
   await sql(`ALTER TABLE ${own}.t MODIFY n INT UNSIGNED NOT NULL`);
   await expectRefused(after, `The schema of ${own}.t changed`);
   await expect(before.copy()).rejects.toThrow(`the column n of ${own}.t is no longer as it was`);
@@ -81,8 +82,7 @@ test('two attempts at once leave each row once, in parts of bounded size', async
   await Promise.all(run.jobs.flatMap((job) => [run.copyJob(job), run.copyJob(job)]));
   await run.copy();
   expect(run.sourceRowsRead).toBe(0);
-  await run.verify();
-  const { url } = await run.publish();
+  const { url } = await run.finish();
   for (const table of ['t', 'keyless']) {
     expect(await expectSameRows(url, own, table)).toBe(30_000);
     const [{ parts }] = readJson(url, 'index', own, `${table}.json`).ranges;

@@ -1,11 +1,13 @@
 import type { MessagePort } from 'node:worker_threads';
 import type { ThreadTask } from '../activities/data.ts';
 import { toSafeError, type ErrorKind } from '../contract/errors.ts';
-import { TablesFailed, type JobProgress, type JobResult, type PartialResult } from '../contract/jobs.ts';
+import { TablesFailed, type JobProgress, type PartialResult } from '../contract/jobs.ts';
 import { JobCopy } from '../engine/copy/copy-job.ts';
 import { JobLoad } from '../engine/restore/load-job.ts';
 import { inRestore } from '../engine/restore/restore-run.ts';
 import { inRun } from '../engine/run.ts';
+import { JobPatch } from '../engine/seal/patch-job.ts';
+import { Sealer } from '../engine/seal/seal.ts';
 
 export interface ThreadRequest {
   task: ThreadTask;
@@ -16,22 +18,33 @@ export interface ThreadRequest {
 }
 
 export type ThreadReply = { progress?: JobProgress } & (
-  { result: JobResult } | { error: { kind: ErrorKind; message: string; partial?: PartialResult } }
+  { result: unknown } | { error: { kind: ErrorKind; message: string; partial?: PartialResult } }
 );
 
-/** What a thread runs for each job. */
-export default async function runJob({ task, allowed, memory, port }: ThreadRequest): Promise<ThreadReply> {
+/** What a thread runs for each task. */
+export default async function runTask({ task, allowed, memory, port }: ThreadRequest): Promise<ThreadReply> {
   const stop = new AbortController();
   port.on('message', () => stop.abort());
   const scope = { allowed, signal: stop.signal };
-  const { job } = task;
-  let work: JobCopy | JobLoad | undefined;
+  let work: { progress: JobProgress } | undefined;
+  const perform = (): Promise<unknown> => {
+    switch (task.kind) {
+      case 'copy':
+        return inRun(task.ref, scope, (run) => (work = new JobCopy(run, task.job, memory)).copy());
+      case 'follow':
+        return inRun(task.ref, scope, async (run) => ({ notes: await (work = new Sealer(run, memory)).follow() }));
+      case 'seal':
+        return inRun(task.ref, scope, (run) => (work = new Sealer(run, memory)).seal());
+      case 'patch':
+        return inRun(task.ref, scope, (run) => (work = new JobPatch(run, task.job, memory)).patch());
+      case 'load':
+        return inRestore(task.ref, scope, `job ${task.job.index}`, (run) => (work = new JobLoad(run, task.job, memory)).load());
+    }
+  };
   const timer = setInterval(() => work && port.postMessage(work.progress), 250);
   try {
-    const result = await (task.kind === 'copy'
-      ? inRun(task.ref, scope, (run) => (work = new JobCopy(run, job, memory)).copy())
-      : inRestore(task.ref, scope, `job ${job.index}`, (run) => (work = new JobLoad(run, job, memory)).load()));
-    const alreadyDone = { rows: new Array<number>(job.tables).fill(0), sourceRowsRead: 0 };
+    const result = await perform();
+    const alreadyDone = task.job && { rows: new Array<number>(task.job.tables).fill(0), sourceRowsRead: 0 };
     return { progress: work?.progress, result: result ?? alreadyDone };
   } catch (error) {
     const { kind, message } = toSafeError(error);

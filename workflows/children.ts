@@ -5,7 +5,7 @@ import { dataQueue } from '../contract/settings.ts';
 import { summaryOf } from './markdown.ts';
 import { patient } from './policies.ts';
 
-const activitiesFor = ({ label }: Job): DataActivities =>
+export const activitiesFor = ({ label }: Pick<Job, 'label'>): DataActivities =>
   proxyActivities<DataActivities>({
     ...patient,
     taskQueue: dataQueue(workflowInfo().taskQueue),
@@ -15,6 +15,10 @@ const activitiesFor = ({ label }: Job): DataActivities =>
 /** The child workflow for one range, or for several small tables. */
 export const copyRange = (task: JobTask): Promise<JobResult> =>
   activitiesFor(task.job).copy(task, workflowInfo().parent);
+
+/** The child workflow for one dirty range, or for several small tables. */
+export const patchRange = (task: JobTask): Promise<JobResult> =>
+  activitiesFor(task.job).patch(task, workflowInfo().parent);
 
 /** The child workflow for one part, or for several small tables. */
 export const loadPart = (task: JobTask<RestoreRef>): Promise<JobResult> =>

@@ -1,3 +1,3 @@
-export { copyRange, loadPart } from './children.ts';
+export { copyRange, loadPart, patchRange } from './children.ts';
 export { restore } from './restore.ts';
-export { snapshot } from './snapshot.ts';
+export { refresh, snapshot } from './snapshot.ts';

@@ -6,7 +6,13 @@ export interface LedgerState {
   id: string;
   phase: Phase;
   paused: boolean;
-  plan: Omit<PlanSummary, 'firstJobs'>;
+  /** Which round of jobs it is in, and whether that has its plan. */
+  round: number;
+  isPlanned: boolean;
+  plan: Pick<PlanSummary, 'jobs' | 'tables' | 'groups'>;
+  /** The first round's counts, which are the run's, while a later round has taken their place. */
+  setAside?: Pick<LedgerState, 'plan' | 'rows' | 'rangesDone'>;
+  notes: string[];
   /** The jobs still to start are those requeued, and then those from `next` on. */
   next: number;
   requeued: number[];
@@ -33,11 +39,13 @@ export interface RunningJob {
 }
 
 const maxCauseLength = 600;
+const maxNotes = 10;
 const sum = (numbers: number[]): number => numbers.reduce((total, number) => total + number, 0);
 
 export function newLedgerState(id: string): LedgerState {
   return {
-    ...{ id, phase: 'inspect', paused: false, plan: { jobs: 0, tables: 0, groups: [] } },
+    ...{ id, phase: 'inspect', paused: false, round: 0, isPlanned: false, notes: [] },
+    plan: { jobs: 0, tables: 0, groups: [] },
     ...{ next: 0, requeued: [], failed: [], unfinished: {}, failedRanges: 0, failures: [] },
     ...{ rows: [], rangesDone: [], sourceRowsRead: 0, busyMs: 0 },
   };
@@ -50,10 +58,24 @@ export class Ledger {
 
   constructor(readonly state: LedgerState) {}
 
-  setPlan({ jobs, tables, groups }: PlanSummary): void {
-    this.state.plan = { jobs, tables, groups };
-    this.state.rows = new Array<number>(tables).fill(0);
-    this.state.rangesDone = groups.map(() => 0);
+  beginRound({ jobs, tables, groups, sourceRowsRead = 0, notes }: PlanSummary): void {
+    const { state } = this;
+    if (state.round > 0) state.setAside = { plan: state.plan, rows: state.rows, rangesDone: state.rangesDone };
+    Object.assign(state, { isPlanned: true, next: 0, plan: { jobs, tables, groups } });
+    state.rows = new Array<number>(tables).fill(0);
+    state.rangesDone = groups.map(() => 0);
+    state.sourceRowsRead += sourceRowsRead;
+    this.note(notes);
+  }
+
+  endRound(): void {
+    const { state } = this;
+    Object.assign(state, state.setAside, { setAside: undefined, round: state.round + 1, isPlanned: false });
+    state.next = state.plan.jobs;
+  }
+
+  note(notes: string[] = []): void {
+    this.state.notes = [...new Set([...this.state.notes, ...notes])].slice(0, maxNotes);
   }
 
   /** The next jobs to start, in order. */
@@ -101,7 +123,7 @@ export class Ledger {
   }
 
   progress(): Progress {
-    const { id, phase, paused, plan, failures, rangesDone, retryDeadline } = this.state;
+    const { id, phase, paused, plan, failures, notes, rangesDone, retryDeadline } = this.state;
     const running = [...this.running.values()];
     const tables = plan.groups.map(({ name, ranges, estimatedRows }, group) => ({
       ...{ name, rows: 0, estimatedRows },
@@ -131,7 +153,7 @@ export class Ledger {
       },
       ...{ rows, estimatedRows, rowsPerSecond },
       secondsLeft: running.length > 0 && rowsPerSecond > 0 ? Math.ceil((estimatedRows - rows) / rowsPerSecond) : null,
-      ...{ tables, failures },
+      ...{ tables: tables.filter((table) => table.ranges.total > 0), failures, notes },
       waiting: running.find((job) => job.waiting)?.waiting ?? null,
       retryDeadline: retryDeadline === undefined ? null : new Date(retryDeadline).toISOString(),
     };

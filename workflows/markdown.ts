@@ -31,7 +31,7 @@ const tableRow = (...cells: string[]): string => `| ${cells.map((cell) => `${cel
 
 /** What the UI shows as the parent's current details. `Progress` bounds its lists, so this is bounded too. */
 export function details(progress: Progress, workflowId: string): string {
-  const { id, tables, failures, ranges, retryDeadline } = progress;
+  const { id, tables, failures, notes, ranges, retryDeadline } = progress;
   const lines = [`### ${escapeMarkdown(id)}`, '', escapeMarkdown(progressLine(progress)), ''];
   if (tables.length > 0) {
     lines.push(tableRow('Table', 'Progress', '', 'Rows', 'Ranges'), '| :-- | :-- | --: | --: | --: |');
@@ -45,6 +45,7 @@ export function details(progress: Progress, workflowId: string): string {
     ];
     lines.push(tableRow(escapeMarkdown(table.name), formatBar(done, 10), ...counts));
   }
+  if (notes.length > 0) lines.push('', ...notes.map((note) => `- ${code(note)}`));
   if (ranges.failed > 0) {
     lines.push('', `**Failed: ${formatCount(ranges.failed)}**`, '');
     lines.push(...failures.map(({ range, cause }) => `- ${escapeMarkdown(range)}: ${code(cause)}`));

@@ -7,7 +7,7 @@ import { resumeAdvice } from '../contract/progress-text.ts';
 import type { Phase } from '../contract/results.ts';
 import { ageOf, defaults } from '../contract/settings.ts';
 import { newLedgerState, type LedgerState } from './ledger.ts';
-import { Supervisor } from './supervisor.ts';
+import { Supervisor, type JobOptions } from './supervisor.ts';
 
 /** Internal: what one run of a workflow hands to the next when it continues as new. */
 export interface Carried<Inspected> {
@@ -15,13 +15,16 @@ export interface Carried<Inspected> {
   state: LedgerState;
 }
 
-/** What sets one kind of parent apart. `plan` and `readJobs` return nothing if no job is left to run. */
+/** A plan, and one child for each of its jobs. `plan` and `readJobs` return nothing if no job is left to run. */
+export interface Round extends Pick<JobOptions, 'childType' | 'readJobs' | 'meanwhile'> {
+  phase: Phase;
+  plan(supervisor: Supervisor): Promise<PlanSummary | undefined>;
+}
+
+/** What sets one kind of parent apart. */
 export interface Steps<Inspected extends Inspection, Result> {
-  phases: { plan: Phase; jobs: Phase };
-  childType: string;
   inspect(newId: string): Promise<Inspected>;
-  plan(ref: Inspected['ref']): Promise<PlanSummary | undefined>;
-  readJobs(ref: Inspected['ref'], indexes: number[]): Promise<Job[] | undefined>;
+  rounds(inspection: Inspected): Round[];
   finish(inspection: Inspected, supervisor: Supervisor): Promise<Result>;
 }
 
@@ -31,7 +34,7 @@ function defaultRetryWindow(): number {
   return attributes.some(({ key }) => key.name === 'TemporalScheduledById') ? 0 : ageOf(defaults.retryWindow);
 }
 
-/** The course of every parent: inspect, plan, one child for each job, finish. */
+/** The course of every parent: inspect, rounds of jobs, finish. */
 export async function runParent<Inspected extends Inspection, Result>(
   input: unknown,
   carried: Carried<Inspected> | undefined,
@@ -48,9 +51,10 @@ export async function runParent<Inspected extends Inspection, Result>(
   try {
     inspection ??= await steps.inspect(state.id);
     state.id = inspection.ref.id;
+    supervisor.ledger.note(inspection.notes);
     // A cancelled workflow has no message of its own to say this in.
     workflow.upsertMemo({ resume: inspection.resumeCommand });
-    if (!inspection.finished && !(await runJobs(supervisor, inspection, steps, carried !== undefined))) {
+    if (!inspection.finished && !(await runRounds(supervisor, inspection, steps.rounds(inspection)))) {
       await workflow.continueAsNew<(input: unknown, carried: Carried<Inspected>) => Promise<Result>>(input, {
         inspection,
         state,
@@ -72,27 +76,26 @@ export async function runParent<Inspected extends Inspection, Result>(
 }
 
 /** False if the parent must continue as new first. */
-async function runJobs<Inspected extends Inspection>(
-  supervisor: Supervisor,
-  { ref, retryWindowMs }: Inspected,
-  steps: Steps<Inspected, unknown>,
-  isPlanned: boolean,
-): Promise<boolean> {
-  let knownJobs: Job[] = [];
-  if (!isPlanned) {
-    await supervisor.enter(steps.phases.plan);
-    const plan = await steps.plan(ref);
-    if (!plan) return true;
-    supervisor.ledger.setPlan(plan);
-    knownJobs = plan.firstJobs;
+async function runRounds(supervisor: Supervisor, { ref, retryWindowMs }: Inspection, rounds: Round[]): Promise<boolean> {
+  const { ledger, state } = supervisor;
+  for (let round; (round = rounds[state.round]); ledger.endRound()) {
+    let knownJobs: Job[] = [];
+    if (!state.isPlanned) {
+      const plan = await round.plan(supervisor);
+      if (!plan) break;
+      ledger.beginRound(plan);
+      knownJobs = plan.firstJobs;
+    }
+    if (state.plan.jobs === 0) continue;
+    supervisor.setPhase(round.phase);
+    const isDone = await supervisor.runJobs({
+      ...round,
+      childArgs: (job) => [{ ref, job }],
+      knownJobs,
+      parallel: ref.pace.parallel,
+      retryWindowMs: retryWindowMs ?? defaultRetryWindow(),
+    });
+    if (!isDone) return false;
   }
-  supervisor.setPhase(steps.phases.jobs);
-  return supervisor.runJobs({
-    childType: steps.childType,
-    childArgs: (job) => [{ ref, job }],
-    readJobs: (indexes) => steps.readJobs(ref, indexes),
-    knownJobs,
-    parallel: ref.pace.parallel,
-    retryWindowMs: retryWindowMs ?? defaultRetryWindow(),
-  });
+  return true;
 }

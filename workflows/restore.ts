@@ -13,11 +13,18 @@ const activities = (summary: string, policy = patient): RestoreActivities =>
 /** Loads a snapshot's tables into a target, out of sight, and swaps them in when they are whole. */
 export function restore(input: RestoreInput, carried?: Carried<Inspected>): Promise<RestoreResult> {
   return runParent(input, carried, {
-    phases: { plan: 'prepare', jobs: 'load' },
-    childType: 'loadPart',
     inspect: (newId) => activities('Check the input, the snapshot and the target', brief).inspectRestore(input, newId),
-    plan: (ref) => activities('Create the staged tables').prepareRestore(ref),
-    readJobs: (ref, indexes) => activities('Read the next parts of the plan').readRestoreJobs(ref, indexes),
+    rounds: ({ ref }) => [
+      {
+        phase: 'load',
+        childType: 'loadPart',
+        async plan(supervisor) {
+          await supervisor.enter('prepare');
+          return activities('Create the staged tables').prepareRestore(ref);
+        },
+        readJobs: (indexes) => activities('Read the next parts of the plan').readRestoreJobs(ref, indexes),
+      },
+    ],
     async finish({ ref, result }, supervisor) {
       if (result.dryRun) return result;
       await supervisor.enter('verify');

@@ -1,30 +1,68 @@
 import { proxyActivities } from '@temporalio/workflow';
 import type { ControlActivities } from '../activities/control.ts';
-import type { SnapshotInput } from '../contract/input.ts';
-import type { Inspection } from '../contract/jobs.ts';
-import type { SnapshotResult } from '../contract/results.ts';
-import { runParent, type Carried } from './parent.ts';
+import type { RefreshInput, SnapshotInput } from '../contract/input.ts';
+import type { SnapshotInspection } from '../contract/jobs.ts';
+import type { RefreshResult, SnapshotResult } from '../contract/results.ts';
+import { activitiesFor } from './children.ts';
+import { runParent, type Carried, type Round } from './parent.ts';
 import { brief, patient } from './policies.ts';
+import type { Supervisor } from './supervisor.ts';
 
 const activities = (summary: string, policy = patient): ControlActivities =>
   proxyActivities<ControlActivities>({ ...policy, summary });
 
-/** Copies MySQL tables to a destination as Parquet. */
-export function snapshot(input: SnapshotInput, carried?: Carried<Inspection>): Promise<SnapshotResult> {
-  return runParent(input, carried, {
-    phases: { plan: 'probe', jobs: 'copy' },
+function rounds({ ref, isSealed, follows, hasBase }: SnapshotInspection): Round[] {
+  const follow = (): Promise<{ notes?: string[] } | undefined> => activitiesFor({ label: 'Follow the log' }).follow(ref);
+  const copy: Round = {
+    phase: 'copy',
     childType: 'copyRange',
-    inspect: (newId) => activities('Check the input and read the schemas', brief).inspect(input, newId),
-    plan: (ref) => activities('Find the boundaries').probe(ref),
-    readJobs: (ref, indexes) => activities('Read the next ranges of the plan').readJobs(ref, indexes),
-    async finish({ ref, finished }, supervisor) {
-      const { rows, sourceRowsRead } = supervisor.state;
-      if (!finished) {
-        await supervisor.enter('verify');
-        await activities('Verify the boundaries, the parts and the row totals').verify(ref, rows);
+    async plan(supervisor) {
+      if (hasBase && follows) {
+        await supervisor.enter('follow');
+        supervisor.ledger.note((await follow())?.notes);
       }
-      await supervisor.enter('publish');
-      return { ...(await activities('Publish the parts and the manifest').publish(ref)), sourceRowsRead };
+      await supervisor.enter('probe');
+      return activities('Find the boundaries').probe(ref);
     },
+    readJobs: (indexes) => activities('Read the next ranges of the plan').readJobs(ref, indexes),
+    meanwhile: follows ? follow : undefined,
+  };
+  const patch: Round = {
+    phase: 'patch',
+    childType: 'patchRange',
+    async plan(supervisor) {
+      await supervisor.enter('seal');
+      return activitiesFor({ label: 'Seal the snapshot' }).seal(ref);
+    },
+    readJobs: (indexes) => activities('Read the next dirty ranges').readPatchJobs(ref, indexes),
+  };
+  return isSealed ? [copy, patch] : [copy];
+}
+
+async function finish({ ref, finished }: SnapshotInspection, supervisor: Supervisor): Promise<SnapshotResult> {
+  const { rows, sourceRowsRead } = supervisor.state;
+  if (!finished) {
+    await supervisor.enter('verify');
+    await activities('Verify the boundaries, the parts and the row totals').verify(ref, rows);
+  }
+  await supervisor.enter('publish');
+  return { ...(await activities('Publish the parts and the manifest').publish(ref)), sourceRowsRead };
+}
+
+/** Copies MySQL tables to a destination as Parquet. */
+export function snapshot(input: SnapshotInput, carried?: Carried<SnapshotInspection>): Promise<SnapshotResult> {
+  return runParent(input, carried, {
+    inspect: (newId) => activities('Check the input and read the schemas', brief).inspect(input, newId),
+    rounds,
+    finish,
+  });
+}
+
+/** Makes a new snapshot from a destination's newest, reading only what has changed since. */
+export function refresh(input: RefreshInput, carried?: Carried<SnapshotInspection>): Promise<RefreshResult> {
+  return runParent(input, carried, {
+    inspect: (newId) => activities('Find the base and read the schemas', brief).inspectRefresh(input, newId),
+    rounds,
+    finish: async (inspection, supervisor) => ({ ...(await finish(inspection, supervisor)), skipped: inspection.skipped ?? false }),
   });
 }

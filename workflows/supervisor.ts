@@ -10,12 +10,16 @@ import { details, summaryOf } from './markdown.ts';
 /** Past this many events the parent starts no more children, and continues as new once those running have ended. */
 const eventsPerRun = 3000;
 const memoEveryMs = 10_000;
+/** `meanwhile` runs after this long, and then ever more rarely. */
+const meanwhileMs = { first: 15_000, most: 300_000 };
 
 export interface JobOptions {
   childType: string;
   childArgs: (job: Job) => unknown[];
   /** Undefined if the run turns out to be finished. */
   readJobs: (indexes: number[]) => Promise<Job[] | undefined>;
+  /** Runs now and then beside the jobs, on one of their connections, and also while they are paused or failed. */
+  meanwhile?: () => Promise<unknown>;
   knownJobs: Job[];
   parallel: number;
   retryWindowMs: number;
@@ -28,6 +32,8 @@ export class Supervisor {
   /** Counts everything that could let the loop move on. */
   private changes = 0;
   private memoAt = 0;
+  /** Whether `meanwhile` has a connection, or is waiting for the next that is free. */
+  private isReserved = false;
 
   constructor(readonly state: LedgerState) {
     const ledger = (this.ledger = new Ledger(state));
@@ -69,6 +75,8 @@ export class Supervisor {
   async runJobs(options: JobOptions): Promise<boolean> {
     const { ledger, state } = this;
     const known = new Map(options.knownJobs.map((job) => [job.index, job]));
+    const beside = new workflow.CancellationScope();
+    const besideEnded = beside.run(() => this.runMeanwhile(options)).catch(() => undefined);
     try {
       for (;;) {
         // An activity may complete in spite of a cancellation, which continuing as new would then forget.
@@ -86,7 +94,7 @@ export class Supervisor {
             for (const read of page) known.set(read.index, read);
             continue;
           }
-          const used = [...ledger.running.values()].reduce((sum, running) => sum + running.job.connections, 0);
+          const used = this.connections + Number(this.isReserved);
           if (used === 0 || used + job.connections <= options.parallel) {
             this.start(job, options);
             continue;
@@ -105,9 +113,30 @@ export class Supervisor {
       }
     } finally {
       this.cancelChildren();
+      beside.cancel();
+      await besideEnded;
       await workflow.CancellationScope.nonCancellable(() =>
         workflow.condition(() => ledger.running.size === 0 && workflow.allHandlersFinished()),
       );
+    }
+  }
+
+  private get connections(): number {
+    return [...this.ledger.running.values()].reduce((sum, running) => sum + running.job.connections, 0);
+  }
+
+  /** A failure ends the repeats and nothing else: the step that needs this work does what is left of it. */
+  private async runMeanwhile({ meanwhile, parallel }: JobOptions): Promise<void> {
+    if (!meanwhile) return;
+    for (let waitMs = meanwhileMs.first; ; waitMs = Math.min(2 * waitMs, meanwhileMs.most)) {
+      await workflow.sleep(waitMs);
+      this.isReserved = true;
+      try {
+        await workflow.condition(() => this.connections < parallel);
+        await meanwhile();
+      } finally {
+        this.isReserved = this.changed(false);
+      }
     }
   }
 

@@ -54,6 +54,36 @@ export class Column {
     if (this.width === 0) this.offsets[this.count] = this.size;
   }
 
+  /** Appends, at `firstRow`, some rows of another column. `runs` has the first row and the end of each run of them. */
+  appendRuns(other: Column, runs: number[], firstRow: number): void {
+    const { width } = this;
+    const hasNulls = other.present.subarray(0, runs.at(-1)).includes(0);
+    let [row, value] = [0, 0];
+    const valueAt = (target: number): number => {
+      if (!hasNulls) return target;
+      for (; row < target; row++) value += other.present[row]!;
+      return value;
+    };
+    this.reserveRows(firstRow + (runs.at(-1) ?? 0));
+    this.reserveBytes(other.size);
+    for (let run = 0, to = firstRow; run < runs.length; run += 2) {
+      const [start, end] = [runs[run]!, runs[run + 1]!];
+      const [first, last] = [valueAt(start), valueAt(end)];
+      const [from, until] = width > 0 ? [first * width, last * width] : [other.offsets[first]!, other.offsets[last]!];
+      this.present.set(other.present.subarray(start, end), to);
+      if (width === 0) {
+        const [{ offsets, count }, shift] = [this, this.size - from];
+        for (let index = first + 1; index <= last; index++) offsets[count + index - first] = other.offsets[index]! + shift;
+      }
+      for (let at = start; other.originals.size > 0 && at < end; at++) {
+        if (other.originals.has(at)) this.originals.set(to + at - start, other.originals.get(at)!);
+      }
+      this.size += other.values.copy(this.values, this.size, from, until);
+      this.count += last - first;
+      to += end - start;
+    }
+  }
+
   clear(): void {
     this.size = this.count = 0;
     this.originals.clear();
@@ -84,6 +114,20 @@ export class ColumnBatch {
       bytes += size + this.rows * (width > 0 ? 1 : 5) + 64 * originals.size;
     }
     return bytes;
+  }
+
+  /** Appends the rows of another batch of the same columns, apart from those that are dropped. */
+  append(other: ColumnBatch, isDropped: (row: number) => boolean): void {
+    const runs: number[] = [];
+    let kept = 0;
+    for (let row = 0; row < other.rows; row++) {
+      if (isDropped(row)) continue;
+      if (runs.at(-1) === row) runs[runs.length - 1]!++;
+      else runs.push(row, row + 1);
+      kept++;
+    }
+    this.columns.forEach((column, index) => column.appendRuns(other.columns[index]!, runs, this.rows));
+    this.rows += kept;
   }
 
   clear(): void {

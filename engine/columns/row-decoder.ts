@@ -1,6 +1,7 @@
-import { permanentError, type RangesnapError } from '../../contract/errors.ts';
+import { permanentError } from '../../contract/errors.ts';
 import type { Key } from '../../contract/manifest.ts';
 import { printable, quoteName, tableLabel } from '../../contract/names.ts';
+import { SchemaChanged } from '../mysql/errors.ts';
 import type { FieldDefinition } from '../mysql/result-parser.ts';
 import type { TableKey } from '../mysql/table-key.ts';
 import { Column, ColumnBatch } from './batch.ts';
@@ -124,8 +125,8 @@ export class RowDecoder {
     if (this.key.ordered) this.lastKey = this.keyReaders.map((read) => read(batch.rows - 1));
   }
 
-  private changed(column: string): RangesnapError {
+  private changed(column: string): SchemaChanged {
     const name = `${printable(column)} of ${tableLabel(this.key.table)}`;
-    return permanentError(`The schema changed: the column ${name} is no longer as it was. Start a new snapshot.`);
+    return new SchemaChanged('permanent', `The schema changed: the column ${name} is no longer as it was. Start a new snapshot.`);
   }
 }

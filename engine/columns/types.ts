@@ -6,6 +6,8 @@ import { decodeDates } from './decode-dates.ts';
 import * as numbers from './decode-numbers.ts';
 import * as formats from './format.ts';
 import * as keys from './key-rules.ts';
+import * as logged from './logged-keys.ts';
+import * as read from './logged-values.ts';
 import type { Decoder } from './packet-rows.ts';
 
 /** All that rangesnap knows about one MySQL type. */
@@ -28,6 +30,8 @@ export interface ColumnType {
   makesNulls?: boolean;
   /** Unset if an index on the type cannot serve a range. */
   key?: keys.KeyRule;
+  /** Unset if a key of the type cannot be followed in the log. */
+  logged?: logged.LoggedKey;
 }
 
 /** The protocol's codes for the types that are not sent as a length and bytes. */
@@ -65,7 +69,8 @@ function integer(code: number, signed: Storage, unsigned: Storage): Describe {
   return ({ type }) => {
     const isUnsigned = type.includes('unsigned');
     const accepts = (field: FieldDefinition): boolean => field.type === code && field.unsigned === isUnsigned;
-    return { ...(isUnsigned ? unsigned : signed), accepts, key: keys.integerKey };
+    const key = { key: keys.integerKey, logged: logged.loggedAsText(code, read.readInteger(isUnsigned)) };
+    return { ...(isUnsigned ? unsigned : signed), accepts, ...key };
   };
 }
 
@@ -88,12 +93,14 @@ const decimal: Describe = ({ type }) => {
   const length = precision + Math.sign(scale) + (type.includes('unsigned') ? 0 : 1);
   const accepts = (field: FieldDefinition): boolean =>
     field.type === wireDecimal && field.decimals === scale && field.length === length;
-  if (precision > 38) return { ...text, accepts, key: keys.decimalKey };
+  const key = { key: keys.decimalKey, logged: logged.loggedAsText(wireDecimal, read.readDecimal(precision, scale)) };
+  // The server's own text has the zeros of ZEROFILL.
+  if (precision > 38) return { ...text, accepts, ...key, logged: type.includes('zerofill') ? undefined : key.logged };
   return {
     ...parquetDecimal(precision, scale, precision <= 9 ? 4 : precision <= 18 ? 8 : 16),
     decode: precision <= 15 ? numbers.decodeShortDecimal : numbers.decodeLongDecimal,
     accepts,
-    key: keys.decimalKey,
+    ...key,
   };
 };
 
@@ -105,6 +112,7 @@ function floating(type: 'FLOAT' | 'DOUBLE', code: number, width: number, decode:
     format: formats.formatFloat(width),
     accepts: (field) => field.type === code,
     key: keys.floatKey,
+    logged: logged.loggedFloat(code, width),
   });
 }
 
@@ -122,25 +130,32 @@ function timestamp(code: number, isAdjustedToUTC: boolean): Describe {
     accepts: (field) => field.type === code,
     makesNulls: true,
     key: keys.dateKey,
+    logged: isAdjustedToUTC
+      ? logged.loggedAsText(17, read.readTimestamp(argumentsOf(type)[0]!))
+      : logged.loggedAsText(18, read.readDatetime(argumentsOf(type)[0]!)),
   });
 }
 
 /** CHAR, VARCHAR, TEXT and their binary twins. */
 const string: Describe = (schema) => {
-  const { charset } = schema;
-  if (!charset) return { ...binary, key: keys.bytesKey };
+  const { charset, type } = schema;
+  const padTo = type.startsWith('binary') ? argumentsOf(type)[0] : 0;
+  if (!charset) return { ...binary, key: keys.bytesKey, logged: logged.loggedBytes(padTo) };
   const described = { ...text, needsCharset: !charset.startsWith('utf8'), key: keys.textKey(schema) };
-  if (/^(utf8|latin1)/.test(charset)) return described;
+  if (charset.startsWith('utf8')) return { ...described, logged: logged.loggedBytes() };
+  if (charset === 'latin1') return { ...described, logged: logged.loggedConverted() };
   // Other character sets have bytes with no Unicode twin, or two codes for one character.
   const selectOriginal = (column: string): string =>
     `IF(CAST(CONVERT(CONVERT(${column} USING utf8mb4) USING ${charset}) AS BINARY) = CAST(${column} AS BINARY), ` +
     `NULL, CONCAT('${charset}:', LOWER(HEX(${column}))))`;
-  return { ...described, selectOriginal };
+  return { ...described, selectOriginal, logged: logged.loggedConverted(selectOriginal) };
 };
+
+const escapes: Record<string, string> = { '\\0': '\0', '\\n': '\n', '\\r': '\r' };
 
 /** The labels of an ENUM or a SET. Servers show characters outside the BMP as `?` here. */
 export const labelsOf = (type: string): string[] =>
-  [...type.matchAll(/'((?:[^'\\]|''|\\.)*)'/gs)].map(([, label]) => label!.replace(/'(')|\\(.)/gs, '$1$2'));
+  [...type.matchAll(/'((?:[^'\\]|''|\\.)*)'/gs)].map(([, label]) => label!.replace(/''|\\./gs, (pair) => escapes[pair] ?? pair[1]!));
 
 /** ENUM and SET. Only where a label is empty does the text leave the number in doubt. */
 function labelled(isEnum: boolean): Describe {
@@ -153,6 +168,7 @@ function labelled(isEnum: boolean): Describe {
       needsCharset: charset !== undefined && !charset.startsWith('utf8'),
       selectOriginal: labels.includes('') ? selectOriginal : undefined,
       key: isEnum ? keys.enumKey(labels.length) : undefined,
+      logged: isEnum && charset ? logged.loggedEnum(labels) : undefined,
     };
   };
 }
@@ -175,6 +191,7 @@ const types: Record<string, Describe> = {
     format: formats.formatYear,
     accepts: (field) => field.type === wire.year,
     key: keys.integerKey,
+    logged: logged.loggedAsText(wire.year, read.readYear),
   }),
   decimal,
   float: floating('FLOAT', wire.float, 4, numbers.decode32),
@@ -187,10 +204,12 @@ const types: Record<string, Describe> = {
     accepts: (field) => field.type === wire.date,
     makesNulls: true,
     key: keys.dateKey,
+    logged: logged.loggedAsText(wire.date, read.readDate),
   }),
   datetime: timestamp(wire.datetime, false),
   timestamp: timestamp(wire.timestamp, true),
-  time: () => ({ ...text, select: (column) => `CAST(${column} AS CHAR)`, key: keys.timeKey }),
+  time: ({ type }) => ({
+ ...text, select: (column) => `CAST(${column} AS CHAR)`, key: keys.timeKey, logged: logged.loggedAsText(19, read.readTime(argumentsOf(type)[0]!)) }),
   bit: ({ type }) => {
     const [bits] = argumentsOf(type);
     const accepts = (field: FieldDefinition): boolean => field.type === wireBit && field.length === bits;
@@ -200,7 +219,7 @@ const types: Record<string, Describe> = {
       decode: numbers.decodeBoolean,
       format: formats.formatBoolean,
     };
-    return { ...(bits === 1 ? boolean : binary), accepts, key: keys.decimalKey };
+    return { ...(bits === 1 ? boolean : binary), accepts, key: keys.decimalKey, logged: logged.loggedBits(bits!) };
   },
   enum: labelled(true),
   set: labelled(false),
@@ -208,7 +227,7 @@ const types: Record<string, Describe> = {
   ...each('char varchar tinytext text mediumtext longtext binary varbinary tinyblob blob mediumblob longblob', string),
   ...each('geometry point linestring polygon multipoint multilinestring multipolygon', () => binary),
   ...each('geomcollection geometrycollection vector', () => binary),
-  ...each('uuid inet4 inet6', ({ type }) => ({ ...text, key: keys.opaqueKey(type) })),
+  ...each('uuid inet4 inet6', ({ type }) => ({ ...text, key: keys.opaqueKey(type), logged: logged.loggedOpaque(type) })),
 };
 
 export function findType(column: ColumnSchema): ColumnType | undefined {

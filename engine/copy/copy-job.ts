@@ -1,16 +1,18 @@
 import { RangesnapError, type ErrorKind } from '../../contract/errors.ts';
 import { shownFailures, TablesFailed, type Job, type JobProgress, type JobResult } from '../../contract/jobs.ts';
 import { tableLabel } from '../../contract/names.ts';
+import { isSealed } from '../../contract/settings.ts';
+import { isSchemaChange } from '../mysql/errors.ts';
 import { TableKey } from '../mysql/table-key.ts';
 import { boundsOfRange, type TablePlan } from '../plan/plan-table.ts';
 import { readWork, type Run } from '../run.ts';
 import { workKeys } from '../store/layout.ts';
+import { fixReceipt } from '../store/receipts.ts';
+import { partBytesFor } from './part-output.ts';
 import { LostRace, RangeOutput } from './range-output.ts';
 import { RangeReader } from './range-reader.ts';
-import { readRangeState, rowsIn } from './range-receipts.ts';
+import { readRangeState, rowsIn, type RangeReceipt } from './range-receipts.ts';
 import { Throttle } from './throttle.ts';
-
-const maxPartBytes = 64 * 2 ** 20;
 
 /** Copies the ranges of one job, going on from whatever their receipts have fixed. */
 export class JobCopy {
@@ -20,13 +22,12 @@ export class JobCopy {
   private output?: RangeOutput;
   private waiting?: string;
 
-  /** `memory` is this copy's share of the worker's: for two parts, and those that the collector has yet to free. */
   constructor(
     private readonly run: Run,
     private readonly job: Job,
     memory: number,
   ) {
-    this.partBytes = Math.min(maxPartBytes, memory / 4);
+    this.partBytes = partBytesFor(memory);
     const throttle = new Throttle(run.pace, run.signal, (reason) => (this.waiting = reason));
     this.reader = new RangeReader(run.server, throttle, this.partBytes / 4, run.signal);
   }
@@ -65,6 +66,7 @@ export class JobCopy {
 
   private async copyRange(table: number, plan: TablePlan): Promise<number> {
     const { range } = this.job;
+    if (plan.ranges[range]!.carried) return 0;
     const key = new TableKey(plan.schema);
     for (;;) {
       const state = await readRangeState(this.run, table, range);
@@ -76,11 +78,21 @@ export class JobCopy {
         await output.finish();
         return output.rows;
       } catch (error) {
-        if (!(error instanceof LostRace)) throw error;
+        if (isSchemaChange(error) && isSealed(this.run.start.input)) await this.abandon(table, output);
+        else if (!(error instanceof LostRace)) throw error;
       } finally {
         await output.settle();
         this.output = undefined;
       }
     }
+  }
+
+  /** Ends a range whose table the seal will read whole, under its new schema. */
+  private async abandon(table: number, output: RangeOutput): Promise<void> {
+    const { run, job } = this;
+    await output.settle();
+    const { steps, done } = await readRangeState(run, table, job.range);
+    const key = workKeys.receipt(run.id, table, job.range, steps);
+    if (!done) await fixReceipt<RangeReceipt>(run.store, key, { parts: [], isAbandoned: true });
   }
 }

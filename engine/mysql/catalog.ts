@@ -2,7 +2,7 @@ import { usageError } from '../../contract/errors.ts';
 import type { PlanInput } from '../../contract/input.ts';
 import { limits } from '../../contract/limits.ts';
 import type { LeftOut } from '../../contract/manifest.ts';
-import { printable, quoteName, someOf, tableLabel, type TableName } from '../../contract/names.ts';
+import { nameKey, printable, quoteName, someOf, tableLabel, type TableName } from '../../contract/names.ts';
 import { isWild, matchesPiece, tablePattern, type TablePattern } from '../../contract/patterns.ts';
 import { formatCount } from '../../contract/units.ts';
 import { errnos, hasErrno, isDenied } from './errors.ts';
@@ -48,8 +48,11 @@ async function requireWholeDatabase(session: Session, database: string, pattern:
   );
 }
 
-/** The tables that the patterns select. A pattern that matches nothing is an error, since it is most likely a typo. */
-export async function selectTables(session: Session, input: PlanInput): Promise<Selection> {
+/**
+ * The tables that the patterns select. A pattern that matches nothing is an error, since it is most likely a typo, unless
+ * the patterns selected the `earlier` tables before. Those may be gone now, but not merely hidden.
+ */
+export async function selectTables(session: Session, input: PlanInput, earlier?: TableName[]): Promise<Selection> {
   const ignoreCase = (await session.value('SELECT @@lower_case_table_names')) !== '0';
   const [included, excluded] = [input.tables, input.exclude ?? []].map((texts) =>
     texts.map((text) => tablePattern(text, ignoreCase)),
@@ -85,7 +88,12 @@ export async function selectTables(session: Session, input: PlanInput): Promise<
     }
   }
 
-  for (const pattern of included) {
+  const foundKeys = new Set(found.map((name) => nameKey(name, ignoreCase)));
+  for (const name of earlier?.filter((name) => !foundKeys.has(nameKey(name, ignoreCase))) ?? []) {
+    const grant = await missingGrant(session, name);
+    if (grant) throw usageError(`The user may no longer read ${tableLabel(name)}. Run: ${grant}`);
+  }
+  for (const pattern of earlier ? [] : included) {
     if (found.some((name) => selects(pattern, name))) continue;
     const { database, table } = pattern;
     const name = { database: database[0]!, table: isWild(table) ? anyTable : table[0]! };
@@ -100,11 +108,12 @@ export async function selectTables(session: Session, input: PlanInput): Promise<
     );
   }
   const idle = excluded.find((pattern) => ![...found, ...views].some((name) => pattern.matches(name)));
-  if (idle) {
+  if (idle && !earlier) {
     throw usageError(`The exclusion "${printable(idle.text)}" matches no table. Write it as db.table, or drop it.`);
   }
   leftOut.views = views.filter(isSelected).map(tableLabel);
   const tables = found.filter(isSelected);
+  if (tables.length === 0 && earlier) throw usageError('Every table that the patterns selected is gone from the source.');
   if (tables.length === 0) throw usageError('Every table that matches is excluded. Drop an --exclude.');
   if (tables.length > limits.tables) {
     throw usageError(

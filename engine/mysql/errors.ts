@@ -7,6 +7,8 @@ export const errnos = {
   unknownDatabase: 1049,
   lockWaitTimeout: 1205,
   deadlock: 1213,
+  syntax: 1064,
+  cannotSendLog: 1236,
   badName: [1059, 1102, 1103],
 };
 
@@ -16,6 +18,13 @@ export const isStatementTimeout = (error: unknown): boolean => hasErrno(error, 3
 /** The connection broke, or somebody killed it or its statement. */
 export const isConnectionLoss = (error: unknown): boolean =>
   hasErrno(error, 0, 1317, 1927) && (error as MysqlError).kind === 'transient';
+
+/** A table is no longer as the run found it. */
+export class SchemaChanged extends RangesnapError {}
+
+/** That, or an unknown database, column, table or index, or a key that its column's new collation refuses. */
+export const isSchemaChange = (error: unknown): boolean =>
+  error instanceof SchemaChanged || hasErrno(error, 1049, 1054, 1146, 1176, 1267, 1412);
 
 export const hasErrno = (error: unknown, ...numbers: number[]): boolean =>
   error instanceof MysqlError && numbers.includes(error.errno);
@@ -62,6 +71,7 @@ const quotable: Record<number, [ErrorKind, string]> = {
   1205: ['transient', 'Another session holds a lock on the table.'],
   1226: ['transient', "Lower --parallel, or raise the user's limit."],
   1227: ['usage', grantAdvice],
+  1267: ['permanent', changedAdvice],
   1290: ['usage', 'Check that $variable is the right server.'],
   1317: ['transient', ''],
   // MySQL 8.4 says this of some unknown users, for whom it picks a login method at random.

@@ -1,26 +1,35 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { RangesnapError } from '../../contract/errors.ts';
-import { tableLabel, type TableName } from '../../contract/names.ts';
+import { someOf, tableLabel, type TableName } from '../../contract/names.ts';
 import { errnos, hasErrno } from './errors.ts';
 import { withSession, type Session } from './session.ts';
 import { quoteTable } from './sql.ts';
 
 const intervalMs = 500;
+const tablesPerStatement = 200;
 
 export class GaveWay extends RangesnapError {
-  constructor(table: TableName) {
-    super('transient', `A read of ${tableLabel(table)} gave way to a DDL or a lock on it.`);
+  constructor(tables: TableName[]) {
+    super('transient', `A read of ${someOf(tables.map(tableLabel), 3)} gave way to a DDL or a lock.`);
+  }
+}
+
+/** Takes each table's metadata lock, for as long as the statement or its transaction lasts, and reads no row. */
+export async function touchTables(session: Session, tables: TableName[]): Promise<void> {
+  for (let start = 0; start < tables.length; start += tablesPerStatement) {
+    const selects = tables.slice(start, start + tablesPerStatement).map((table) => `(SELECT 1 FROM ${quoteTable(table)} LIMIT 0)`);
+    await session.query(selects.join(' UNION ALL '));
   }
 }
 
 /**
  * Runs a read that may take long and cannot be cut into short ones. A DDL would queue behind it, and the application
- * behind the DDL, so a second connection keeps trying the table: when that has to wait a second, the read is killed
+ * behind the DDL, so a second connection keeps trying the tables: when that has to wait a second, the read is killed
  * and fails with GaveWay. A read that ends within half a second never needs the second connection.
  */
 export async function givingWay<Result>(
   session: Session,
-  table: TableName,
+  tables: TableName[],
   read: () => Promise<Result>,
 ): Promise<Result> {
   const finished = new AbortController();
@@ -29,11 +38,11 @@ export async function givingWay<Result>(
   const watch = async (watcher: Session): Promise<void> => {
     try {
       await watcher.query('SET lock_wait_timeout = 1');
-      do await watcher.query(`SELECT 1 FROM ${quoteTable(table)} LIMIT 0`);
+      do await touchTables(watcher, tables);
       while (await pause());
     } catch (error) {
       if (finished.signal.aborted || !hasErrno(error, errnos.lockWaitTimeout)) throw error;
-      session.abort(new GaveWay(table), watcher);
+      session.abort(new GaveWay(tables), watcher);
       await session.close();
     }
   };

@@ -2,16 +2,14 @@ import { usageError } from '../../contract/errors.ts';
 import type { Pace } from '../../contract/settings.ts';
 import { formatAge } from '../../contract/units.ts';
 import { grantStatement } from './catalog.ts';
-import { hasErrno, isDenied } from './errors.ts';
+import { errnos, hasErrno, isDenied } from './errors.ts';
 import type { Session } from './session.ts';
-
-const syntaxError = 1064;
 
 /** One row for each replication channel; none if the server is no replica. */
 export async function replicaStatus(session: Session): Promise<Record<string, string | undefined>[]> {
   return session.queryNamed('SHOW REPLICA STATUS').catch((error: unknown) => {
     // Before 8.0.22.
-    if (hasErrno(error, syntaxError)) return session.queryNamed('SHOW SLAVE STATUS');
+    if (hasErrno(error, errnos.syntax)) return session.queryNamed('SHOW SLAVE STATUS');
     throw error;
   });
 }

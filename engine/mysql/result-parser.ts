@@ -29,10 +29,13 @@ export class ResultParser {
   private size = 0;
   private starts = new Int32Array(0);
   private ends = new Int32Array(0);
-  private stage: 'count' | 'fields' | 'rows' = 'count';
   private readonly fields: FieldDefinition[] = [];
 
-  constructor(private readonly sink: ResultSink) {}
+  /** The log's events come as the rows of a result do, with nothing before them. */
+  constructor(
+    private readonly sink: ResultSink,
+    private stage: 'count' | 'fields' | 'rows' = 'count',
+  ) {}
 
   feed(chunk: Buffer): Promise<void> | undefined {
     this.append(chunk);

@@ -16,17 +16,24 @@ export interface Statistics {
 export interface Table {
   schema: TableSchema;
   statistics: Statistics;
+  /** All of them, excluded ones too, in the order that the log has them in. */
+  columnNames: string[];
 }
 
 export async function showCreateTable(session: Session, name: TableName): Promise<string> {
   return (await session.query(`SHOW CREATE TABLE ${quoteTable(name)}`))[0]![1]!;
 }
 
-/** Whether the table still exists as it was defined, apart from the counter that moves with every insert. */
-export async function isUnchanged(session: Session, schema: TableSchema): Promise<boolean> {
+/** Whether two CREATE TABLE statements are one, apart from the counter that moves with every insert. */
+export function isSameDefinition(one: string, other: string): boolean {
   const stable = (sql: string): string => sql.replace(/^(\).*?) AUTO_INCREMENT=\d+/m, '$1');
+  return stable(one) === stable(other);
+}
+
+/** Whether the table still exists as it was defined. */
+export async function isUnchanged(session: Session, schema: TableSchema): Promise<boolean> {
   try {
-    return stable(await showCreateTable(session, schema)) === stable(schema.createTable);
+    return isSameDefinition(await showCreateTable(session, schema), schema.createTable);
   } catch (error) {
     if (hasErrno(error, errnos.noSuchTable, errnos.unknownDatabase)) return false;
     throw error;
@@ -104,6 +111,7 @@ async function readTable(session: Session, name: TableName, isExcluded: (column:
       databaseCollation: databaseCollation!,
     },
     statistics: { rows: Number(rows ?? 0), bytes: Number(bytes ?? 0) },
+    columnNames: all.map((column) => column.name),
   };
 }
 

@@ -5,7 +5,7 @@ import { connect } from './connect.ts';
 import { addressOf, type Endpoint } from './endpoint.ts';
 import { describeError, hasErrno, type RawError } from './errors.ts';
 import { ResultParser, type ResultSink } from './result-parser.ts';
-import { executeRaw, socketOf } from './wire.ts';
+import { closeStatement, executeCommand, sendRaw, socketOf } from './wire.ts';
 
 /** An endpoint, and the id of the server that it must lead to once a run has fixed that. */
 export interface Server {
@@ -38,6 +38,7 @@ export class Session {
   private failure?: Error;
   private interrupt?: (error: Error) => void;
   private killed?: Promise<void>;
+  private pinging?: Promise<void>;
   private readonly onAbort = (): void => this.abort(this.signal!.reason as Error);
 
   private constructor(
@@ -140,16 +141,33 @@ export class Session {
     const prepared = await this.statement<PrepareStatementInfo>((resolve, reject) => {
       this.connection.prepare(sql, (error, statement) => (error ? reject(error) : resolve(statement)));
     });
-    const socket = socketOf(this.connection);
-    const parser = new ResultParser(sink);
+    try {
+      await this.stream(executeCommand(prepared), new ResultParser(sink));
+    } finally {
+      if (this.isOpen) closeStatement(this.connection, prepared);
+    }
+  }
+
+  /** Streams the log's events, each after a zero byte. The server ends the connection after them. */
+  readLog(command: Buffer, rows: ResultSink['rows']): Promise<void> {
+    return this.stream(command, new ResultParser({ fields: ignore, rows }, 'rows'));
+  }
+
+  /** Shows the server that this process is alive, unless a statement is doing that. */
+  ping(): void {
+    if (this.interrupt || this.pinging) return;
+    this.pinging = this.query('DO 0').then(ignore, ignore).finally(() => (this.pinging = undefined));
+  }
+
+  private async stream(command: Buffer, parser: ResultParser): Promise<void> {
     let wait: Promise<void> | undefined;
     try {
       await this.statement<void>((resolve, reject) => {
-        const release = executeRaw(this.connection, prepared, (chunk) => {
+        const release = sendRaw(this.connection, command, (chunk) => {
           if (this.failure) return;
           try {
             const next = parser.feed(chunk);
-            if (next) wait = this.hold(next);
+            if (next) (wait = this.hold(next)).catch((error: Error) => this.fail(error));
           } catch (error) {
             return this.fail(error as Error);
           }
@@ -161,7 +179,7 @@ export class Session {
       });
     } finally {
       await wait;
-      socket.setTimeout(0);
+      socketOf(this.connection).setTimeout(0);
     }
   }
 
@@ -169,17 +187,14 @@ export class Session {
   private async hold(until: Promise<void>): Promise<void> {
     const socket = socketOf(this.connection);
     socket.pause().setTimeout(0);
-    try {
-      await until;
-      socket.resume().setTimeout(this.patienceMs);
-    } catch (error) {
-      this.fail(error as Error);
-    }
+    await until;
+    socket.resume().setTimeout(this.patienceMs);
   }
 
   private async statement<Result>(
     send: (resolve: (result: Result) => void, reject: (error: RawError) => void) => void,
   ): Promise<Result> {
+    if (this.pinging) await this.pinging;
     this.signal?.throwIfAborted();
     if (this.failure) throw this.failure;
     socketOf(this.connection).setTimeout(this.patienceMs);

@@ -128,6 +128,12 @@ export class TableKey {
     return anyOf(this.branches('<', other, term));
   }
 
+  /** The same for a key that is given as one expression for each column. */
+  isBefore(expressions: string[], boundary: Key): string {
+    const term: Term = ({ rule }, index, sign) => `${expressions[index]} ${sign} ${rule.literal(boundary[index]!)}`;
+    return anyOf(this.branches('<', boundary, term));
+  }
+
   /** A comparison spelled out for OR, because the server scans the whole index for `(a, b) >= (1, 2)`. */
   private branches(
     operator: Inequality,

@@ -14,29 +14,31 @@ export const clientFlags = ['-CLIENT_QUERY_ATTRIBUTES', '-IGNORE_SPACE'];
 
 export const socketOf = (connection: Connection): Socket => (connection as unknown as Internals).stream;
 
-function statementCommand(command: number, statement: PrepareStatementInfo, tail: number[]): Buffer {
-  const packet = Buffer.from([5 + tail.length, 0, 0, 0, command, 0, 0, 0, 0, ...tail]);
-  packet.writeUInt32LE((statement as unknown as { id: number }).id, 5);
-  return packet;
-}
-
-/**
- * Executes a prepared statement without parameters and hands `receive` the reply's bytes, which mysql2 never sees.
- * Returns the function that gives the socket back to mysql2 and closes the statement.
- */
-export function executeRaw(
-  connection: Connection,
-  statement: PrepareStatementInfo,
-  receive: (chunk: Buffer) => void,
-): () => void {
+/** Sends a command and hands `receive` the reply's bytes, which mysql2 never sees. Returns what gives the socket back. */
+export function sendRaw(connection: Connection, command: Buffer, receive: (chunk: Buffer) => void): () => void {
   const internals = connection as unknown as Internals;
   const parser = internals.packetParser;
   internals.packetParser = { execute: receive };
-  // COM_STMT_EXECUTE: no cursor, one iteration.
-  internals.stream.write(statementCommand(0x17, statement, [0, 1, 0, 0, 0]));
-  return () => {
-    internals.packetParser = parser;
-    // COM_STMT_CLOSE, which has no reply.
-    internals.stream.write(statementCommand(0x19, statement, []));
-  };
+  internals.stream.write(packetOf(command));
+  return () => void (internals.packetParser = parser);
 }
+
+function packetOf(command: Buffer): Buffer {
+  const packet = Buffer.concat([Buffer.alloc(4), command]);
+  packet.writeUInt32LE(command.length);
+  return packet;
+}
+
+function statementCommand(code: number, statement: PrepareStatementInfo, tail: number[]): Buffer {
+  const command = Buffer.from([code, 0, 0, 0, 0, ...tail]);
+  command.writeUInt32LE((statement as unknown as { id: number }).id, 1);
+  return command;
+}
+
+/** COM_STMT_EXECUTE for a statement without parameters: no cursor, one iteration. */
+export const executeCommand = (statement: PrepareStatementInfo): Buffer =>
+  statementCommand(0x17, statement, [0, 1, 0, 0, 0]);
+
+/** COM_STMT_CLOSE, which has no reply. */
+export const closeStatement = (connection: Connection, statement: PrepareStatementInfo): void =>
+  void socketOf(connection).write(packetOf(statementCommand(0x19, statement, [])));

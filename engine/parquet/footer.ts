@@ -1,5 +1,7 @@
 import { parquetMetadata, type FileMetaData } from 'hyparquet';
+import { deserializeTCompactProtocol } from 'hyparquet/src/thrift.js';
 import { verificationError, type RangesnapError } from '../../contract/errors.ts';
+import type { StoredStatistics } from './statistics.ts';
 
 /** Reads `length` bytes of a part from `start`. */
 export type ReadBytes = (start: number, length: number) => Promise<Buffer>;
@@ -20,6 +22,15 @@ export async function readFooter(name: string, size: number, read: ReadBytes): P
   } catch {
     throw damagedPart(name, 'its footer cannot be decoded');
   }
+}
+
+/** For each row group, its chunks' statistics as they are stored. The library's own are converted, some of them lossily. */
+export async function readStatistics(size: number, footer: FileMetaData, read: ReadBytes): Promise<StoredStatistics[][]> {
+  const bytes = await read(size - 8 - footer.metadata_length, footer.metadata_length);
+  const cursor = { view: new DataView(bytes.buffer, bytes.byteOffset, bytes.length), offset: 0 };
+  type Groups = { field_1: { field_3: { field_12: StoredStatistics } }[] }[];
+  const groups = deserializeTCompactProtocol(cursor).field_4 as Groups;
+  return groups.map((group) => group.field_1.map((chunk) => chunk.field_3.field_12));
 }
 
 const footerLength = (tail: Buffer): number => tail.readUInt32LE(tail.length - 8) + 8;

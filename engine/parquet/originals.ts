@@ -1,10 +1,15 @@
 import type { Part } from '../../contract/manifest.ts';
-import type { ColumnBatch } from '../columns/batch.ts';
 
 const originalsKey = 'rangesnap.originals';
 
 /** For one column: each original, with its rows as pairs of a run's first row and its length. */
 type Runs = Map<string, number[]>;
+
+/** The originals of some rows, counted from 0: those of a batch, or of a row group. */
+export interface RowOriginals {
+  rows: number;
+  columns: { originals: Map<number, string> }[];
+}
 
 /** Gathers the originals of a part's values, for its metadata: `{"<field id>": {"<original>": [first, length, …]}}`. */
 export class OriginalsWriter {
@@ -13,7 +18,7 @@ export class OriginalsWriter {
   bytes = 0;
   private readonly byField = new Map<number, Runs>();
 
-  add(batch: ColumnBatch, firstRow: number): void {
+  add(batch: RowOriginals, firstRow: number): void {
     batch.columns.forEach(({ originals }, index) => {
       if (originals.size === 0) return;
       const byOriginal = this.byField.get(index + 1) ?? new Map<string, number[]>();
@@ -63,7 +68,7 @@ export class OriginalsReader {
     if (count !== part.originals) throw new RangeError();
   }
 
-  fill(batch: ColumnBatch, firstRow: number): void {
+  fill(batch: RowOriginals, firstRow: number): void {
     const endRow = firstRow + batch.rows;
     for (const [index, runs] of this.byColumn) {
       for (const { first, length, original } of runs) {

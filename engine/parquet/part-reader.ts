@@ -9,9 +9,10 @@ import { typeOf } from '../columns/types.ts';
 import type { Store } from '../store/store.ts';
 import { BadPage, decodePage } from './decode-page.ts';
 import { encodingOf } from './encode-page.ts';
-import { damagedPart, readFooter, type ReadBytes } from './footer.ts';
+import { damagedPart, readFooter, readStatistics, type ReadBytes } from './footer.ts';
 import { OriginalsReader } from './originals.ts';
-import { parquetSchema } from './part-writer.ts';
+import { parquetSchema, type StoredGroup } from './part-writer.ts';
+import { ChunkStatistics, type StoredStatistics } from './statistics.ts';
 import { decompressPage } from './zstd.ts';
 
 /** More rows than a batch can hold, since each takes a byte at least. */
@@ -23,18 +24,28 @@ interface PageHeader {
   field_5?: { field_1: number; field_2: number };
 }
 
+function fetcher(store: Store, key: string, part: Part): ReadBytes {
+  return async (start, length) => {
+    const bytes = await store.get(key, { start, length });
+    if (!bytes) throw verificationError(`The part ${store.url}/${key} is missing.`);
+    if (bytes.length === length) return bytes;
+    throw damagedPart(`${store.url}/${key}`, `it is shorter than the ${part.bytes} bytes that its index gives`);
+  };
+}
+
 /** Reads one part back into column batches, a row group at a time. It reads only what `PartWriter` writes. */
 export class PartReader {
   private readonly batch: ColumnBatch;
   private readonly schema: SchemaElement[];
   private readonly originals: OriginalsReader;
+  private statistics?: StoredStatistics[][];
 
   private constructor(
     private readonly name: string,
     private readonly read: ReadBytes,
     private readonly footer: FileMetaData,
     columns: ColumnSchema[],
-    part: Part,
+    private readonly part: Part,
   ) {
     this.batch = new ColumnBatch(columns.map((column) => typeOf(column).width));
     this.schema = parquetSchema(columns);
@@ -48,20 +59,9 @@ export class PartReader {
   }
 
   /** Checks the part's hash first. One that fits in `memory` is fetched once; a larger one twice, in pieces. */
-  static async open(
-    store: Store,
-    key: string,
-    part: Part,
-    columns: ColumnSchema[],
-    memory: number,
-  ): Promise<PartReader> {
+  static async open(store: Store, key: string, part: Part, columns: ColumnSchema[], memory: number): Promise<PartReader> {
     const name = `${store.url}/${key}`;
-    const fetch: ReadBytes = async (start, length) => {
-      const bytes = await store.get(key, { start, length });
-      if (!bytes) throw verificationError(`The part ${name} is missing.`);
-      if (bytes.length !== length) throw damagedPart(name, 'it is shorter than its index says');
-      return bytes;
-    };
+    const fetch = fetcher(store, key, part);
     const hash = createHash('sha256');
     const step = Math.ceil(part.bytes <= memory / 2 ? part.bytes : memory / 4);
     let piece: Buffer = Buffer.alloc(0);
@@ -69,13 +69,14 @@ export class PartReader {
       hash.update((piece = await fetch(start, Math.min(step, part.bytes - start))));
     }
     if (hash.digest('hex') !== part.sha256) throw damagedPart(name, 'its SHA-256 is not the one in its index');
+    const held: ReadBytes = (start, length) => Promise.resolve(piece.subarray(start, start + length));
+    const read = step === part.bytes ? held : fetch;
+    return new PartReader(name, read, await readFooter(name, part.bytes, read), columns, part);
+  }
 
-    const whole = step === part.bytes ? piece : undefined;
-    const read: ReadBytes = (start, length) => {
-      if (!(start >= 0 && length > 0 && start + length <= part.bytes))
-        throw damagedPart(name, 'it points outside itself');
-      return whole ? Promise.resolve(whole.subarray(start, start + length)) : fetch(start, length);
-    };
+  /** Fetches only what is read, and so cannot check the hash. */
+  static async peek(store: Store, key: string, part: Part, columns: ColumnSchema[]): Promise<PartReader> {
+    const [name, read] = [`${store.url}/${key}`, fetcher(store, key, part)];
     return new PartReader(name, read, await readFooter(name, part.bytes, read), columns, part);
   }
 
@@ -84,33 +85,68 @@ export class PartReader {
     return this.footer.row_groups.map((group) => Number(group.num_rows));
   }
 
-  /** Yields the same batch again and again, each time with the next rows. */
-  async *batches(group: number): AsyncGenerator<ColumnBatch> {
-    const rowGroup = this.footer.row_groups[group]!;
-    const start = Number(rowGroup.file_offset);
-    const bytes = await this.read(start, Number(rowGroup.total_compressed_size));
-    const chunks = this.guarded(() => this.chunksOf(rowGroup, bytes, start));
-    let row = this.groupRows.slice(0, group).reduce((sum, rows) => sum + rows, 0);
-    for (const end = row + Number(rowGroup.num_rows); row < end; row += this.batch.rows) {
+  /** A row group's size before compression. */
+  groupBytes(group: number): number {
+    return Number(this.footer.row_groups[group]!.total_byte_size);
+  }
+
+  /** Yields the same batch again and again, each time with the next rows: in all its columns, or `only` in some. */
+  async *batches(group: number, only?: number[]): AsyncGenerator<ColumnBatch> {
+    const chunks = await this.chunksOf(this.footer.row_groups[group]!, only);
+    let row = this.firstRowOf(group);
+    for (const end = row + this.groupRows[group]!; row < end; row += this.batch.rows) {
       this.guarded(() => this.readPages(chunks, row, end - row));
       yield this.batch;
     }
     if (chunks.some((chunk) => chunk.length > 0)) throw damagedPart(this.name, 'it has more pages than rows');
   }
 
-  private chunksOf({ columns }: RowGroup, bytes: Buffer, start: number): Buffer[] {
-    return this.schema.map((_, index) => {
-      const { data_page_offset, total_compressed_size } = columns[index]!.meta_data!;
-      return bytes.subarray(Number(data_page_offset) - start).subarray(0, Number(total_compressed_size));
-    });
+  /** A row group for `PartWriter.copy`. */
+  async stored(place: number): Promise<StoredGroup> {
+    const group = this.footer.row_groups[place]!;
+    const statistics = (this.statistics ??= await readStatistics(this.part.bytes, this.footer, this.read))[place]!;
+    const chunks = group.columns.map((chunk, index) => ({
+      ...chunk,
+      meta_data: { ...chunk.meta_data!, statistics: ChunkStatistics.carry(this.schema[index]!, statistics[index]!) },
+    }));
+    const stored: StoredGroup = {
+      group: { ...group, columns: chunks },
+      // A copy, or it would keep the whole part in memory.
+      bytes: Buffer.from(await this.within(group.file_offset, group.total_compressed_size)),
+      rows: Number(group.num_rows),
+      columns: this.schema.map(() => ({ originals: new Map() })),
+    };
+    this.originals.fill(stored, this.firstRowOf(place));
+    return stored;
+  }
+
+  private firstRowOf(group: number): number {
+    return this.groupRows.slice(0, group).reduce((sum, rows) => sum + rows, 0);
+  }
+
+  private within(offset?: bigint, size?: bigint): Promise<Buffer> {
+    const [start, length] = [Number(offset), Number(size)];
+    if (start >= 0 && length > 0 && start + length <= this.part.bytes) return this.read(start, length);
+    throw damagedPart(this.name, 'it points outside itself');
+  }
+
+  /** By column, with holes for those that are not wanted. */
+  private async chunksOf(group: RowGroup, only?: number[]): Promise<Buffer[]> {
+    const whole = only ? undefined : await this.within(group.file_offset, group.total_compressed_size);
+    const chunks: Buffer[] = [];
+    for (const index of only ?? this.schema.keys()) {
+      const { data_page_offset: start, total_compressed_size: size } = this.guarded(() => ({ ...group.columns[index]!.meta_data! }));
+      chunks[index] = whole?.subarray(Number(start) - Number(group.file_offset)).subarray(0, Number(size)) ?? (await this.within(start, size));
+    }
+    return chunks;
   }
 
   /** Decodes the first page of each chunk, which all hold the same rows, and cuts it off the chunk. */
   private readPages(chunks: Buffer[], firstRow: number, rowsLeft: number): void {
     const { batch } = this;
     batch.clear();
-    batch.columns.forEach((column, index) => {
-      const chunk = chunks[index]!;
+    chunks.forEach((chunk, index) => {
+      const column = batch.columns[index]!;
       const cursor = { view: new DataView(chunk.buffer, chunk.byteOffset, chunk.length), offset: 0 };
       const {
         field_2: size,

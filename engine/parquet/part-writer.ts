@@ -8,14 +8,14 @@ import type { ColumnSchema, Part } from '../../contract/manifest.ts';
 import type { ColumnBatch } from '../columns/batch.ts';
 import { typeOf } from '../columns/types.ts';
 import { encodePage, encodingOf } from './encode-page.ts';
-import { OriginalsWriter } from './originals.ts';
+import { OriginalsWriter, type RowOriginals } from './originals.ts';
 import { ChunkStatistics, storedBytes } from './statistics.ts';
 import { compressPage } from './zstd.ts';
 
 const magic = Buffer.from('PAR1');
 
 /** Uncompressed. Small enough for readers to skip by, large enough to keep the footer short. */
-const rowGroupBytes = 32 * 2 ** 20;
+export const rowGroupBytes = 32 * 2 ** 20;
 /** Every reader has to load the whole footer, so originals count this many times towards a part's size. */
 const originalsWeight = 16;
 
@@ -33,6 +33,12 @@ interface OpenChunk {
   compressed: number;
   uncompressed: number;
   statistics: ChunkStatistics;
+}
+
+/** A row group as it lies in another part of the same table. */
+export interface StoredGroup extends RowOriginals {
+  group: RowGroup;
+  bytes: Uint8Array;
 }
 
 export interface WrittenPart extends Omit<Part, 'file'> {
@@ -87,6 +93,21 @@ export class PartWriter {
     this.rows += batch.rows;
     this.openRows += batch.rows;
     if (this.openSize('uncompressed') >= rowGroupBytes || this.openRows >= 2 ** 20) this.closeRowGroup();
+  }
+
+  /** Takes a row group over without decoding it. */
+  copy(stored: StoredGroup): void {
+    this.closeRowGroup();
+    const { group } = stored;
+    const shift = BigInt(this.offset) - group.file_offset!;
+    const columns = group.columns.map(({ meta_data: chunk }) => ({
+      file_offset: 0n,
+      meta_data: { ...chunk!, data_page_offset: chunk!.data_page_offset + shift },
+    }));
+    this.rowGroups.push({ ...group, columns, file_offset: BigInt(this.offset) });
+    this.write(stored.bytes);
+    this.originals.add(stored, this.rows);
+    this.rows += stored.rows;
   }
 
   finish(): WrittenPart {

@@ -1,4 +1,4 @@
-import type { SchemaElement } from 'hyparquet';
+import type { ColumnMetaData, SchemaElement } from 'hyparquet';
 import type { Column } from '../columns/batch.ts';
 
 type Bound = boolean | number | bigint | Buffer;
@@ -102,6 +102,15 @@ const byType: Record<string, [FindExtremes, (bytes: Buffer) => Bound]> = {
 const isLess = (one: Bound, other: Bound): boolean =>
   Buffer.isBuffer(one) ? one.compare(other as Buffer) < 0 : one < other;
 
+/** By their Thrift field numbers: NULLs, maximum, minimum, and whether each of those two is exact. */
+export interface StoredStatistics {
+  field_3: bigint;
+  field_5?: Uint8Array;
+  field_6?: Uint8Array;
+  field_7?: boolean;
+  field_8?: boolean;
+}
+
 /** The minimum, the maximum and the NULLs of one column of one row group. */
 export class ChunkStatistics {
   private min?: Bound;
@@ -117,6 +126,15 @@ export class ChunkStatistics {
     const [min, max] = find(column).map((index) => read(column.bytesAt(index))) as [Bound, Bound];
     if (this.min === undefined || isLess(min, this.min)) this.min = min;
     if (this.max === undefined || isLess(this.max, max)) this.max = max;
+  }
+
+  /** A chunk's statistics from the format's own fields, for its place in another footer. */
+  static carry(element: SchemaElement, stored: StoredStatistics): ColumnMetaData['statistics'] {
+    const statistics = new ChunkStatistics(element);
+    const [, read] = byType[element.type!]!;
+    [statistics.max, statistics.min] = [stored.field_5, stored.field_6].map((bytes) => bytes && read(Buffer.from(bytes)));
+    statistics.nulls = Number(stored.field_3);
+    return { ...statistics.toFooter(), is_max_value_exact: stored.field_7, is_min_value_exact: stored.field_8 };
   }
 
   toFooter(): { min_value?: Bound; max_value?: Bound; null_count: bigint } {

@@ -8,6 +8,8 @@ import type { TablePlan } from './plan-table.ts';
 export interface TableOutline extends TableGroup {
   bytes: number;
   connections: number;
+  /** The ranges that need a job, if not all do. */
+  todo?: number[];
 }
 
 /** A child workflow costs about as much as copying a few megabytes, so tables below this share one. */
@@ -24,10 +26,13 @@ export function outline({ schema, ranges, rowBytes }: TablePlan): TableOutline {
     estimatedRows,
     bytes: estimatedRows * rowBytes,
     connections,
+    todo: [...ranges.keys()].filter((range) => !ranges[range]!.carried),
   };
 }
 
 const shorten = (name: string): string => (name.length > 130 ? `${name.slice(0, 129)}…` : name).toWellFormed();
+
+const hasWork = ({ todo }: TableOutline): boolean => todo?.length !== 0;
 
 /** The run's child workflows, the largest tables' first. */
 export function packJobs(tables: TableOutline[], noun: 'range' | 'part'): Job[] {
@@ -35,7 +40,8 @@ export function packJobs(tables: TableOutline[], noun: 'range' | 'part'): Job[] 
   tables.forEach((table, firstTable) => {
     const open = packs.at(-1);
     const fits = open && open.bytes + table.bytes <= sharedBytes && open.tables.length < maxSharedTables;
-    if (fits && table.ranges === 1 && open.tables[0]!.ranges === 1) {
+    // A job's tables are neighbours, so it may span some that need nothing.
+    if (fits && table.ranges === 1 && open.tables[0]!.ranges === 1 && hasWork(open.tables[0]!)) {
       open.tables.push(table);
       open.bytes += table.bytes;
     } else packs.push({ firstTable, tables: [table], bytes: table.bytes });
@@ -43,10 +49,11 @@ export function packJobs(tables: TableOutline[], noun: 'range' | 'part'): Job[] 
 
   return packs
     .sort((one, other) => other.bytes - one.bytes)
-    .flatMap(({ firstTable, tables: packed }) => {
-      const { name, ranges } = packed[0]!;
+    .flatMap(({ firstTable, tables: all }) => {
+      const { name, ranges, todo } = all[0]!;
+      const packed = all.slice(0, all.findLastIndex(hasWork) + 1);
       const connections = Math.max(...packed.map((table) => table.connections));
-      return Array.from({ length: ranges }, (_, range) => {
+      return (todo ?? [...Array(ranges).keys()]).map((range) => {
         const rest =
           packed.length > 1 ? `and ${countOf(packed.length - 1, 'more table')}` : `${noun} ${range + 1} of ${ranges}`;
         return { label: `${shorten(name)} ${rest}`, firstTable, tables: packed.length, range, connections };
@@ -55,7 +62,9 @@ export function packJobs(tables: TableOutline[], noun: 'range' | 'part'): Job[] 
     .map((job, index) => ({ index, ...job }));
 }
 
-export function summarize(tables: TableGroup[], jobs: Job[]): PlanSummary {
+export function summarize(outlines: TableGroup[], jobs: Job[]): PlanSummary {
+  const tables = outlines.map(({ name, estimatedRows }) => ({ name, estimatedRows, ranges: 0 }));
+  for (const job of jobs) for (const table of tables.slice(job.firstTable, job.firstTable + job.tables)) table.ranges++;
   const shown = tables.length > maxGroups ? maxGroups - 1 : tables.length;
   const groups = tables
     .slice(0, shown)

@@ -1,4 +1,4 @@
-import type { Key, TableSchema } from '../../contract/manifest.ts';
+import type { Key, Part, TableSchema } from '../../contract/manifest.ts';
 import { formatCount } from '../../contract/units.ts';
 import { isStatementTimeout } from '../mysql/errors.ts';
 import { isSafeBoundary } from '../mysql/prefix-keys.ts';
@@ -13,6 +13,8 @@ export interface PlannedRange {
   /** Its lower boundary, included. The first range has none. */
   from?: Key;
   estimatedRows: number;
+  /** Set if it is not to be copied: its parts in the base, or none if the seal reads it. */
+  carried?: Part[];
 }
 
 export interface TablePlan {

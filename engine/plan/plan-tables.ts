@@ -4,6 +4,7 @@ import type { Session } from '../mysql/session.ts';
 import { TableKey } from '../mysql/table-key.ts';
 import { MysqlProber } from './mysql-prober.ts';
 import { planTable, type TablePlan } from './plan-table.ts';
+import type { Sizing } from './sizing.ts';
 
 /** A statement of probes holds the table's metadata lock, so it must end before a DDL has waited 3 s. */
 const statementMs = 2500;
@@ -11,12 +12,13 @@ const statementMs = 2500;
 /** How many tables are inspected or planned at once. */
 export const planningConnections = ({ parallel }: { parallel: number }): number => Math.min(parallel, 8);
 
+export const sizingOf = (tables: Table[], settings: PlanSettings): Sizing => ({
+  ...settings,
+  totalBytes: tables.reduce((sum, table) => sum + table.statistics.bytes, 0),
+});
+
 /** Returns the function that plans any one of a run's tables on a session. */
-export function tablePlanner(
-  tables: Table[],
-  settings: PlanSettings,
-): (session: Session, table: Table) => Promise<TablePlan> {
-  const sizing = { ...settings, totalBytes: tables.reduce((sum, table) => sum + table.statistics.bytes, 0) };
+export function tablePlanner(sizing: Sizing): (session: Session, table: Table) => Promise<TablePlan> {
   return async (session, table) => {
     await session.limitSelects(statementMs);
     // A long list of ENUM positions would otherwise be estimated from statistics.

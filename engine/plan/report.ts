@@ -1,14 +1,15 @@
 import type { PlanInput } from '../../contract/input.ts';
 import type { Key } from '../../contract/manifest.ts';
 import type { TableName } from '../../contract/names.ts';
-import { planSettings } from '../../contract/settings.ts';
+import { isSealed, planSettings } from '../../contract/settings.ts';
 import { countRows } from '../mysql/count.ts';
 import { findEndpoint } from '../mysql/endpoint.ts';
 import { mapWithSessions, type Session } from '../mysql/session.ts';
 import { TableKey } from '../mysql/table-key.ts';
+import { foresee, type Forecast } from '../seal/forecast.ts';
 import { readSourceTables } from '../source-tables.ts';
 import { boundsOfRange } from './plan-table.ts';
-import { planningConnections, tablePlanner } from './plan-tables.ts';
+import { planningConnections, sizingOf, tablePlanner } from './plan-tables.ts';
 import { assertRangeCount } from './sizing.ts';
 
 export interface RangeReport {
@@ -30,6 +31,12 @@ export interface TableReport extends TableName {
   ranges: RangeReport[];
 }
 
+export interface PlanReport {
+  tables: TableReport[];
+  /** Unset if per-range. */
+  seal?: Forecast;
+}
+
 export interface ReportOptions {
   exact?: boolean;
   showBoundaries?: boolean;
@@ -48,15 +55,16 @@ export async function reportPlan(
   input: PlanInput,
   options: ReportOptions,
   signal: AbortSignal,
-): Promise<TableReport[]> {
+): Promise<PlanReport> {
   const endpoint = findEndpoint('source', input.source);
-  const { server, tables } = await readSourceTables(endpoint, input, signal);
+  const source = await readSourceTables(endpoint, input, signal);
+  const { server, tables } = source;
   const settings = planSettings(input);
-  const plan = tablePlanner(tables, settings);
+  const plan = tablePlanner(sizingOf(tables, settings));
   const pool = { server: { endpoint, id: server.id }, connections: planningConnections(settings), signal };
   let total = 0;
 
-  return mapWithSessions(pool, tables, async (session, table): Promise<TableReport> => {
+  const reports = await mapWithSessions(pool, tables, async (session, table): Promise<TableReport> => {
     const planned = await plan(session, table);
     assertRangeCount((total += planned.ranges.length));
     const { schema, probes, milliseconds, note } = planned;
@@ -78,4 +86,5 @@ export async function reportPlan(
       ...{ skew: options.exact ? Number(skew.toFixed(3)) : undefined, ranges },
     };
   });
+  return { tables: reports, seal: isSealed(input) ? foresee(source) : undefined };
 }

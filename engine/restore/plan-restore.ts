@@ -5,7 +5,7 @@ import type { Manifest, ManifestTable, TableSchema } from '../../contract/manife
 import { printable, someOf, tableLabel, type TableName } from '../../contract/names.ts';
 import { readIndex } from '../read-manifest.ts';
 import { storeConcurrency, type Store } from '../store/store.ts';
-import { CreateTable } from './create-table.ts';
+import { CreateTable } from '../mysql/create-table.ts';
 import { renamer, selectRestored } from './renames.ts';
 import type { Staging } from './staging.ts';
 import { readTarget, type Target } from './target.ts';

@@ -81,7 +81,7 @@ export class DirectoryStore implements Store {
         const [inner, innerKey] = [join(path, entry.name), `${key}/${entry.name}`];
         if (entry.isDirectory()) return walk(inner, innerKey);
         const stats = await unless(['ENOENT'], undefined, fs.lstat(inner));
-        return stats ? [{ key: innerKey, bytes: stats.size }] : [];
+        return stats ? [{ key: innerKey, bytes: stats.size, writtenAt: stats.mtimeMs }] : [];
       });
       return (await Promise.all(found)).flat();
     };
@@ -97,6 +97,18 @@ export class DirectoryStore implements Store {
 
   remove(folder: string): Promise<void> {
     return this.at(folder, (path) => fs.rm(path, { recursive: true, force: true, maxRetries: 3 }));
+  }
+
+  async delete(keys: string[]): Promise<void> {
+    const folders = new Set<string>();
+    for (const key of keys) {
+      await this.at(key, (path) => fs.rm(path, { force: true }));
+      for (let folder = dirname(key); folder !== '.' && folder !== '_work'; folder = dirname(folder)) folders.add(folder);
+    }
+    // Inner ones first. One that stays is synced, so that a crash cannot undo this and keep what follows it.
+    for (const folder of [...folders].sort().reverse()) {
+      await this.at(folder, (path) => unless(['ENOENT'], undefined, fs.rmdir(path).catch(() => syncFolder(path))));
+    }
   }
 
   /** Drafts lie in the run's folder under `_work/`, so that a killed writer leaves nothing in a snapshot. */

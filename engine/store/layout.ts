@@ -33,5 +33,20 @@ export const workKeys = {
   receipt: (id: string, table: number, range: number, step: number): string =>
     `_work/${id}/receipts/${table}-${range}-${step}.json`,
   parts: (id: string): string => `_work/${id}/parts`,
+  checkpoints: (id: string): string => `_work/${id}/follow`,
+  keys: (id: string): string => `_work/${id}/keys`,
+  /** Names the attempt that sealed the run. Under that name lie its outcome, its jobs and each dirty range's order. */
+  seal: (id: string): string => `_work/${id}/seal.json`,
+  sealed: (id: string, attempt: string): string => `_work/${id}/seal/${attempt}/sealed.json`,
+  order: (id: string, attempt: string, table: number, range: number): string =>
+    `_work/${id}/seal/${attempt}/${table}-${range}.json`,
+  patched: (id: string, table: number, range: number): string => `_work/${id}/patched/${table}-${range}.json`,
+  /** Whether the run is published or abandoned: whoever writes it first decides. */
+  fate: (id: string): string => `_work/${id}/fate.json`,
+  /** A refresh names its base in the first of these, and a prune the snapshot that it is about to remove in the second. */
+  claims: (id: string): string => `_work/${id}/base`,
+  pruning: (id: string): string => `_work/${id}/pruning`,
+  /** How far a refresh has looked without finding a change. */
+  looked: '_work/looked/note.json',
   verified: (id: string): string => `_work/${id}/verified.json`,
 };

@@ -116,7 +116,7 @@ export class S3Store implements Store {
     return (await this.pages({ Prefix }))
       .flatMap((page) => page.Contents ?? [])
       .filter(({ Key }) => !Key!.endsWith('/'))
-      .map(({ Key, Size = 0 }) => ({ key: `${folder}/${Key!.slice(Prefix.length)}`, bytes: Size }));
+      .map(({ Key, Size = 0, LastModified }) => ({ key: `${folder}/${Key!.slice(Prefix.length)}`, bytes: Size, writtenAt: LastModified!.getTime() }));
   }
 
   async folders(folder: string): Promise<string[]> {
@@ -126,7 +126,11 @@ export class S3Store implements Store {
   }
 
   async remove(folder: string): Promise<void> {
-    const objects = (await this.list(folder)).map(({ key }) => ({ Key: this.at(key).Key }));
+    await this.delete((await this.list(folder)).map(({ key }) => key));
+  }
+
+  async delete(keys: string[]): Promise<void> {
+    const objects = keys.map((key) => ({ Key: this.at(key).Key }));
     for (let start = 0; start < objects.length; start += 1000) {
       const Delete = { Objects: objects.slice(start, start + 1000), Quiet: true };
       await this.send('delete in', async ({ abortSignal }) => {

@@ -1,6 +1,8 @@
 export interface StoredObject {
   key: string;
   bytes: number;
+  /** In milliseconds since 1970. */
+  writtenAt: number;
 }
 
 /** A destination. Keys are relative to it and separated by `/`. An object appears whole or not at all. */
@@ -21,6 +23,8 @@ export interface Store {
   folders(folder: string): Promise<string[]>;
   /** Removes a folder with everything under it. */
   remove(folder: string): Promise<void>;
+  /** Removes these objects, and the folders that this empties. */
+  delete(keys: string[]): Promise<void>;
 }
 
 /** How many requests one activity has in flight. */

@@ -1,10 +1,12 @@
 import { randomBytes } from 'node:crypto';
 import { makeId } from '../../contract/names.ts';
 import { JobCopy } from '../../engine/copy/copy-job.ts';
-import { inspect } from '../../engine/inspect.ts';
+import { inspect, inspectRefresh } from '../../engine/inspect.ts';
 import { probe, readJobs } from '../../engine/probe.ts';
 import { publish } from '../../engine/publish.ts';
 import { inRun } from '../../engine/run.ts';
+import { JobPatch } from '../../engine/seal/patch-job.ts';
+import { Sealer } from '../../engine/seal/seal.ts';
 import { verifyRun } from '../../engine/verify-run.ts';
 import { tempDir, testDestinations } from './stack.ts';
 
@@ -12,17 +14,17 @@ import { tempDir, testDestinations } from './stack.ts';
 
 export const scope = { allowed: testDestinations, signal: new AbortController().signal };
 const ignore = () => {};
+export const newId = () => makeId(new Date(), randomBytes(3).toString('hex'));
 
-/** Inspects and probes. */
-export async function beginRun(input, memory = 2 ** 28) {
-  const id = makeId(new Date(), randomBytes(3).toString('hex'));
-  const { ref } = await inspect({ to: tempDir(), ...input }, id, 'rangesnap', scope);
+async function planned(inspection, memory = 2 ** 28) {
+  const { ref, isSealed, hasBase, follows } = inspection;
   const step = (work) => inRun(ref, scope, work);
+  const follow = () => step((opened) => new Sealer(opened, memory).follow());
+  if (hasBase && follows) await follow();
   const plan = await step((run) => probe(run, ignore));
   const jobs = await step((run) => readJobs(run, [...Array(plan.jobs).keys()]));
   const run = {
-    ref,
-    jobs,
+    ...{ ref, jobs, inspection, step, follow },
     work: `${ref.destination}/_work/${ref.id}`,
     rows: new Array(plan.tables).fill(0),
     sourceRowsRead: 0,
@@ -35,14 +37,37 @@ export async function beginRun(input, memory = 2 ** 28) {
       }
       return run;
     },
+    /** Seals and patches, unless it is per-range. */
+    async seal(deadlineMs) {
+      if (!isSealed) return run;
+      const patches = await step((opened) => new Sealer(opened, memory).seal(deadlineMs));
+      run.sourceRowsRead += patches.sourceRowsRead ?? 0;
+      for (const job of patches.firstJobs) await step((opened) => new JobPatch(opened, job, memory).patch());
+      return run;
+    },
     verify: () => step((opened) => verifyRun(opened, run.rows, ignore)),
     publish: () => publish(ref, scope, ignore),
+    /** All that comes after the copy. */
+    async finish() {
+      await (await run.seal()).verify();
+      return { ...(await run.publish()), sourceRowsRead: run.sourceRowsRead };
+    },
   };
   return run;
 }
 
-export async function takeSnapshot(input, memory) {
-  const run = await (await beginRun(input, memory)).copy();
-  await run.verify();
-  return { ...(await run.publish()), sourceRowsRead: run.sourceRowsRead };
+/** Inspects and probes. */
+export const beginRun = async (input, memory) =>
+  planned(await inspect({ to: tempDir(), ...input }, newId(), 'rangesnap', scope), memory);
+
+export const copiedRun = async (input, memory) => (await beginRun(input, memory)).copy();
+
+export const takeSnapshot = async (input, memory) => (await copiedRun(input, memory)).finish();
+
+/** Undefined if there was no need to run. */
+export async function beginRefresh(input, memory) {
+  const inspection = await inspectRefresh(input, newId(), 'rangesnap', scope);
+  return inspection.skipped ? undefined : planned(inspection, memory);
 }
+
+export const takeRefresh = async (input, memory) => (await (await beginRefresh(input, memory))?.copy())?.finish();

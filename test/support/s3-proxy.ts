@@ -47,6 +47,8 @@ export async function startS3Proxy() {
     const end = intercept(pattern, (call) => void held.push(call));
     return {
       reached: (count = 1) => until(`${count} of ${pattern}`, () => held.length >= count),
+      /** Ends the hold, and S3 never hears of the calls. */
+      drop: end,
       async release() {
         end();
         await Promise.all(held.splice(0).map((call) => call.pass()));

@@ -5,6 +5,7 @@ import { expectExact, kept, smallParts, startRun } from './runs.ts';
 import { startS3Proxy } from './s3-proxy.ts';
 import { s3Prefix, unique } from './stack.ts';
 import { startMysqlProxy } from './tcp-proxy.ts';
+import { logGrant } from './users.ts';
 
 export const bigRows = 8000;
 export const smallRows = 100;
@@ -17,7 +18,7 @@ export function useShops() {
   const user = unique('user');
   const rig = { user, shop };
   beforeAll(async () => {
-    await sql(`CREATE USER ${user} IDENTIFIED BY 'secret'`);
+    await sql(`CREATE USER ${user} IDENTIFIED BY 'secret'; GRANT ${logGrant} TO ${user}`);
     const url = Object.assign(new URL(sourceUrl), { username: user, password: 'secret' });
     [rig.mysql, rig.s3] = [kept(await startMysqlProxy(url.href)), kept(await startS3Proxy())];
     rig.env = { ...rig.s3.env, RANGESNAP_SOURCE: rig.mysql.url };

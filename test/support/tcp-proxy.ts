@@ -7,7 +7,7 @@ import { sourceUrl } from './mysql.ts';
  * the server answers; if that returns bytes, the client gets those instead and the connection ends.
  */
 export async function startTcpProxy(targetPort) {
-  const sockets = new Set();
+  const [sockets, holds] = [new Set(), []];
   const server = createServer({ noDelay: true }, (client) => {
     if (proxy.isCut) return client.destroy();
     const upstream = connect({ host: '127.0.0.1', port: targetPort, noDelay: true });
@@ -18,8 +18,10 @@ export async function startTcpProxy(targetPort) {
     }
     client.on('close', () => upstream.destroy()).on('drain', () => upstream.resume());
     upstream.on('close', () => client.end());
-    client.on('data', (chunk) => {
+    client.on('data', async (chunk) => {
       proxy.onRequest?.(chunk, link);
+      const held = holds.findIndex(({ pattern }) => pattern.test(chunk.toString('latin1')));
+      if (held >= 0) await holds.splice(held, 1)[0].meanwhile();
       upstream.write(chunk);
     });
     upstream.on('data', (chunk) => {
@@ -31,6 +33,8 @@ export async function startTcpProxy(targetPort) {
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const proxy = {
     port: server.address().port,
+    /** Keeps the next request that matches from the server until `meanwhile` is done. */
+    hold: (pattern, meanwhile) => holds.push({ pattern, meanwhile }),
     /** Drops every connection, and refuses new ones. */
     cut() {
       proxy.isCut = true;

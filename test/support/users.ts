@@ -1,6 +1,8 @@
 import { sourceUrl, sql } from './mysql.ts';
 import { unique } from './stack.ts';
 
+export const logGrant = 'REPLICATION SLAVE, REPLICATION CLIENT ON *.*';
+
 /** A new MySQL user with these grants, each such as `SELECT ON db.*`. */
 export async function newUser(grants, { server = sourceUrl, password = unique('secret'), requiring = '' } = {}) {
   const name = unique('user');

@@ -1,8 +1,19 @@
 import { quoteName, type TableName } from '../../contract/names.ts';
-import { quoteTable } from '../mysql/sql.ts';
+import { quoteTable } from './sql.ts';
 
 const name = '`[^`]*`';
 const unquote = (quoted: string): string => quoted.slice(1, -1).replaceAll('``', '`');
+
+export interface ForeignKey {
+  /** The whole of it. */
+  clause: string;
+  name: string;
+  parent: TableName;
+  parentColumns: string[];
+  /** Whether such a change of the parent changes this table too. */
+  followsDelete: boolean;
+  followsUpdate: boolean;
+}
 
 /**
  * A statement as SHOW CREATE TABLE prints it. It is searched in a copy whose strings and names are blanked out, so
@@ -16,13 +27,16 @@ export class CreateTable {
     this.blanked = sql.replace(quoted, (text) => `${text[0]}${'_'.repeat(text.length - 2)}${text[0]}`);
   }
 
-  /** Each foreign key's whole clause, its name, and the table that it refers to from the database `own`. */
-  foreignKeys(own: string): { clause: string; name: string; parent: TableName }[] {
-    const pattern = `(CONSTRAINT (${name}) FOREIGN KEY [^\\n]*?REFERENCES (?:(${name})\\.)?(${name})[^\\n]*?),?\\n`;
-    return this.find(pattern).map(({ groups: [clause, constraint, database, table] }) => ({
+  /** `own` is the table's database. */
+  foreignKeys(own: string): ForeignKey[] {
+    const pattern = `(CONSTRAINT (${name}) FOREIGN KEY [^\\n]*?REFERENCES (?:(${name})\\.)?(${name}) \\(([^\\n)]*)\\)([^\\n]*?)),?\\n`;
+    return this.find(pattern).map(({ groups: [clause, constraint, database, table, columns, actions] }) => ({
       clause: clause!,
       name: unquote(constraint!),
       parent: { database: database ? unquote(database) : own, table: unquote(table!) },
+      parentColumns: columns!.match(/(`[^`]*`)+/g)!.map(unquote),
+      followsDelete: /ON DELETE (CASCADE|SET)/.test(actions!),
+      followsUpdate: /ON UPDATE (CASCADE|SET)/.test(actions!),
     }));
   }
 

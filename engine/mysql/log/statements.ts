@@ -1,0 +1,119 @@
+import { isAscii, isUtf8 } from 'node:buffer';
+import type { Cursor } from './events.ts';
+
+export interface Statement {
+  /** The default database. */
+  database: string;
+  /** Undefined if its character set leaves its names in doubt. */
+  text?: string;
+  backslashEscapes: boolean;
+}
+
+/** What a logged statement can have done to tables' rows. A name without a table stands for its whole database. */
+export type Effect =
+  | { kind: 'anything' }
+  | { kind: 'names'; names: { database: string; table?: string }[] }
+  | { kind: 'prepare' | 'commit' | 'rollback'; xid: string };
+
+/** The sizes of the status variables that precede the character sets: flags, sql_mode, auto-increment. */
+const statusSizes: Record<number, number> = { 0: 4, 1: 8, 3: 4 };
+const [sqlModeCode, charsetCode, catalogCode] = [1, 4, 6];
+const noBackslashEscapes = 1 << 20;
+
+const isUtf8Collation = (id: number): boolean =>
+  [33, 45, 46, 76, 83].includes(id) || (id >= 192 && id <= 247) || (id >= 255 && id <= 323);
+
+export function readStatement(body: Cursor, isCompressed: boolean): Statement {
+  body.at += 8;
+  const databaseLength = body.whole(1);
+  body.at += 2;
+  const statusEnd = body.whole(2) + body.at;
+  let [sqlMode, collation] = [0, 0];
+  while (body.at < statusEnd) {
+    const code = body.whole(1);
+    if (code === sqlModeCode) sqlMode = body.data.readUInt32LE(body.at);
+    if (code === charsetCode) collation = body.whole(2);
+    body.at += code === catalogCode ? 1 + body.data[body.at]! : (statusSizes[code] ?? Infinity);
+  }
+  const database = body.data.toString('utf8', statusEnd, statusEnd + databaseLength);
+  body.at = statusEnd + databaseLength + 1;
+  const rest = isCompressed ? body.inflated() : body;
+  const bytes = rest.take(rest.end - rest.at);
+  const isPlain = isAscii(bytes) || (isUtf8Collation(collation) && isUtf8(bytes));
+  return { database, text: isPlain ? bytes.toString() : undefined, backslashEscapes: !(sqlMode & noBackslashEscapes) };
+}
+
+interface Token {
+  /** In upper case; empty if it was quoted. */
+  word: string;
+  name: string;
+}
+
+/** Comments go, but not what stands in the versioned ones that the server runs. A string becomes one token. */
+function tokenize({ text, backslashEscapes }: Statement): Token[] {
+  const string = (quote: string): string =>
+    backslashEscapes ? `${quote}(?:[^${quote}\\\\]+|${quote}${quote}|\\\\.)*${quote}` : `(?:${quote}[^${quote}]*${quote})+`;
+  const skipped = String.raw`/\*M?!\d*|/\*.*?\*/|\*/|(?:#|--(?=[\0- ]))[^\n]*|[\0- ]+`;
+  const pattern = new RegExp(`${skipped}|((?:\`[^\`]*\`)+|${string('"')}|${string("'")})|([\\w$\\x80-\\uffff]+|.)`, 'gs');
+  return [...text!.matchAll(pattern)].flatMap(([, quoted, bare]) => {
+    if (quoted) return { word: '', name: quoted.slice(1, -1).replaceAll(quoted[0]!.repeat(2), quoted[0]!) };
+    return bare ? { word: /^\w+$/.test(bare) ? bare.toUpperCase() : bare, name: bare } : [];
+  });
+}
+
+const objects = 'USER|ROLE|VIEW|TRIGGER|PROCEDURE|FUNCTION|EVENT|SERVER|PACKAGE|LIBRARY|SPATIAL REFERENCE|INSTANCE';
+const options = String.raw`(OR REPLACE |ALGORITHM = \w+ |DEFINER = \S* (@ \S* |\( \) )?|SQL SECURITY \w+ )*`;
+/** These change no table outside the database `mysql`. */
+const administrative = new RegExp(
+  `^((GRANT|REVOKE|FLUSH|ANALYZE|OPTIMIZE|SET PASSWORD|SET DEFAULT ROLE|(CREATE|ALTER) (DATABASE|SCHEMA)) |` +
+    `(CREATE|ALTER|DROP|RENAME) ${options}(${objects}) )`,
+);
+
+/** When in doubt it says `anything`: a write that is logged as a statement can reach any table through a trigger. */
+export function effectOf(statement: Statement): Effect {
+  if (statement.text === undefined) return { kind: 'anything' };
+  const none: Effect = { kind: 'names', names: [] };
+  if (/^(BEGIN|COMMIT|ROLLBACK)$|^(SAVEPOINT|ROLLBACK TO|XA START) /.test(statement.text)) return none;
+  const [, step, xid] = /^XA (END|COMMIT|ROLLBACK) (.*)$/s.exec(statement.text) ?? [];
+  if (xid) return { kind: step === 'END' ? 'prepare' : step === 'COMMIT' ? 'commit' : 'rollback', xid };
+  // Only a write is this long, and a regular expression could run out of stack on it.
+  if (statement.text.length > 2 ** 21) return { kind: 'anything' };
+
+  const tokens = tokenize(statement);
+  const words = tokens.map(({ word }) => word);
+  const head = `${words.slice(0, 30).join(' ')} `;
+  /** The place of the first token after those that match. */
+  const past = (pattern: RegExp): number | undefined => {
+    const found = pattern.exec(head)?.[0];
+    return found === undefined ? undefined : found.split(' ').length - 1;
+  };
+  const tablesAt = (places: number[]): Effect => ({
+    kind: 'names',
+    names: places.map((place) => {
+      const [first = '', , second = ''] = tokens.slice(place, place + 3).map(({ name }) => name);
+      if (words[place] === '.') return { database: statement.database, table: tokens[place + 1]?.name };
+      return words[place + 1] === '.' ? { database: first, table: second } : { database: statement.database, table: first };
+    }),
+  });
+  const following = (...marks: string[]): number[] => words.flatMap((word, place) => (marks.includes(word) ? place + 1 : []));
+
+  if (administrative.test(head)) return { kind: 'names', names: [{ database: 'mysql' }] };
+  let place = past(/^(DROP|CREATE OR REPLACE) (DATABASE|SCHEMA) (IF EXISTS )?/);
+  if (place) return { kind: 'names', names: [{ database: tokens[place]!.name }] };
+  if ((place = past(/^CREATE (OR REPLACE )?(TEMPORARY )?TABLE (IF NOT EXISTS )?/))) {
+    // Its query could call a function that writes.
+    if (words.includes('SELECT')) return { kind: 'anything' };
+    return words[1] === 'OR' ? tablesAt([place]) : none;
+  }
+  if (/^DROP TEMPORARY /.test(head)) return none;
+  if ((place = past(/^(TRUNCATE( TABLE)?|(DROP|RENAME|REPAIR) TABLES?( IF EXISTS)?) /))) {
+    return tablesAt([place, ...following(',', 'TO')]);
+  }
+  if ((place = past(/^ALTER (ONLINE |IGNORE )*TABLE (IF EXISTS )?/))) {
+    // A partition is exchanged WITH TABLE another, and RENAME takes TO, AS or neither.
+    const renamed = following('RENAME').map((next) => next + (['TO', 'AS', '='].includes(words[next]!) ? 1 : 0));
+    return tablesAt([place, ...following('TABLE'), ...renamed]);
+  }
+  if (/^(CREATE|DROP) (OR REPLACE )?(UNIQUE |FULLTEXT |SPATIAL )?INDEX /.test(head)) return tablesAt(following('ON'));
+  return { kind: 'anything' };
+}

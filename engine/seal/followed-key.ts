@@ -1,0 +1,35 @@
+import type { ColumnSchema, TableSchema } from '../../contract/manifest.ts';
+import { printable, quoteName } from '../../contract/names.ts';
+import type { KeyRule } from '../columns/key-rules.ts';
+import type { LoggedKey } from '../columns/logged-keys.ts';
+import { typeOf } from '../columns/types.ts';
+
+export interface FollowedColumn {
+  schema: ColumnSchema;
+  /** Among the columns of a part. */
+  index: number;
+  quoted: string;
+  rule: KeyRule;
+  logged: LoggedKey;
+}
+
+/** Every column of a table's key, or why a change to the table cannot be pinned to a key. */
+export function followedKey({ key, columns }: TableSchema): FollowedColumn[] | string {
+  if (!key) return 'it has no key';
+  if (!key.sorted) return 'its key is a hash index';
+  const followed: FollowedColumn[] = [];
+  for (const { name } of key.columns) {
+    const index = columns.findIndex((column) => column.name === name);
+    const schema = columns[index]!;
+    const { key: rule, logged } = typeOf(schema);
+    if (!rule || !logged) return `the type of its key's column ${printable(name)} cannot be followed`;
+    followed.push({ schema, index, quoted: quoteName(name), rule, logged });
+  }
+  return followed;
+}
+
+/** For a table that has dirty keys. */
+export const keyColumnsOf = (schema: TableSchema): FollowedColumn[] => followedKey(schema) as FollowedColumn[];
+
+/** Between the values of a key, or of a fingerprint, when it is one piece of text. No value has it. */
+export const valueSeparator = ',';

@@ -1,0 +1,38 @@
+import { afterAll, beforeAll } from '@jest/globals';
+import { copiedRun } from './engine.ts';
+import { database, ownMysql, seq, sql } from './mysql.ts';
+import { expectSameRows } from './read-back.ts';
+import { tablesOf } from './round-trip.ts';
+import { startMysqlProxy } from './tcp-proxy.ts';
+
+/** SQL for a table of this many rows. */
+export const table = (name, rows = 100, more = '') =>
+  `CREATE TABLE ${name} (id INT PRIMARY KEY, n INT, note TEXT${more && `, ${more}`});
+   INSERT INTO ${name} (id, n, note) SELECT i, i, SHA2(i, 256) FROM ${seq(rows)}; ANALYZE TABLE ${name};`;
+
+/** A server that one test file has to itself, as the default source behind a proxy, since what one test logs can dirty another's tables. */
+export function useOwnSource(args, program) {
+  const source = {
+    sql: (statements) => sql(statements, source.url),
+    database: (statements) => database(statements, source.url),
+    async expectSame({ url }, db) {
+      for (const name of await tablesOf(source.url, db)) await expectSameRows(url, db, name, source.url);
+    },
+    /** Copies a new database, changes it, seals it, and expects the snapshot to equal it. */
+    async sealAfter(setup, changes, input = {}, memory = undefined) {
+      const db = await source.database(setup);
+      const run = await copiedRun({ tables: [db], ...input }, memory);
+      await source.sql(`USE ${db}; ${changes.replaceAll('$db', db)}`);
+      const result = await run.finish();
+      await source.expectSame(result, db);
+      return { ...result, db, notes: result.notes.map((note) => note.replaceAll(`${db}.`, '')) };
+    },
+  };
+  beforeAll(async () => {
+    Object.assign(source, await ownMysql(args, program?.()));
+    source.proxy = await startMysqlProxy(source.url);
+    process.env.RANGESNAP_SOURCE = source.proxy.url;
+  });
+  afterAll(() => (source.proxy?.stop(), source.stop?.()));
+  return source;
+}
