@@ -33,7 +33,9 @@ export default ts.config(
   { ignores: ['dist', '.tools'] },
   js.configs.recommended,
   ts.configs.recommended,
-  { languageOptions: { globals: globals.node } },
+  {
+ languageOptions: { globals: globals.node },
+ rules: { '@typescript-eslint/no-unused-vars': ['error', { argsIgnorePattern: '^_' }] } },
   {
     files: ['**/*.ts'],
     ignores: ['test/**'],

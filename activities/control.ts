@@ -29,7 +29,8 @@ export function controlActivities(allowed: string[]): ControlActivities {
 
   return {
     inspect: (input, newId) => adapt((signal) => inspect(input, newId, activityInfo().taskQueue, { allowed, signal })),
-    inspectRefresh: (input, newId) => adapt((signal) => inspectRefresh(input, newId, activityInfo().taskQueue, { allowed, signal })),
+    inspectRefresh: (input, newId) =>
+      adapt((signal) => inspectRefresh(input, newId, activityInfo().taskQueue, { allowed, signal })),
     probe: (ref) => step(ref, probe),
     readJobs: (ref, indexes) => step(ref, (run) => readJobs(run, indexes)),
     readPatchJobs: (ref, indexes) => step(ref, (run) => readPatchJobs(run, indexes)),

@@ -9,7 +9,11 @@ export type ThreadTask =
   | { kind: 'follow' | 'seal'; ref: RunRef; job?: undefined };
 
 /** Runs a task on a thread of its own. Its result is that of the activity of its kind. */
-export type RunOnThread = (task: ThreadTask, signal: AbortSignal, report: (progress: JobProgress) => void) => Promise<unknown>;
+export type RunOnThread = (
+  task: ThreadTask,
+  signal: AbortSignal,
+  report: (progress: JobProgress) => void,
+) => Promise<unknown>;
 
 export interface Parent {
   workflowId: string;
@@ -73,7 +77,10 @@ function meter(): (totals: Counts) => void {
 }
 
 export function dataActivities(runOnThread: RunOnThread): DataActivities {
-  const run = <Result extends { sourceRowsRead?: number } | undefined>(task: ThreadTask, parent?: Parent): Promise<Result> =>
+  const run = <Result extends { sourceRowsRead?: number } | undefined>(
+    task: ThreadTask,
+    parent?: Parent,
+  ): Promise<Result> =>
     adapt(async (signal, report) => {
       const { info } = Context.current();
       const [count, tellParent] = [meter(), parentReporter(task, parent)];

@@ -7,7 +7,7 @@ import { findEndpoint } from '../engine/mysql/endpoint.ts';
 import { describeTable } from '../engine/mysql/schema.ts';
 import { withSession, type Session } from '../engine/mysql/session.ts';
 import { TableKey } from '../engine/mysql/table-key.ts';
-import { tablePlanner } from '../engine/plan/plan-tables.ts';
+import { sizingOf, tablePlanner } from '../engine/plan/plan-tables.ts';
 import type { TableReport } from '../engine/plan/report.ts';
 import { benchmark, printTable, timed } from './harness.ts';
 import { everyPrefix, offsetWalk, type Boundaries } from './plan-baselines.ts';
@@ -57,7 +57,7 @@ async function compare(session: Session, name: TableName): Promise<[Outcome, Out
   };
 
   const halving = await measure('halving', async () => {
-    const plan = await tablePlanner([table], planSettings({ tables: [], ranges }))(session, table);
+    const plan = await tablePlanner(sizingOf([table], planSettings({ tables: [], ranges })))(session, table);
     return { boundaries: plan.ranges.slice(1).map((range) => range.from!), probes: plan.probes };
   });
   const walk = await measure('OFFSET walk', () => offsetWalk(session, key, ranges, rows));

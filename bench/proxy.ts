@@ -53,7 +53,7 @@ function forward(from: Socket, to: Socket, { bytesPerSecond = Infinity, delayMs 
       if (to.destroyed) return;
       const waitMs = due - performance.now();
       if (waitMs >= 1) await sleep(waitMs);
-      const release = () => {
+      const release = (): void => {
         heldBytes -= chunk.length;
         if (heldBytes <= windowBytes) from.resume();
       };

@@ -9,7 +9,17 @@ function cells(snapshot: ListedSnapshot): string[] {
   const { kind, base, consistency, tables, rows, bytes, startedAt, finishedAt, work } = snapshot;
   const took = formatAge(Date.parse(finishedAt) - Date.parse(startedAt));
   const counts = [work.rowsReread, work.partsReused, work.partsRewritten].map(formatCount);
-  return [...known, kind, consistency, formatCount(tables), formatCount(rows), formatSize(bytes), took, ...counts, base ?? ''];
+  return [
+    ...known,
+    kind,
+    consistency,
+    formatCount(tables),
+    formatCount(rows),
+    formatSize(bytes),
+    took,
+    ...counts,
+    base ?? '',
+  ];
 }
 
 export async function run(destination: string, { json }: { json?: boolean }): Promise<void> {
@@ -17,7 +27,20 @@ export async function run(destination: string, { json }: { json?: boolean }): Pr
   const snapshots = await listSnapshots(store);
   if (json) return printJson({ snapshots });
   if (snapshots.length === 0) return say(`${store.url} holds no snapshot.`);
-  const heading = ['ID', 'STARTED (UTC)', 'KIND', 'CONSISTENCY', 'TABLES', 'ROWS', 'SIZE', 'TOOK', 'RE-READ', 'REUSED', 'REWRITTEN', 'BASE'];
+  const heading = [
+    'ID',
+    'STARTED (UTC)',
+    'KIND',
+    'CONSISTENCY',
+    'TABLES',
+    'ROWS',
+    'SIZE',
+    'TOOK',
+    'RE-READ',
+    'REUSED',
+    'REWRITTEN',
+    'BASE',
+  ];
   print(alignColumns([heading, ...snapshots.map(cells)], [4, 5, 6, 7, 8, 9, 10]).join('\n'));
   for (const snapshot of snapshots) if (snapshot.status === 'unreadable') say(snapshot.problem);
 }

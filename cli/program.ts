@@ -34,7 +34,10 @@ function selecting(added: Command): Command {
     .option('--source <name>', 'read RANGESNAP_SOURCE_<NAME> instead of RANGESNAP_SOURCE')
     .option('--exclude <pattern>', 'leave these tables out; may be repeated', list)
     .option('--exclude-column <pattern>', 'leave out column, table.column or db.table.column; may be repeated', list)
-    .option('--consistency <level>', 'point-in-time, or per-range for tables that nobody writes (default: point-in-time)');
+    .option(
+      '--consistency <level>',
+      'point-in-time, or per-range for tables that nobody writes (default: point-in-time)',
+    );
 }
 
 function planning(added: Command): Command {
@@ -76,9 +79,17 @@ reading(
 );
 
 reading(
-  command('refresh <destination>', 'make a new snapshot from the newest, reading only what changed', () => import('./refresh.ts'))
+  command(
+    'refresh <destination>',
+    'make a new snapshot from the newest, reading only what changed',
+    () => import('./refresh.ts'),
+  )
     .option('--if-changed', 'write no snapshot if nothing changed')
-    .option('--ignore-changes <pattern>', 'with --if-changed, changes to these tables do not count; may be repeated', list)
+    .option(
+      '--ignore-changes <pattern>',
+      'with --if-changed, changes to these tables do not count; may be repeated',
+      list,
+    )
     .option('--keep-stale <pattern>', 'carry these tables over as they are; may be repeated', list)
     .option('--parallel <n>', "most connections, across all workers (default: the newest snapshot's)", whole),
   'none',

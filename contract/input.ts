@@ -29,7 +29,9 @@ const age = z
   .refine((value) => (parseAge(String(value)) ?? Infinity) <= parseAge('365d')!, { error: ageError });
 
 const longAgeError = 'must be a length of time such as 12h or 30d';
-const longAge = z.string({ error: longAgeError }).refine((value) => parseAge(value) !== undefined, { error: longAgeError });
+const longAge = z
+  .string({ error: longAgeError })
+  .refine((value) => parseAge(value) !== undefined, { error: longAgeError });
 
 const serverName = (variable: string): z.ZodString => {
   const error = `must be a NAME that the worker defines as ${variable}_NAME, and never a URL`;

@@ -18,23 +18,42 @@ export type RefreshFlags = Omit<RefreshInput, 'destination' | 'resume' | 'retryW
 const notInherited = ['consistency', 'count', 'resume', 'retryWindow'];
 
 function inherit(store: Store, base: Manifest, flags: RefreshFlags): RunInput {
-  const fields = Object.entries(base.input).filter(([field]) => field in snapshotInput.shape && !notInherited.includes(field));
-  const inherited = parseInput(snapshotInput, Object.fromEntries(fields), (field) => `In ${base.id}, the input's ${field}`);
+  const fields = Object.entries(base.input).filter(
+    ([field]) => field in snapshotInput.shape && !notInherited.includes(field),
+  );
+  const inherited = parseInput(
+    snapshotInput,
+    Object.fromEntries(fields),
+    (field) => `In ${base.id}, the input's ${field}`,
+  );
   return { ...inherited, count: 'none', ...flags, to: store.url };
 }
 
 /** Whether a table is among those that a flag's patterns name. */
-function matcher(flag: string, texts: string[] = [], known: TableName[], ignoreCase: boolean): (name: TableName) => boolean {
+function matcher(
+  flag: string,
+  texts: string[] = [],
+  known: TableName[],
+  ignoreCase: boolean,
+): (name: TableName) => boolean {
   const patterns = texts.map((text) => tablePattern(text, ignoreCase));
   const idle = patterns.find((pattern) => !known.some((name) => pattern.matches(name)));
-  if (idle) throw usageError(`${flag} "${printable(idle.text)}" matches none of the snapshot's tables. Write it as db.table, or drop it.`);
+  if (idle)
+    throw usageError(
+      `${flag} "${printable(idle.text)}" matches none of the snapshot's tables. Write it as db.table, or drop it.`,
+    );
   return (name) => patterns.some((pattern) => pattern.matches(name));
 }
 
 const floorKey = ({ file, offset, created }: Floor): string => `${file} ${offset} ${created}`;
 
 /** Begins a refresh from a destination's newest snapshot, or returns that snapshot's id if it need not run. */
-export async function beginRefresh(store: Store, id: string, flags: RefreshFlags, signal: AbortSignal): Promise<Start | string> {
+export async function beginRefresh(
+  store: Store,
+  id: string,
+  flags: RefreshFlags,
+  signal: AbortSignal,
+): Promise<Start | string> {
   const { manifest: base } = await findSnapshot(store);
   const input = inherit(store, base, flags);
   const lost = new Map<string, string | undefined>();
@@ -49,7 +68,8 @@ export async function beginRefresh(store: Store, id: string, flags: RefreshFlags
   const isIgnored = matcher('--ignore-changes', flags.ignoreChanges, known, ignoreCase);
   const isStale = matcher('--keep-stale', flags.keepStale, known, ignoreCase);
   const whyAfresh = (entry: ManifestTable | undefined): string | undefined => {
-    if (start.server.id !== base.server.id) return `the source is another server (${start.server.id}) than the one that ${base.id} was taken from`;
+    if (start.server.id !== base.server.id)
+      return `the source is another server (${start.server.id}) than the one that ${base.id} was taken from`;
     if (!entry) return `it is not in ${base.id}`;
     if (isStale(entry)) return undefined;
     return entry.nextFloor ? lost.get(floorKey(entry.nextFloor)) : `the log was not usable when ${base.id} was taken`;
@@ -61,7 +81,8 @@ export async function beginRefresh(store: Store, id: string, flags: RefreshFlags
     const entry = entries.get(nameKey(table.schema, ignoreCase));
     entries.delete(nameKey(table.schema, ignoreCase));
     const reason = whyAfresh(entry);
-    if (!reason && isStale(entry!)) Object.assign(table, { base: entry, isStale: true, floor: undefined, serial: undefined });
+    if (!reason && isStale(entry!))
+      Object.assign(table, { base: entry, isStale: true, floor: undefined, serial: undefined });
     else if (table.serial) continue;
     else if (reason) afresh.push({ name: table.schema, reason });
     else Object.assign(table, { base: entry, floor: entry!.nextFloor });

@@ -20,14 +20,19 @@ export interface Earlier extends Pick<SourceOptions, 'earlier'> {
 export async function surveySource(input: RunInput, signal: AbortSignal, base?: Earlier): Promise<RunTables> {
   const startedAt = new Date().toISOString();
   let floor: Floor | undefined;
-  const { server, tables, leftOut, cascades, ignoreCase } = await readSourceTables(findEndpoint('source', input.source), input, signal, {
-    earlier: base?.earlier,
-    async first(session, log) {
-      // For its privilege, which every range would otherwise miss.
-      if (input.maxReplicaLag !== undefined) await overload(session, paceOf(input));
-      if (!log.obstacle) floor = await takeFloor(session, await base?.floors(session));
+  const { server, tables, leftOut, cascades, ignoreCase } = await readSourceTables(
+    findEndpoint('source', input.source),
+    input,
+    signal,
+    {
+      earlier: base?.earlier,
+      async first(session, log) {
+        // For its privilege, which every range would otherwise miss.
+        if (input.maxReplicaLag !== undefined) await overload(session, paceOf(input));
+        if (!log.obstacle) floor = await takeFloor(session, await base?.floors(session));
+      },
     },
-  });
+  );
   for (const table of tables) table.floor = isSealed(input) && !table.serial ? floor : undefined;
   return { start: { workFormat, input, server, startedAt, floor, notes: [] }, tables, leftOut, cascades, ignoreCase };
 }

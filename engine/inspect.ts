@@ -38,7 +38,12 @@ export function inspect(raw: unknown, newId: string, taskQueue: string, scope: S
   });
 }
 
-export function inspectRefresh(raw: unknown, newId: string, taskQueue: string, scope: Scope): Promise<SnapshotInspection> {
+export function inspectRefresh(
+  raw: unknown,
+  newId: string,
+  taskQueue: string,
+  scope: Scope,
+): Promise<SnapshotInspection> {
   const { destination, resume, retryWindow, ...given } = parseInput(refreshInput, raw);
   return enter(newId, taskQueue, scope, {
     ...{ destination, resume, retryWindow, given },
@@ -85,7 +90,13 @@ function assertSameOptions(id: string, firstInput: object, given: Request['given
   }
 }
 
-async function adopt(store: Store, id: string, start: Start, given: Request['given'], signal: AbortSignal): Promise<void> {
+async function adopt(
+  store: Store,
+  id: string,
+  start: Start,
+  given: Request['given'],
+  signal: AbortSignal,
+): Promise<void> {
   assertSameOptions(id, start.input, given);
   const server = { endpoint: findEndpoint('source', start.input.source), id: start.server.id };
   await withFirstSession(server, signal, () => Promise.resolve());

@@ -22,7 +22,10 @@ import { fixReceipt, readReceipt } from './store/receipts.ts';
 export type ReportTables = (progress: { tablesDone: number; tables: number }) => void;
 
 /** Ranges between increasing boundaries hold every row once, whatever the boundaries are. */
-export async function assertIncreasing(session: Session, { schema, ranges }: { schema: TableSchema; ranges: { from?: Key }[] }): Promise<void> {
+export async function assertIncreasing(
+  session: Session,
+  { schema, ranges }: { schema: TableSchema; ranges: { from?: Key }[] },
+): Promise<void> {
   const boundaries = ranges.slice(1).map((range) => range.from!);
   const wrong = await firstOutOfOrder(session, new TableKey(schema), boundaries);
   if (wrong === undefined) return;
@@ -57,7 +60,8 @@ export async function probe(run: Run, report: ReportTables): Promise<PlanSummary
   const pool = { server, connections: planningConnections(run.pace), signal };
   const outlines = await mapWithSessions(pool, tables, async (session, table, place) => {
     const key = workKeys.plan(id, place);
-    const fixed = (await readReceipt<TablePlan>(store, key)) ?? (await fixReceipt(store, key, await plan(session, table, place)));
+    const fixed =
+      (await readReceipt<TablePlan>(store, key)) ?? (await fixReceipt(store, key, await plan(session, table, place)));
     assertRangeCount((ranges += fixed.ranges.length));
     await assertIncreasing(session, fixed);
     report({ tablesDone: ++tablesDone, tables: tables.length });

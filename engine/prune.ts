@@ -36,7 +36,8 @@ async function readClaims(store: Store, ignored: string[]): Promise<Map<string, 
   return claims;
 }
 
-const baseOf = (refresh: string | undefined): string | undefined => refresh && `the base of the unfinished refresh ${refresh}`;
+const baseOf = (refresh: string | undefined): string | undefined =>
+  refresh && `the base of the unfinished refresh ${refresh}`;
 
 /** Returns why it stays, if it does. A refresh claims its base and then looks for this mark, so one sees the other. */
 async function removeSnapshot(store: Store, id: string): Promise<string | undefined> {
@@ -64,7 +65,10 @@ async function lastWrite(store: Store, id: string): Promise<number> {
 }
 
 /** Removes the snapshots that no rule keeps, and abandoned work if asked to. */
-export async function prune(store: Store, { keep, keepWithin, abandoned, dryRun = false }: PruneInput): Promise<Pruned> {
+export async function prune(
+  store: Store,
+  { keep, keepWithin, abandoned, dryRun = false }: PruneInput,
+): Promise<Pruned> {
   if (keep === undefined && keepWithin === undefined && abandoned === undefined) {
     throw usageError('Nothing says what to remove. Give --keep, --keep-within or --abandoned.');
   }
@@ -72,16 +76,25 @@ export async function prune(store: Store, { keep, keepWithin, abandoned, dryRun 
   const record = (id: string, status: 'complete' | 'unfinished', reason: string | undefined): void =>
     void (reason ? result.kept.push({ id, reason }) : result.removed.push({ id, status }));
   const listed = await listSnapshots(store);
-  const isAbandoned = async (id: string): Promise<boolean> => abandoned !== undefined && Date.now() - (await lastWrite(store, id)) >= ageOf(abandoned);
+  const isAbandoned = async (id: string): Promise<boolean> =>
+    abandoned !== undefined && Date.now() - (await lastWrite(store, id)) >= ageOf(abandoned);
 
   for (const { id, status } of listed) {
     if (status === 'unreadable') record(id, 'complete', 'its manifest cannot be read');
     if (status !== 'unfinished') continue;
     if (await isAbandoned(id)) record(id, status, dryRun ? undefined : await abandon(store, id));
-    else record(id, status, abandoned === undefined ? 'unfinished, and --abandoned is not given' : 'unfinished, and written to lately');
+    else
+      record(
+        id,
+        status,
+        abandoned === undefined ? 'unfinished, and --abandoned is not given' : 'unfinished, and written to lately',
+      );
   }
 
-  const claims = await readClaims(store, result.removed.map(({ id }) => id));
+  const claims = await readClaims(
+    store,
+    result.removed.map(({ id }) => id),
+  );
   const complete = listed.filter(({ status }) => status === 'complete');
   for (const [place, { id, startedAt }] of complete.entries()) {
     const newer = complete.length - 1 - place;
@@ -89,7 +102,9 @@ export async function prune(store: Store, { keep, keepWithin, abandoned, dryRun 
       newer === 0 && 'the newest',
       keep === undefined && keepWithin === undefined && 'neither --keep nor --keep-within is given',
       newer < (keep ?? 0) && `among the newest ${keep}`,
-      keepWithin !== undefined && Date.now() - Date.parse(startedAt) < ageOf(keepWithin) && `begun within ${keepWithin}`,
+      keepWithin !== undefined &&
+        Date.now() - Date.parse(startedAt) < ageOf(keepWithin) &&
+        `begun within ${keepWithin}`,
     ];
     const reason = reasons.find((one) => one !== false) ?? baseOf(claims.get(id));
     record(id, 'complete', reason ?? (dryRun ? undefined : await removeSnapshot(store, id)));

@@ -26,8 +26,15 @@ export interface SourceOptions {
   first?: (session: Session, log: LogSettings) => Promise<void>;
 }
 
-export const describeSelected = (session: Session, name: TableName, input: PlanInput, ignoreCase: boolean): Promise<Table> =>
-  describeTable(session, name, (column) => (input.excludeColumn ?? []).some((pattern) => matchesColumn(pattern, name, column, ignoreCase)));
+export const describeSelected = (
+  session: Session,
+  name: TableName,
+  input: PlanInput,
+  ignoreCase: boolean,
+): Promise<Table> =>
+  describeTable(session, name, (column) =>
+    (input.excludeColumn ?? []).some((pattern) => matchesColumn(pattern, name, column, ignoreCase)),
+  );
 
 /** Reads the schemas of the tables that an input selects, and what a seal must know of them. */
 export async function readSourceTables(
@@ -44,11 +51,16 @@ export async function readSourceTables(
   });
   const { ignoreCase, leftOut } = selection;
   const pool = { server: { endpoint, id: server.id }, connections: planningConnections(planSettings(input)), signal };
-  const tables: RunTable[] = await mapWithSessions(pool, selection.tables, (session, name) => describeSelected(session, name, input, ignoreCase));
+  const tables: RunTable[] = await mapWithSessions(pool, selection.tables, (session, name) =>
+    describeSelected(session, name, input, ignoreCase),
+  );
   for (const pattern of earlier ? [] : (input.excludeColumn ?? [])) {
-    const excludes = ({ schema }: Table): boolean => schema.excludedColumns.some((column) => matchesColumn(pattern, schema, column, ignoreCase));
+    const excludes = ({ schema }: Table): boolean =>
+      schema.excludedColumns.some((column) => matchesColumn(pattern, schema, column, ignoreCase));
     if (tables.some(excludes)) continue;
-    throw usageError(`The exclusion "${printable(pattern)}" matches no column of these tables. Correct it, or drop it.`);
+    throw usageError(
+      `The exclusion "${printable(pattern)}" matches no column of these tables. Correct it, or drop it.`,
+    );
   }
   tables.sort((one, other) => other.statistics.bytes - one.statistics.bytes);
   const source = { server, log, tables, leftOut, ignoreCase, cascades: [] };
@@ -56,7 +68,9 @@ export async function readSourceTables(
 
   assertTransactional(tables);
   const hasForeignKeys = tables.some(({ schema }) => schema.createTable.includes(' FOREIGN KEY '));
-  const cascades = hasForeignKeys ? await withSession(pool.server, signal, (session) => readCascades(session, tables, ignoreCase)) : [];
+  const cascades = hasForeignKeys
+    ? await withSession(pool.server, signal, (session) => readCascades(session, tables, ignoreCase))
+    : [];
   const graph = new CascadeGraph(cascades, ignoreCase);
   const blind = new Map<string, string>();
   for (const cascade of cascades.filter(({ isBlind }) => isBlind)) {

@@ -22,7 +22,11 @@ export async function readOutcome(run: Run): Promise<{ finals: FinalTable[]; lef
   const { tables, leftOut } = await readWork<RunTables>(run, workKeys.tables(run.id));
   const sealed = isSealed(run.start.input) ? await readSealed(run) : undefined;
   const finals = sealed?.tables ?? tables.map(({ schema }, place) => ({ place, schema, reread: {}, patched: [] }));
-  return { finals: finals.map((final) => ({ ...final, begun: tables[final.place ?? -1] })), leftOut: sealed?.leftOut ?? leftOut, sealed };
+  return {
+    finals: finals.map((final) => ({ ...final, begun: tables[final.place ?? -1] })),
+    leftOut: sealed?.leftOut ?? leftOut,
+    sealed,
+  };
 }
 
 export interface Assembled {
@@ -42,7 +46,9 @@ export async function assemble(run: Run, { place, schema, reread, patched, begun
   const sums = { rows: 0, copiedRows: 0, partsRewritten: 0 };
   const finalParts = async (range: number): Promise<PlacedPart[]> => {
     const copied = isReplaced ? [] : await copiedParts(run, place!, plan, range);
-    const patch = patched.includes(range) ? await readWork<Patched>(run, workKeys.patched(run.id, place!, range)) : undefined;
+    const patch = patched.includes(range)
+      ? await readWork<Patched>(run, workKeys.patched(run.id, place!, range))
+      : undefined;
     const parts = reread[range] ?? patch?.parts ?? copied;
     sums.rows += patch?.rows ?? rowsIn(parts);
     sums.copiedRows += plan.ranges[range]!.carried ? 0 : rowsIn(copied);

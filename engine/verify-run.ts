@@ -57,8 +57,18 @@ export async function verifyRun(run: Run, reportedRows: number[], report: Report
   if (await readReceipt(store, workKeys.verified(id))) return;
   const { finals, sealed } = await readOutcome(run);
   const folders = [workKeys.parts(id), ...(start.base ? [`${start.base}/data`] : [])];
-  const sizes = new Map((await Promise.all(folders.map((folder) => listSizes(store, folder)))).flatMap((some) => [...some]));
-  const work = { events: 0, dirtyKeys: 0, rowsReread: 0, bytesSpilled: 0, ...sealed?.work, partsRewritten: 0, partsReused: 0 };
+  const sizes = new Map(
+    (await Promise.all(folders.map((folder) => listSizes(store, folder)))).flatMap((some) => [...some]),
+  );
+  const work = {
+    events: 0,
+    dirtyKeys: 0,
+    rowsReread: 0,
+    bytesSpilled: 0,
+    ...sealed?.work,
+    partsRewritten: 0,
+    partsReused: 0,
+  };
   let tablesDone = 0;
 
   const verifyTable = async (session: Session, final: FinalTable): Promise<ManifestTable> => {
@@ -75,7 +85,8 @@ export async function verifyRun(run: Run, reportedRows: number[], report: Report
       const message = `The parts of ${tableLabel(schema)} hold ${countOf(own, 'row')}, but ${who} ${formatCount(other)}. ${advice}`;
       throw verificationError(message.trim());
     };
-    if (expected.copiedRows !== undefined) agree(expected.copiedRows, reportedRows[final.place!] ?? 0, 'its ranges reported');
+    if (expected.copiedRows !== undefined)
+      agree(expected.copiedRows, reportedRows[final.place!] ?? 0, 'its ranges reported');
     agree(rows, expected.rows, 'those that its patches began with, dropped and added make');
     const counted = sealed ? final.count : await countUnsealed(run, session, final);
     agree(rows, counted, 'the source counts', countAdvice[sealed ? 'sealed' : 'unsealed']);

@@ -23,24 +23,32 @@ async function history(count, destination = tempDir()) {
   return { destination, ids, store, removed, left: async () => (await listSnapshots(store)).map(({ id }) => id) };
 }
 
-test.each([tempDir, s3Prefix])('it keeps by count or age, and always the newest, whose parts outlive their origin', async (place) => {
-  const { destination, ids, removed, left } = await history(4, place());
-  expect(await removed({ keep: 1, keepWithin: '1h' })).toEqual([]);
-  expect(await removed({ keep: 1, dryRun: true })).toEqual(ids.slice(0, 3));
-  expect(await removed({ abandoned: '0' })).toEqual([]);
-  expect(await removed({ keep: 3 })).toEqual(ids.slice(0, 1));
-  expect(await removed({ keepWithin: '0' })).toEqual(ids.slice(1, 3));
-  expect(await left()).toEqual(ids.slice(3));
-  await expectSameRows(`${destination}/${ids[3]}`, db, 't');
-});
+test.each([tempDir, s3Prefix])(
+  'it keeps by count or age, and always the newest, whose parts outlive their origin',
+  async (place) => {
+    const { destination, ids, removed, left } = await history(4, place());
+    expect(await removed({ keep: 1, keepWithin: '1h' })).toEqual([]);
+    expect(await removed({ keep: 1, dryRun: true })).toEqual(ids.slice(0, 3));
+    expect(await removed({ abandoned: '0' })).toEqual([]);
+    expect(await removed({ keep: 3 })).toEqual(ids.slice(0, 1));
+    expect(await removed({ keepWithin: '0' })).toEqual(ids.slice(1, 3));
+    expect(await left()).toEqual(ids.slice(3));
+    await expectSameRows(`${destination}/${ids[3]}`, db, 't');
+  },
+);
 
 test('the command says what it did, needs a rule, and touches nothing that it did not write', async () => {
   const { destination, ids } = await history(3);
   const strays = ['notes.txt', `${ids[0]}/data/${db}/t/mine.parquet`];
   for (const stray of strays) writeFileSync(join(destination, stray), '');
-  expect(await rangesnap(['prune', destination])).toMatchObject({ code: 2, stderr: expect.stringContaining('Give --keep') });
+  expect(await rangesnap(['prune', destination])).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('Give --keep'),
+  });
   const { stdout } = await rangesnap(['prune', destination, '--keep', '1']);
-  expect(stdout).toBe(`${ids[0]}  removed\n${ids[1]}  removed\n${ids[2]}  kept     the newest\n2 runs removed, 1 kept\n`);
+  expect(stdout).toBe(
+    `${ids[0]}  removed\n${ids[1]}  removed\n${ids[2]}  kept     the newest\n2 runs removed, 1 kept\n`,
+  );
   expect(strays.map((stray) => existsSync(join(destination, stray)))).toEqual([true, true]);
   expect(readdirSync(destination).sort()).toEqual([ids[0], ids[2], '_work', 'notes.txt']);
 });
@@ -80,7 +88,10 @@ function before(method, pattern, meanwhile) {
 test('a refresh whose base is pruned just before it claims it is retried', async () => {
   const { destination, removed } = await history(1);
   before('put', /\/base\//, async () => (await takeRefresh({ destination }), removed({ keep: 1 })));
-  await expect(beginRefresh({ destination })).rejects.toMatchObject({ kind: 'transient', message: expect.stringContaining('is being pruned') });
+  await expect(beginRefresh({ destination })).rejects.toMatchObject({
+    kind: 'transient',
+    message: expect.stringContaining('is being pruned'),
+  });
 });
 
 test.each([

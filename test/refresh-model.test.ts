@@ -17,14 +17,23 @@ import { startMysqlProxy } from './support/tcp-proxy.ts';
 
 function fingerprint(folder) {
   const files = readdirSync(folder, { recursive: true }).filter((file) => statSync(join(folder, file)).isFile());
-  return files.sort().map((file) => `${file} ${createHash('sha256').update(readFileSync(join(folder, file))).digest('hex')}`);
+  return files.sort().map(
+    (file) =>
+      `${file} ${createHash('sha256')
+        .update(readFileSync(join(folder, file)))
+        .digest('hex')}`,
+  );
 }
 
 test.each(Array.from({ length: effort }, (_, nth) => seed + nth))(
   'through writes, DDL, prunes and killed workers, each refresh equals the source and changes no earlier one: seed %i',
   async (seed) => {
     const roll = dice(seed);
-    const [db, destination, proxy] = [await database(`${table('t', 3000)} ${table('u', 300)}`), tempDir(), kept(await startMysqlProxy())];
+    const [db, destination, proxy] = [
+      await database(`${table('t', 3000)} ${table('u', 300)}`),
+      tempDir(),
+      kept(await startMysqlProxy()),
+    ];
     // Its writers never stop, so every refresh runs under live writes.
     const bank = await openBank(seed, undefined, 100);
     const options = { taskQueue: unique('queue'), args: smallParts(2), env: { RANGESNAP_SOURCE: proxy.url } };
@@ -41,7 +50,14 @@ test.each(Array.from({ length: effort }, (_, nth) => seed + nth))(
       for (const [earlier, files] of snapshots) expect(fingerprint(join(destination, earlier))).toEqual(files);
       snapshots.set(id, fingerprint(url));
     }
-    const refresh = async () => check(await client.workflow.start('refresh', { workflowId: unique('run'), taskQueue: worker.taskQueue, args: [{ destination }] }));
+    const refresh = async () =>
+      check(
+        await client.workflow.start('refresh', {
+          workflowId: unique('run'),
+          taskQueue: worker.taskQueue,
+          args: [{ destination }],
+        }),
+      );
     const onTable = (statement) => async () => {
       const tables = await tablesOf(sourceUrl, db);
       await sql(`USE ${db}; ${statement().replaceAll('$', tables[roll(tables.length)])}`);
@@ -62,7 +78,8 @@ test.each(Array.from({ length: effort }, (_, nth) => seed + nth))(
     ];
     async function pruneSome() {
       const { removed } = await prune(new DirectoryStore(destination), { destination, keep: 1 + roll(3) });
-      for (const { id } of removed) expect([snapshots.delete(id), existsSync(join(destination, id))]).toEqual([true, false]);
+      for (const { id } of removed)
+        expect([snapshots.delete(id), existsSync(join(destination, id))]).toEqual([true, false]);
     }
     function killedRefresh() {
       const moment = [/binlog_checksum[^]*$/, /LIMIT 0\) UNION/, /UTC_TIMESTAMP/][roll(3)];
@@ -71,7 +88,14 @@ test.each(Array.from({ length: effort }, (_, nth) => seed + nth))(
     }
 
     await check(await startRun(worker, { tables: [db, bank.db], to: destination, ranges: 2, minRangeRows: 100 }));
-    const steps = [...Array(15).fill(writes), ...Array(5).fill(ddl), ...Array(7).fill([refresh]), [pruneSome], [pruneSome], [killedRefresh]];
+    const steps = [
+      ...Array(15).fill(writes),
+      ...Array(5).fill(ddl),
+      ...Array(7).fill([refresh]),
+      [pruneSome],
+      [pruneSome],
+      [killedRefresh],
+    ];
     while (steps.length > 0) {
       const [choices] = steps.splice(roll(steps.length), 1);
       await choices[roll(choices.length)]();

@@ -35,13 +35,22 @@ test('a refresh re-reads changed rows by key, links the other parts, and list sa
   const result = await rangesnapJson(['refresh', destination, ...worker.flags]);
   await expectSame(result);
   const work = { dirtyKeys: 6, rowsReread: 5, partsRewritten: 1, partsReused: 3 };
-  expect(result).toMatchObject({ kind: 'refresh', base: first.id, skipped: false, sourceRowsRead: 5, work, checks: { sourceCount: false } });
+  expect(result).toMatchObject({
+    kind: 'refresh',
+    base: first.id,
+    skipped: false,
+    sourceRowsRead: 5,
+    work,
+    checks: { sourceCount: false },
+  });
   const inodes = ({ url }) => {
     const { index, data } = findTable(url, db, 't');
     return index.ranges.slice(1).map(({ parts }) => statSync(join(data, parts[0].file)).ino);
   };
   expect(inodes(result)).toEqual(inodes(first));
-  expect((await rangesnap(['list', destination])).stdout).toMatch(new RegExp(`refresh +point-in-time +1 +999 .* 5 +3 +1 +${first.id}\n$`));
+  expect((await rangesnap(['list', destination])).stdout).toMatch(
+    new RegExp(`refresh +point-in-time +1 +999 .* 5 +3 +1 +${first.id}\n$`),
+  );
 });
 
 test('on S3 an unchanged part is copied by the server, and only its footer is read', async () => {
@@ -51,7 +60,10 @@ test('on S3 an unchanged part is copied by the server, and only its footer is re
   s3.calls.length = 0;
   const result = await refresh('DELETE FROM t WHERE id = 1', { count: 'all' });
   const ofLastRange = s3.calls.filter(({ line }) => line.includes('/00003-'));
-  expect(ofLastRange.map(({ line, body }) => [line.split(' ')[0], line.includes(first.id), body.length])).toEqual([['GET', true, 0], ['PUT', false, 0]]);
+  expect(ofLastRange.map(({ line, body }) => [line.split(' ')[0], line.includes(first.id), body.length])).toEqual([
+    ['GET', true, 0],
+    ['PUT', false, 0],
+  ]);
   expect(result.checks.sourceCount).toBe(true);
   await expectSame(result);
 });
@@ -60,12 +72,19 @@ test('a DDL affects only its table, which is copied before the seal like a new o
   const names = ['t', 'cut', 'altered', 'gone', 'idle'];
   const setup = `${names.map((name) => table(name, 1000)).join('')} ${partitioned} CREATE TABLE q (id INT PRIMARY KEY); INSERT INTO q VALUES (7)`;
   const { db, refresh, expectSame } = await snapshotOf(setup);
-  const result = await refresh(`USE mysql; TRUNCATE ${db}.cut; ALTER TABLE ${db}.p EXCHANGE PARTITION a WITH TABLE ${db}.q; USE ${db};
+  const result =
+    await refresh(`USE mysql; TRUNCATE ${db}.cut; ALTER TABLE ${db}.p EXCHANGE PARTITION a WITH TABLE ${db}.q; USE ${db};
     UPDATE altered SET n = 0; ALTER TABLE altered MODIFY id VARCHAR(9); DROP TABLE gone; ${table('fresh', 1000)} DELETE FROM t WHERE id = 1`);
   await expectSame(result);
-  expect(result).toMatchObject({ tables: 7, sourceRowsRead: 2004, work: { rowsReread: 0, dirtyKeys: 1, partsReused: 7 } });
+  expect(result).toMatchObject({
+    tables: 7,
+    sourceRowsRead: 2004,
+    work: { rowsReread: 0, dirtyKeys: 1, partsReused: 7 },
+  });
   expect(findTable(result.url, db, 'fresh').index.ranges).toHaveLength(4);
-  expect(result.notes.join('\n')).toMatch(/fresh: copied afresh.*\n.*gone: left out.*\n(.*\.(cut|altered|p|q)){4}: copied afresh, because a DDL/);
+  expect(result.notes.join('\n')).toMatch(
+    /fresh: copied afresh.*\n.*gone: left out.*\n(.*\.(cut|altered|p|q)){4}: copied afresh, because a DDL/,
+  );
 });
 
 test('a per-range snapshot can be refreshed, and its options are inherited', async () => {
@@ -79,7 +98,9 @@ test('a table that grows at one end and shrinks at the other stays as well laid 
   const { db, refresh, expectSame } = await snapshotOf(table('t', 1000));
   let result;
   for (let round = 0; round < 30; round++) {
-    result = await refresh(`INSERT INTO t SELECT ${1000 + 60 * round} + i, 0, '' FROM ${seq(60)}; DELETE FROM t WHERE id < ${60 * round + 60}`);
+    result = await refresh(
+      `INSERT INTO t SELECT ${1000 + 60 * round} + i, 0, '' FROM ${seq(60)}; DELETE FROM t WHERE id < ${60 * round + 60}`,
+    );
     const { ranges } = findTable(result.url, db, 't').index;
     expect(ranges.length).toBeLessThanOrEqual(6);
     for (const { parts } of ranges) {
@@ -143,7 +164,19 @@ test('a Schedule skips when idle, and fires on a write, a TRUNCATE and a DROP PA
   const id = unique('schedule');
   const schedule = async (...args) => expect((await temporal(['schedule', ...args, '--schedule-id', id])).code).toBe(0);
   const input = JSON.stringify({ destination, ifChanged: true });
-  await schedule('create', '--interval', '2s', '--task-queue', worker.taskQueue, '--type', 'refresh', '--workflow-id', id, '--input', input);
+  await schedule(
+    'create',
+    '--interval',
+    '2s',
+    '--task-queue',
+    worker.taskQueue,
+    '--type',
+    'refresh',
+    '--workflow-id',
+    id,
+    '--input',
+    input,
+  );
   const seen = new Set();
   const next = (what, holds) =>
     until(what, async () => {

@@ -58,5 +58,10 @@ test('replay catches a workflow that has dropped a step', async () => {
   const changed = code.replace('.verify(ref, rows)', '.publish(ref)');
   expect(changed === code).toBe(false);
   const error = 'DeterminismViolationError';
-  expect(await failuresWith(changed)).toEqual({ success: error, refresh: error, retry: error, 'continue-as-new-last': error });
+  expect(await failuresWith(changed)).toEqual({
+    success: error,
+    refresh: error,
+    retry: error,
+    'continue-as-new-last': error,
+  });
 });

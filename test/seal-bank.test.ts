@@ -9,13 +9,16 @@ import { s3Prefix, unique } from './support/stack.ts';
 // Runs share a worker, so that one kill serves several seeds. EFFORT=50 makes 200 of them.
 const seeds = Array.from({ length: 4 * effort }, (_, nth) => seed + nth);
 const together = 10;
-const lots = seeds.filter((_, nth) => nth % together === 0).map((first) => seeds.filter((one) => one >= first && one < first + together));
+const lots = seeds
+  .filter((_, nth) => nth % together === 0)
+  .map((first) => seeds.filter((one) => one >= first && one < first + together));
 
 test.each(lots.map((lot) => [lot]))(
   'under writers, with a worker killed in the copy and one in the seal, a snapshot is one committed state: seeds %j',
   async (lot) => {
     const [s3, taskQueue] = [kept(await startS3Proxy()), unique('queue')];
-    const spawn = async () => kept(await startWorker({ taskQueue, env: s3.env, args: ['--threads', String(Math.min(lot.length + 1, 11))] }));
+    const spawn = async () =>
+      kept(await startWorker({ taskQueue, env: s3.env, args: ['--threads', String(Math.min(lot.length + 1, 11))] }));
     const banks = await Promise.all([...lot, lot[0]].map((one) => openBank(one, undefined, 600)));
     const copying = s3.hold(/^PUT .*receipts\/0-1-0\.json/);
     let worker = await spawn();

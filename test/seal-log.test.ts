@@ -14,10 +14,12 @@ import { grantIn, logGrant, newUser } from './support/users.ts';
 
 const source = useOwnSource();
 const { sealAfter } = source;
-const serially = (tables, reason) => expect.stringMatching(new RegExp(`^${tables}: read serially inside the seal, because .*${reason}`));
+const serially = (tables, reason) =>
+  expect.stringMatching(new RegExp(`^${tables}: read serially inside the seal, because .*${reason}`));
 const gtidModes = (...modes) => source.sql(modes.map((mode) => `SET GLOBAL gtid_mode = ${mode}`).join(';'));
 
-test('a commit that is logged but not yet visible is caught at the floor, and left to a refresh at the ceiling', () => checkGap(source));
+test('a commit that is logged but not yet visible is caught at the floor, and left to a refresh at the ceiling', () =>
+  checkGap(source));
 
 test('and so it is with GTIDs', async () => {
   await withGlobals(source.url, ['enforce_gtid_consistency=ON'], async () => {
@@ -52,14 +54,37 @@ test('compressed transactions, partial JSON and minimal images are all pinned to
 });
 
 test.each([
-  ['a write through a trigger, logged as a statement', 'CREATE TABLE $db_x.via (i INT); CREATE TRIGGER $db_x.g AFTER INSERT ON $db_x.via FOR EACH ROW UPDATE $db.t SET n = 0; SET binlog_format = STATEMENT; INSERT INTO $db_x.via VALUES (1)', '(t, u|u, t)', 'logged as a statement'],
-  ['a minimal insert that leaves a key to its default', 'SET binlog_row_image = MINIMAL; INSERT INTO u (n) VALUES (1)', 'u', 'lacks a part of a key'],
+  [
+    'a write through a trigger, logged as a statement',
+    'CREATE TABLE $db_x.via (i INT); CREATE TRIGGER $db_x.g AFTER INSERT ON $db_x.via FOR EACH ROW UPDATE $db.t SET n = 0; SET binlog_format = STATEMENT; INSERT INTO $db_x.via VALUES (1)',
+    '(t, u|u, t)',
+    'logged as a statement',
+  ],
+  [
+    'a minimal insert that leaves a key to its default',
+    'SET binlog_row_image = MINIMAL; INSERT INTO u (n) VALUES (1)',
+    'u',
+    'lacks a part of a key',
+  ],
   ['a TRUNCATE from another database', 'USE $db_x; TRUNCATE $db.t', 't', 'a DDL'],
-  ['a new column', 'ALTER TABLE t ADD first INT DEFAULT 7 FIRST; UPDATE t SET n = 0 WHERE id = 1', 't', 'its schema changed'],
-  ['an online schema change', 'CREATE TABLE $db_x.t LIKE t; INSERT INTO $db_x.t SELECT id, -n, note FROM t; RENAME TABLE t TO $db_x.old, $db_x.t TO t', 't', 'a DDL'],
+  [
+    'a new column',
+    'ALTER TABLE t ADD first INT DEFAULT 7 FIRST; UPDATE t SET n = 0 WHERE id = 1',
+    't',
+    'its schema changed',
+  ],
+  [
+    'an online schema change',
+    'CREATE TABLE $db_x.t LIKE t; INSERT INTO $db_x.t SELECT id, -n, note FROM t; RENAME TABLE t TO $db_x.old, $db_x.t TO t',
+    't',
+    'a DDL',
+  ],
   ['a new table', table('v'), 'v', 'it appeared'],
 ])('%s makes a table be read whole', async (_, changes, tables, reason) => {
-  const { notes } = await sealAfter(`${table('t')} ${table('u')} ALTER TABLE u ALTER id SET DEFAULT -1`, `CREATE DATABASE $db_x; ${changes}`);
+  const { notes } = await sealAfter(
+    `${table('t')} ${table('u')} ALTER TABLE u ALTER id SET DEFAULT -1`,
+    `CREATE DATABASE $db_x; ${changes}`,
+  );
   expect(notes).toEqual([serially(tables, reason)]);
 });
 
@@ -69,14 +94,19 @@ test('a table that changes its schema before it is copied is read whole too, and
   await source.sql(`USE ${db}; ALTER TABLE t DROP n; ALTER TABLE u MODIFY n BIGINT; DROP TABLE gone`);
   const result = await (await run.copy()).finish();
   await source.expectSame(result, db);
-  expect(result).toMatchObject({ tables: 2, notes: [expect.stringContaining('schema changed'), `${db}.gone: left out, because it was dropped or renamed.`] });
+  expect(result).toMatchObject({
+    tables: 2,
+    notes: [expect.stringContaining('schema changed'), `${db}.gone: left out, because it was dropped or renamed.`],
+  });
 });
 
 test('a table that is swapped in just before the view opens is not read as empty', async () => {
   const db = await source.database(`${table('a')} ${table('t')}`);
   const run = await copiedRun({ tables: [db] });
   const other = await source.database(table('t', 7));
-  source.proxy.hold(/START TRANSACTION READ ONLY/, () => source.sql(`RENAME TABLE ${db}.t TO ${other}.old, ${other}.t TO ${db}.t`));
+  source.proxy.hold(/START TRANSACTION READ ONLY/, () =>
+    source.sql(`RENAME TABLE ${db}.t TO ${other}.old, ${other}.t TO ${db}.t`),
+  );
   await source.expectSame(await run.finish(), db);
 });
 
@@ -99,21 +129,30 @@ test('an XA transaction that was prepared before the floor dirties everything wh
 });
 
 test('cascades are followed through tables outside the snapshot, and only when they can have fired', async () => {
-  const outside = await source.database(`${table('top')} ${table('middle', 100, 'FOREIGN KEY (n) REFERENCES top (id) ON DELETE CASCADE')}`);
+  const outside = await source.database(
+    `${table('top')} ${table('middle', 100, 'FOREIGN KEY (n) REFERENCES top (id) ON DELETE CASCADE')}`,
+  );
   const setup = `${table('child', 50, `FOREIGN KEY (n) REFERENCES ${outside}.middle (id) ON DELETE SET NULL ON UPDATE CASCADE`)}
     ${table('tree', 100, 'FOREIGN KEY (n) REFERENCES tree (id) ON DELETE CASCADE')}`;
-  expect((await sealAfter(setup, `UPDATE ${outside}.middle SET note = ''; UPDATE tree SET note = '' WHERE id = 1`)).notes).toEqual([]);
+  expect(
+    (await sealAfter(setup, `UPDATE ${outside}.middle SET note = ''; UPDATE tree SET note = '' WHERE id = 1`)).notes,
+  ).toEqual([]);
   const changes = `UPDATE ${outside}.middle SET id = -1 WHERE id = 9`;
   expect((await sealAfter(setup, changes)).notes).toEqual([serially('child', 'middle may have cascaded')]);
   await source.sql(`UPDATE ${outside}.middle SET id = 9 WHERE id = -1`);
   const deletes = `DELETE FROM ${outside}.top WHERE id = 5; UPDATE tree SET n = 1 WHERE id = 2; DELETE FROM tree WHERE id = 1`;
   const { notes, db } = await sealAfter(setup, deletes);
-  expect(notes.sort()).toEqual([serially('child', 'top may have cascaded'), serially('tree', 'tree may have cascaded')]);
+  expect(notes.sort()).toEqual([
+    serially('child', 'top may have cascaded'),
+    serially('tree', 'tree may have cascaded'),
+  ]);
 
   const user = await newUser([`SELECT ON ${db}.*`, `SELECT ON ${outside}.middle`, logGrant], { server: source.url });
   await source.sql(`CREATE TABLE ${db}.keyless (n INT)`);
   const { stdout } = await rangesnap(['plan', db], { env: { RANGESNAP_SOURCE: user.url } });
-  expect(stdout).toMatch(/Binary log: usable, kept for 30d0h.\n.*child: read serially inside the seal, because .*top, which .* may not read/);
+  expect(stdout).toMatch(
+    /Binary log: usable, kept for 30d0h.\n.*child: read serially inside the seal, because .*top, which .* may not read/,
+  );
   expect(stdout).toMatch(/keyless: .* if written during the run, because it has no key/);
   expect(stdout).toMatch(/tree: .* if written during the run, because changes to .*tree cascade to it/);
 });
@@ -128,7 +167,10 @@ test('with no usable log a run says so first and is serial; past the limit it is
   await source.expectSame(await run.finish(), db);
 
   const refusal = await beginRun({ ...input, maxSerialSize: '1KB' }).catch((error) => error);
-  expect(refusal).toMatchObject({ kind: 'usage', message: expect.stringMatching(/--max-serial-size is 1.0 KB.*per-range/) });
+  expect(refusal).toMatchObject({
+    kind: 'usage',
+    message: expect.stringMatching(/--max-serial-size is 1.0 KB.*per-range/),
+  });
   await source.sql(grantIn(refusal.message));
   expect(await takeSnapshot({ ...input, maxSerialSize: '1KB' })).toMatchObject({ notes: [], work: { rowsReread: 0 } });
 });
@@ -141,7 +183,10 @@ test('MyISAM is refused by name, unless per-range', async () => {
 
 test('a write that bypasses the log fails the count', async () => {
   const sealing = sealAfter(table('t'), 'SET sql_log_bin = 0; DELETE FROM t WHERE id = 1');
-  await expect(sealing).rejects.toMatchObject({ kind: 'verification', message: expect.stringContaining('sql_log_bin') });
+  await expect(sealing).rejects.toMatchObject({
+    kind: 'verification',
+    message: expect.stringContaining('sql_log_bin'),
+  });
 });
 
 test('a damaged event fails its checksum', async () => {
@@ -149,7 +194,10 @@ test('a damaged event fails its checksum', async () => {
   const run = await copiedRun({ tables: [db] });
   await source.sql(`UPDATE ${db}.t SET note = 'spoil me' WHERE id = 1`);
   source.proxy.onReply = (chunk) => void (chunk.includes('spoil me') && chunk[chunk.indexOf('spoil me')]++);
-  await expect(run.follow()).rejects.toMatchObject({ kind: 'transient', message: expect.stringContaining('fails its checksum') });
+  await expect(run.follow()).rejects.toMatchObject({
+    kind: 'transient',
+    message: expect.stringContaining('fails its checksum'),
+  });
   source.proxy.onReply = undefined;
   await source.expectSame(await run.finish(), db);
 });
@@ -184,6 +232,11 @@ test.each([
   await lose();
   const result = await takeRefresh({ destination: to, ifChanged: true });
   await source.expectSame(result, db);
-  expect(result).toMatchObject({ kind: 'snapshot', ranges: 3, work: { rowsReread: 0 }, notes: [expect.stringContaining(reason)] });
+  expect(result).toMatchObject({
+    kind: 'snapshot',
+    ranges: 3,
+    work: { rowsReread: 0 },
+    notes: [expect.stringContaining(reason)],
+  });
   expect(readJson(result.url, 'manifest.json').base).toBeUndefined();
 });

@@ -38,7 +38,9 @@ export default async function runTask({ task, allowed, memory, port }: ThreadReq
       case 'patch':
         return inRun(task.ref, scope, (run) => (work = new JobPatch(run, task.job, memory)).patch());
       case 'load':
-        return inRestore(task.ref, scope, `job ${task.job.index}`, (run) => (work = new JobLoad(run, task.job, memory)).load());
+        return inRestore(task.ref, scope, `job ${task.job.index}`, (run) =>
+          (work = new JobLoad(run, task.job, memory)).load(),
+        );
     }
   };
   const timer = setInterval(() => work && port.postMessage(work.progress), 250);

@@ -76,7 +76,11 @@ export async function runParent<Inspected extends Inspection, Result>(
 }
 
 /** False if the parent must continue as new first. */
-async function runRounds(supervisor: Supervisor, { ref, retryWindowMs }: Inspection, rounds: Round[]): Promise<boolean> {
+async function runRounds(
+  supervisor: Supervisor,
+  { ref, retryWindowMs }: Inspection,
+  rounds: Round[],
+): Promise<boolean> {
   const { ledger, state } = supervisor;
   for (let round; (round = rounds[state.round]); ledger.endRound()) {
     let knownJobs: Job[] = [];

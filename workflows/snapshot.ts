@@ -12,7 +12,8 @@ const activities = (summary: string, policy = patient): ControlActivities =>
   proxyActivities<ControlActivities>({ ...policy, summary });
 
 function rounds({ ref, isSealed, follows, hasBase }: SnapshotInspection): Round[] {
-  const follow = (): Promise<{ notes?: string[] } | undefined> => activitiesFor({ label: 'Follow the log' }).follow(ref);
+  const follow = (): Promise<{ notes?: string[] } | undefined> =>
+    activitiesFor({ label: 'Follow the log' }).follow(ref);
   const copy: Round = {
     phase: 'copy',
     childType: 'copyRange',
@@ -63,6 +64,9 @@ export function refresh(input: RefreshInput, carried?: Carried<SnapshotInspectio
   return runParent(input, carried, {
     inspect: (newId) => activities('Find the base and read the schemas', brief).inspectRefresh(input, newId),
     rounds,
-    finish: async (inspection, supervisor) => ({ ...(await finish(inspection, supervisor)), skipped: inspection.skipped ?? false }),
+    finish: async (inspection, supervisor) => ({
+      ...(await finish(inspection, supervisor)),
+      skipped: inspection.skipped ?? false,
+    }),
   });
 }

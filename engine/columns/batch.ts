@@ -73,7 +73,8 @@ export class Column {
       this.present.set(other.present.subarray(start, end), to);
       if (width === 0) {
         const [{ offsets, count }, shift] = [this, this.size - from];
-        for (let index = first + 1; index <= last; index++) offsets[count + index - first] = other.offsets[index]! + shift;
+        for (let index = first + 1; index <= last; index++)
+          offsets[count + index - first] = other.offsets[index]! + shift;
       }
       for (let at = start; other.originals.size > 0 && at < end; at++) {
         if (other.originals.has(at)) this.originals.set(to + at - start, other.originals.get(at)!);

@@ -21,7 +21,11 @@ export const originalMark = 'FF';
 const hexOf = (text: string): string => Buffer.from(text).toString('hex').toUpperCase();
 
 /** For a type whose fingerprint is its text. */
-export const loggedAsText = (code: number, read: values.ReadLogged): LoggedKey => ({ codes: [code], read, fingerprint: hexOf });
+export const loggedAsText = (code: number, read: values.ReadLogged): LoggedKey => ({
+  codes: [code],
+  read,
+  fingerprint: hexOf,
+});
 
 export function loggedFloat(code: number, width: number): LoggedKey {
   const format = formatFloat(width);
@@ -35,7 +39,11 @@ export function loggedFloat(code: number, width: number): LoggedKey {
 }
 
 export function loggedBits(bits: number): LoggedKey {
-  const bytes = (value: string): string => BigInt(value).toString(16).toUpperCase().padStart(2 * Math.ceil(bits / 8), '0');
+  const bytes = (value: string): string =>
+    BigInt(value)
+      .toString(16)
+      .toUpperCase()
+      .padStart(2 * Math.ceil(bits / 8), '0');
   return { codes: [16], read: values.readBits, fingerprint: bits === 1 ? hexOf : bytes };
 }
 

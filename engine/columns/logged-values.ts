@@ -95,7 +95,9 @@ export function readTime(digits: number): ReadLogged {
   return (data, start, end) => {
     const value = data.readUIntBE(start, end - start) - 2 ** (8 * (end - start) - 1);
     const unit = 256 ** (end - start - 3);
-    return (value < 0 ? '-' : '') + clock(Math.floor(Math.abs(value) / unit)) + fraction(Math.abs(value) % unit, digits);
+    return (
+      (value < 0 ? '-' : '') + clock(Math.floor(Math.abs(value) / unit)) + fraction(Math.abs(value) % unit, digits)
+    );
   };
 }
 

@@ -127,6 +127,9 @@ export class RowDecoder {
 
   private changed(column: string): SchemaChanged {
     const name = `${printable(column)} of ${tableLabel(this.key.table)}`;
-    return new SchemaChanged('permanent', `The schema changed: the column ${name} is no longer as it was. Start a new snapshot.`);
+    return new SchemaChanged(
+      'permanent',
+      `The schema changed: the column ${name} is no longer as it was. Start a new snapshot.`,
+    );
   }
 }

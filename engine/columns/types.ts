@@ -155,7 +155,9 @@ const escapes: Record<string, string> = { '\\0': '\0', '\\n': '\n', '\\r': '\r' 
 
 /** The labels of an ENUM or a SET. Servers show characters outside the BMP as `?` here. */
 export const labelsOf = (type: string): string[] =>
-  [...type.matchAll(/'((?:[^'\\]|''|\\.)*)'/gs)].map(([, label]) => label!.replace(/''|\\./gs, (pair) => escapes[pair] ?? pair[1]!));
+  [...type.matchAll(/'((?:[^'\\]|''|\\.)*)'/gs)].map(([, label]) =>
+    label!.replace(/''|\\./gs, (pair) => escapes[pair] ?? pair[1]!),
+  );
 
 /** ENUM and SET. Only where a label is empty does the text leave the number in doubt. */
 function labelled(isEnum: boolean): Describe {
@@ -209,7 +211,11 @@ const types: Record<string, Describe> = {
   datetime: timestamp(wire.datetime, false),
   timestamp: timestamp(wire.timestamp, true),
   time: ({ type }) => ({
- ...text, select: (column) => `CAST(${column} AS CHAR)`, key: keys.timeKey, logged: logged.loggedAsText(19, read.readTime(argumentsOf(type)[0]!)) }),
+    ...text,
+    select: (column) => `CAST(${column} AS CHAR)`,
+    key: keys.timeKey,
+    logged: logged.loggedAsText(19, read.readTime(argumentsOf(type)[0]!)),
+  }),
   bit: ({ type }) => {
     const [bits] = argumentsOf(type);
     const accepts = (field: FieldDefinition): boolean => field.type === wireBit && field.length === bits;
@@ -227,7 +233,11 @@ const types: Record<string, Describe> = {
   ...each('char varchar tinytext text mediumtext longtext binary varbinary tinyblob blob mediumblob longblob', string),
   ...each('geometry point linestring polygon multipoint multilinestring multipolygon', () => binary),
   ...each('geomcollection geometrycollection vector', () => binary),
-  ...each('uuid inet4 inet6', ({ type }) => ({ ...text, key: keys.opaqueKey(type), logged: logged.loggedOpaque(type) })),
+  ...each('uuid inet4 inet6', ({ type }) => ({
+    ...text,
+    key: keys.opaqueKey(type),
+    logged: logged.loggedOpaque(type),
+  })),
 };
 
 export function findType(column: ColumnSchema): ColumnType | undefined {

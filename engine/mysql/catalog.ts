@@ -113,7 +113,8 @@ export async function selectTables(session: Session, input: PlanInput, earlier?:
   }
   leftOut.views = views.filter(isSelected).map(tableLabel);
   const tables = found.filter(isSelected);
-  if (tables.length === 0 && earlier) throw usageError('Every table that the patterns selected is gone from the source.');
+  if (tables.length === 0 && earlier)
+    throw usageError('Every table that the patterns selected is gone from the source.');
   if (tables.length === 0) throw usageError('Every table that matches is excluded. Drop an --exclude.');
   if (tables.length > limits.tables) {
     throw usageError(

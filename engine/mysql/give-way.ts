@@ -17,7 +17,9 @@ export class GaveWay extends RangesnapError {
 /** Takes each table's metadata lock, for as long as the statement or its transaction lasts, and reads no row. */
 export async function touchTables(session: Session, tables: TableName[]): Promise<void> {
   for (let start = 0; start < tables.length; start += tablesPerStatement) {
-    const selects = tables.slice(start, start + tablesPerStatement).map((table) => `(SELECT 1 FROM ${quoteTable(table)} LIMIT 0)`);
+    const selects = tables
+      .slice(start, start + tablesPerStatement)
+      .map((table) => `(SELECT 1 FROM ${quoteTable(table)} LIMIT 0)`);
     await session.query(selects.join(' UNION ALL '));
   }
 }

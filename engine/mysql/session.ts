@@ -156,7 +156,9 @@ export class Session {
   /** Shows the server that this process is alive, unless a statement is doing that. */
   ping(): void {
     if (this.interrupt || this.pinging) return;
-    this.pinging = this.query('DO 0').then(ignore, ignore).finally(() => (this.pinging = undefined));
+    this.pinging = this.query('DO 0')
+      .then(ignore, ignore)
+      .finally(() => (this.pinging = undefined));
   }
 
   private async stream(command: Buffer, parser: ResultParser): Promise<void> {

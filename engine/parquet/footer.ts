@@ -25,7 +25,11 @@ export async function readFooter(name: string, size: number, read: ReadBytes): P
 }
 
 /** For each row group, its chunks' statistics as they are stored. The library's own are converted, some of them lossily. */
-export async function readStatistics(size: number, footer: FileMetaData, read: ReadBytes): Promise<StoredStatistics[][]> {
+export async function readStatistics(
+  size: number,
+  footer: FileMetaData,
+  read: ReadBytes,
+): Promise<StoredStatistics[][]> {
   const bytes = await read(size - 8 - footer.metadata_length, footer.metadata_length);
   const cursor = { view: new DataView(bytes.buffer, bytes.byteOffset, bytes.length), offset: 0 };
   type Groups = { field_1: { field_3: { field_12: StoredStatistics } }[] }[];

@@ -59,7 +59,13 @@ export class PartReader {
   }
 
   /** Checks the part's hash first. One that fits in `memory` is fetched once; a larger one twice, in pieces. */
-  static async open(store: Store, key: string, part: Part, columns: ColumnSchema[], memory: number): Promise<PartReader> {
+  static async open(
+    store: Store,
+    key: string,
+    part: Part,
+    columns: ColumnSchema[],
+    memory: number,
+  ): Promise<PartReader> {
     const name = `${store.url}/${key}`;
     const fetch = fetcher(store, key, part);
     const hash = createHash('sha256');
@@ -135,8 +141,12 @@ export class PartReader {
     const whole = only ? undefined : await this.within(group.file_offset, group.total_compressed_size);
     const chunks: Buffer[] = [];
     for (const index of only ?? this.schema.keys()) {
-      const { data_page_offset: start, total_compressed_size: size } = this.guarded(() => ({ ...group.columns[index]!.meta_data! }));
-      chunks[index] = whole?.subarray(Number(start) - Number(group.file_offset)).subarray(0, Number(size)) ?? (await this.within(start, size));
+      const { data_page_offset: start, total_compressed_size: size } = this.guarded(() => ({
+        ...group.columns[index]!.meta_data!,
+      }));
+      chunks[index] =
+        whole?.subarray(Number(start) - Number(group.file_offset)).subarray(0, Number(size)) ??
+        (await this.within(start, size));
     }
     return chunks;
   }

@@ -132,7 +132,9 @@ export class ChunkStatistics {
   static carry(element: SchemaElement, stored: StoredStatistics): ColumnMetaData['statistics'] {
     const statistics = new ChunkStatistics(element);
     const [, read] = byType[element.type!]!;
-    [statistics.max, statistics.min] = [stored.field_5, stored.field_6].map((bytes) => bytes && read(Buffer.from(bytes)));
+    [statistics.max, statistics.min] = [stored.field_5, stored.field_6].map(
+      (bytes) => bytes && read(Buffer.from(bytes)),
+    );
     statistics.nulls = Number(stored.field_3);
     return { ...statistics.toFooter(), is_max_value_exact: stored.field_7, is_min_value_exact: stored.field_8 };
   }

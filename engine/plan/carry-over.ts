@@ -13,12 +13,21 @@ import { wantedRanges, type Sizing } from './sizing.ts';
 /** About how much larger rows are in InnoDB than in a part, for when the statistics are stale. */
 const expansion = 4;
 
-const unprobed = (schema: TableSchema, ranges: PlannedRange[], rowBytes = 100): TablePlan => ({ schema, ranges, rowBytes, probes: 0, milliseconds: 0 });
+const unprobed = (schema: TableSchema, ranges: PlannedRange[], rowBytes = 100): TablePlan => ({
+  schema,
+  ranges,
+  rowBytes,
+  probes: 0,
+  milliseconds: 0,
+});
 
 export const leftToSeal = (schema: TableSchema): TablePlan => unprobed(schema, [{ estimatedRows: 0, carried: [] }]);
 
 export const carriedAsItIs = ({ schema, ranges }: TableIndex): TablePlan =>
-  unprobed(schema, ranges.map(({ from, parts }) => ({ from, estimatedRows: 0, carried: parts })));
+  unprobed(
+    schema,
+    ranges.map(({ from, parts }) => ({ from, estimatedRows: 0, carried: parts })),
+  );
 
 /** The base's ranges, with shrunken neighbours joined. One that has grown to twice its size is split and copied afresh. */
 export async function carryOver(session: Session, table: Table, index: TableIndex, sizing: Sizing): Promise<TablePlan> {

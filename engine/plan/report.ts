@@ -51,11 +51,7 @@ async function readable(session: Session, key: TableKey, boundary: Key): Promise
 }
 
 /** Plans the tables as a snapshot would, and writes nothing. */
-export async function reportPlan(
-  input: PlanInput,
-  options: ReportOptions,
-  signal: AbortSignal,
-): Promise<PlanReport> {
+export async function reportPlan(input: PlanInput, options: ReportOptions, signal: AbortSignal): Promise<PlanReport> {
   const endpoint = findEndpoint('source', input.source);
   const source = await readSourceTables(endpoint, input, signal);
   const { server, tables } = source;

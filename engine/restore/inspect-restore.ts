@@ -4,7 +4,7 @@ import { parseInput, restoreInput, type RestoreInput } from '../../contract/inpu
 import type { Inspection, RestoreRef } from '../../contract/jobs.ts';
 import { commandLine, tableLabel } from '../../contract/names.ts';
 import type { RestoreResult } from '../../contract/results.ts';
-import { ageOf, defaults } from '../../contract/settings.ts';
+import { ageOf, defaults, paceOf } from '../../contract/settings.ts';
 import { findSnapshot, splitSnapshot } from '../find-snapshot.ts';
 import { grantStatement } from '../mysql/catalog.ts';
 import { findEndpoint } from '../mysql/endpoint.ts';
@@ -69,7 +69,7 @@ export async function inspectRestore(
     if (taskQueue !== defaults.taskQueue) flags.push('--task-queue', taskQueue);
     return {
       ref: {
-        ...{ destination: store.url, id, pace: { parallel: parallel ?? defaults.parallel } },
+        ...{ destination: store.url, id, pace: paceOf({ parallel }) },
         ...{ snapshotId, target: input.target, serverId: session.serverId },
       },
       finished: dryRun,

@@ -51,7 +51,13 @@ export async function readCascades(session: Session, tables: Table[], ignoreCase
       const names = known.get(key)!.definition?.columnNames.map((name) => name.toLowerCase()) ?? [];
       const places = parentColumns.map((column) => names.indexOf(column.toLowerCase()));
       const isBlind = places.includes(-1) || undefined;
-      cascades.push({ parent, child, onDelete: followsDelete, onUpdate: followsUpdate && !isBlind ? places : [], isBlind });
+      cascades.push({
+        parent,
+        child,
+        onDelete: followsDelete,
+        onUpdate: followsUpdate && !isBlind ? places : [],
+        isBlind,
+      });
     }
   }
   return cascades;

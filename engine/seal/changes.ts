@@ -58,7 +58,7 @@ export class Changes {
   }
 
   readonly onEvent: OnEvent = (type, body) => {
-    if (type !== eventTypes.payload) return this.read(type, body), this.marks.pause();
+    if (type !== eventTypes.payload) return (this.read(type, body), this.marks.pause());
     const copy = Buffer.from(body.take(body.end - body.at));
     return this.readAll(eventsOfPayload(new Cursor(copy, 0, copy.length)));
   };
@@ -135,9 +135,13 @@ export class Changes {
 
   private redefine({ database, table }: { database: string; table?: string }): void {
     const { tables, cascades, ignoreCase } = this.watch;
-    const keyOf = (name: TableName): string => nameKey({ ...name, table: table === undefined ? '' : name.table }, ignoreCase);
+    const keyOf = (name: TableName): string =>
+      nameKey({ ...name, table: table === undefined ? '' : name.table }, ignoreCase);
     const named = keyOf({ database, table: table ?? '' });
-    const places = table === undefined ? [...tables.keys()].filter((place) => keyOf(tables[place]!.schema) === named) : [this.places.get(named)];
+    const places =
+      table === undefined
+        ? [...tables.keys()].filter((place) => keyOf(tables[place]!.schema) === named)
+        : [this.places.get(named)];
     for (const place of places) this.whole(place, 'a DDL changed it');
     // It may have changed what cascades into an ancestor, too.
     for (const cascade of cascades) {

@@ -71,7 +71,10 @@ export class DirtyRanges {
   }
 
   /** Sorts the keys by range. Each line is a table's tag and a range, a key, and its fingerprint. */
-  private async place(keys: LineSet, tables: Map<string, SealedTable>): Promise<{ placed: LineSet; counts: Map<string, number> }> {
+  private async place(
+    keys: LineSet,
+    tables: Map<string, SealedTable>,
+  ): Promise<{ placed: LineSet; counts: Map<string, number> }> {
     const [placed, counts] = [new LineSet(this.space), new Map<string, number>()];
     let placer: { tag: string; of: KeyPlacer } | undefined;
     for await (const [tag, texts] of lotsOf(keys.drain(), keysPerStatement)) {
@@ -106,7 +109,12 @@ export class DirtyRanges {
     return {
       async add(lines) {
         const fields = lines.map((line) => line.split(fieldSeparator) as [string, string]);
-        await reread.read(hasOneOf(columns, fields.map(([key]) => toKey(key))));
+        await reread.read(
+          hasOneOf(
+            columns,
+            fields.map(([key]) => toKey(key)),
+          ),
+        );
         await fingerprints.write(fields.map(([, fingerprint]) => fingerprint));
       },
       finish: () => {
@@ -127,7 +135,8 @@ export class DirtyRanges {
   }
 
   private async planOf(place: number): Promise<TablePlan> {
-    if (this.last?.place !== place) this.last = { place, plan: await readWork(this.run, workKeys.plan(this.run.id, place)) };
+    if (this.last?.place !== place)
+      this.last = { place, plan: await readWork(this.run, workKeys.plan(this.run.id, place)) };
     return this.last.plan;
   }
 }

@@ -30,7 +30,8 @@ const nothingLeft = transientError('Every table is dirty, so the rest of the log
 
 export async function readCheckpoint({ id, store }: Run): Promise<Checkpoint> {
   const number = (await store.list(workKeys.checkpoints(id))).length;
-  const last = number > 0 ? await readReceipt<Checkpoint>(store, `${workKeys.checkpoints(id)}/${number}.json`) : undefined;
+  const last =
+    number > 0 ? await readReceipt<Checkpoint>(store, `${workKeys.checkpoints(id)}/${number}.json`) : undefined;
   return last ?? { number: 0, spills: [], recopied: {}, whole: {}, prepared: [], events: 0, bytesSpilled: 0 };
 }
 
@@ -112,7 +113,9 @@ export class Follower implements Marks {
     const { reader, changes } = this;
     if (!reader || !changes) return;
     const saving: OnEvent = (type, body) => {
-      const isDue = beginsTransaction(type) && (this.keys.spills.length > this.saved.spills || performance.now() > this.saved.at + checkpointEveryMs);
+      const isDue =
+        beginsTransaction(type) &&
+        (this.keys.spills.length > this.saved.spills || performance.now() > this.saved.at + checkpointEveryMs);
       // A read cannot begin past 4 GB.
       return isDue && reader.position.offset < 2 ** 32 ? this.save() : changes.onEvent(type, body);
     };
@@ -155,6 +158,11 @@ export class Follower implements Marks {
 
   private marksNow(): Follower['saved'] {
     const marks = Object.keys(this.state.recopied).length + Object.keys(this.state.whole).length;
-    return { at: performance.now(), position: this.reader && { ...this.reader.position }, spills: this.keys.spills.length, marks };
+    return {
+      at: performance.now(),
+      position: this.reader && { ...this.reader.position },
+      spills: this.keys.spills.length,
+      marks,
+    };
   }
 }

@@ -23,17 +23,26 @@ export function foresee({ log, tables, cascades, ignoreCase }: SourceTables): Fo
     const [key, parent] = [followedKey(schema), parents.get(nameKey(schema, ignoreCase))];
     const reason =
       known ??
-      (log.format === 'ROW' ? undefined : `binlog_format is ${log.format}, and a write that is logged as a statement can reach any table. Set it to ROW`) ??
+      (log.format === 'ROW'
+        ? undefined
+        : `binlog_format is ${log.format}, and a write that is logged as a statement can reach any table. Set it to ROW`) ??
       (typeof key === 'string' ? key : undefined) ??
       (parent && `changes to ${tableLabel(parent)} cascade to it, and the log does not show those`);
     return reason ? { database: schema.database, table: schema.table, reason, always: known !== undefined } : [];
   });
   const notes = (always: boolean, what: string): string[] =>
-    notesByReason(what, serial.filter((table) => table.always === always).map((table) => ({ name: table, reason: table.reason })));
+    notesByReason(
+      what,
+      serial.filter((table) => table.always === always).map((table) => ({ name: table, reason: table.reason })),
+    );
   const { obstacle, retentionSeconds } = log;
-  const kept = retentionSeconds > 0 ? `kept for ${formatAge(1000 * retentionSeconds)}` : 'with no expiry set on the server';
+  const kept =
+    retentionSeconds > 0 ? `kept for ${formatAge(1000 * retentionSeconds)}` : 'with no expiry set on the server';
   return {
     ...{ isUsable: !obstacle, retentionSeconds, log: obstacle ? 'not usable.' : `usable, ${kept}.`, serial },
-    notes: [...notes(true, 'read serially inside the seal'), ...notes(false, 'read serially inside the seal if written during the run')],
+    notes: [
+      ...notes(true, 'read serially inside the seal'),
+      ...notes(false, 'read serially inside the seal if written during the run'),
+    ],
   };
 }

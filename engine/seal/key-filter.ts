@@ -38,8 +38,11 @@ export class KeyFilter {
     this.hashBits = new Uint8Array(2 ** (29 - this.shift));
     for (const fingerprint of fingerprints) {
       const values = fingerprint.split(valueSeparator).map((hex) => Buffer.from(hex, 'hex'));
-      const hash = values.reduce((sum, bytes) => hashBytes(sum, new DataView(bytes.buffer, bytes.byteOffset), 0, bytes.length), 0);
-      this.hashBits[hash >>> this.shift >> 3]! |= 1 << ((hash >>> this.shift) & 7);
+      const hash = values.reduce(
+        (sum, bytes) => hashBytes(sum, new DataView(bytes.buffer, bytes.byteOffset), 0, bytes.length),
+        0,
+      );
+      this.hashBits[(hash >>> this.shift) >> 3]! |= 1 << ((hash >>> this.shift) & 7);
     }
   }
 
@@ -57,7 +60,7 @@ export class KeyFilter {
     for (let row = 0; row < batch.rows; row++) {
       let hash = 0;
       for (const { view, offsets } of columns) hash = hashBytes(hash, view, offsets[row]!, offsets[row + 1]!);
-      if (!((hashBits[hash >>> shift >> 3]! >> ((hash >>> shift) & 7)) & 1)) continue;
+      if (!((hashBits[(hash >>> shift) >> 3]! >> ((hash >>> shift) & 7)) & 1)) continue;
       if (this.wanted.has(columns.map((column) => hexOf(column.bytesAt(row))).join(valueSeparator))) found.push(row);
     }
     return found;

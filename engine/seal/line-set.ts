@@ -11,7 +11,9 @@ type Sorted = AsyncIterator<string[], void> | Iterator<string[], void>;
 async function* merge(sources: Sorted[]): AsyncGenerator<string[], void> {
   let open = sources.map((source) => ({ source, lines: [] as string[] }));
   for (;;) {
-    await Promise.all(open.map(async (one) => (one.lines = one.lines.length > 0 ? one.lines : ((await one.source.next()).value ?? []))));
+    await Promise.all(
+      open.map(async (one) => (one.lines = one.lines.length > 0 ? one.lines : ((await one.source.next()).value ?? []))),
+    );
     open = open.filter(({ lines }) => lines.length > 0);
     if (open.length === 0) return;
     const [limit] = open.map(({ lines }) => lines.at(-1)!).sort();
@@ -45,7 +47,7 @@ export class LineSet {
 
   /** Every line once, in order, in pieces. This uses the set up. */
   async *drain(): AsyncGenerator<string[], void> {
-    const read = (spills: Spill[]): Sorted[] => spills.map((spill) => this.space.read(spill));
+    const read = (spills: Spill[]): Sorted[] => spills.map((spill): Sorted => this.space.read(spill));
     if (this.spills.length === 0) return yield this.takeBatch();
     await this.spill();
     while (this.spills.length > fanIn) {
@@ -71,7 +73,10 @@ export class LineSet {
 export const fieldSeparator = '\t';
 
 /** Cuts sorted lines into lots that share their first field, and that one statement can hold. Yields the rest of each. */
-export async function* lotsOf(pieces: AsyncIterable<string[]>, maxLines: number): AsyncGenerator<[string, string[]], void> {
+export async function* lotsOf(
+  pieces: AsyncIterable<string[]>,
+  maxLines: number,
+): AsyncGenerator<[string, string[]], void> {
   let [head, lot, bytes] = ['', [] as string[], 0];
   for await (const lines of pieces) {
     for (const line of lines) {

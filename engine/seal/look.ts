@@ -33,7 +33,11 @@ export async function hasChanged(
   const { start, ignoreCase } = survey;
   const tables = survey.tables.filter(({ schema }) => counts(schema));
   if (tables.length === 0) return false;
-  const subject = { base: base.id, server: start.server.id, tables: tables.map(({ schema }) => nameKey(schema, ignoreCase)).sort() };
+  const subject = {
+    base: base.id,
+    server: start.server.id,
+    tables: tables.map(({ schema }) => nameKey(schema, ignoreCase)).sort(),
+  };
   const note = await readReceipt<Note>(store, workKeys.looked);
   const looked = note && isDeepStrictEqual(note.subject, subject) ? note.position : undefined;
   if (tables.some((table) => table.serial !== undefined || (!table.base && !looked))) return true;
@@ -46,7 +50,13 @@ export async function hasChanged(
   const pause = (): undefined => {
     if (isDirty) throw found;
   };
-  const changes = new Changes({ ...survey, tables }, reader.position, { floors, prepared: new Map(), key: mark, whole: mark, pause });
+  const changes = new Changes({ ...survey, tables }, reader.position, {
+    floors,
+    prepared: new Map(),
+    key: mark,
+    whole: mark,
+    pause,
+  });
   try {
     await reader.readTo(await withSession(server, signal, logEnd), changes.onEvent);
   } catch (error) {

@@ -42,7 +42,11 @@ export async function pinned<Result>(
   use: (view: View) => Promise<Result>,
 ): Promise<Result> {
   const select = (): Promise<Selection> => selectTables(session, run.start.input, options.earlier);
-  const namesOf = ({ tables, ignoreCase }: Selection): string => tables.map((name) => nameKey(name, ignoreCase)).sort().join('\0');
+  const namesOf = ({ tables, ignoreCase }: Selection): string =>
+    tables
+      .map((name) => nameKey(name, ignoreCase))
+      .sort()
+      .join('\0');
   const expected = await select();
   const tables = expected.tables.filter((name) => !options.isStale(name));
   const silence = silenceSeconds + Math.ceil(bufferedBytes / (run.pace.maxBytesPerSecond ?? Infinity));

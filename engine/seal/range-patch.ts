@@ -48,7 +48,10 @@ export class RangePatch {
     await this.findDrops(before, order);
     const all = [...before, ...order.added].filter((part) => part.rows > 0);
     const small = all.filter((part) => part.bytes < this.partBytes / 4 && !this.drops.has(part));
-    const merged = small.length + Math.sign(this.drops.size) > maxSmallParts ? small : small.filter((part) => this.drops.size > 0 && order.added.includes(part));
+    const merged =
+      small.length + Math.sign(this.drops.size) > maxSmallParts
+        ? small
+        : small.filter((part) => this.drops.size > 0 && order.added.includes(part));
     const rewritten = all.filter((part) => this.drops.has(part) || merged.includes(part));
     const kept = all.filter((part) => !rewritten.includes(part));
 
@@ -78,7 +81,9 @@ export class RangePatch {
     }
     // A key that is not known among the new rows would not be found among the old ones either.
     if (recognized !== rowsIn(added)) {
-      throw verificationError(`The keys of ${tableLabel(this.plan.schema)} in the log differ from those in its rows. Report it as a bug.`);
+      throw verificationError(
+        `The keys of ${tableLabel(this.plan.schema)} in the log differ from those in its rows. Report it as a bug.`,
+      );
     }
   }
 
@@ -95,7 +100,11 @@ export class RangePatch {
     if (load.length > 0) yield new KeyFilter(this.plan.schema, load);
   }
 
-  private async search(part: PlacedPart, filter: KeyFilter, onFound: (group: number, row: number, rows: number) => void): Promise<void> {
+  private async search(
+    part: PlacedPart,
+    filter: KeyFilter,
+    onFound: (group: number, row: number, rows: number) => void,
+  ): Promise<void> {
     const { run, plan } = this;
     const reader = await PartReader.peek(run.store, keyOfPart(run, plan, part), part, plan.schema.columns);
     for (const [group, rows] of reader.groupRows.entries()) {
@@ -113,7 +122,13 @@ export class RangePatch {
     const kept = new ColumnBatch(plan.schema.columns.map((column) => typeOf(column).width));
     const leastGroupBytes = Math.min(rowGroupBytes, this.partBytes) / 8;
     for (const part of parts) {
-      const reader = await PartReader.open(run.store, keyOfPart(run, plan, part), part, plan.schema.columns, this.memory / 2);
+      const reader = await PartReader.open(
+        run.store,
+        keyOfPart(run, plan, part),
+        part,
+        plan.schema.columns,
+        this.memory / 2,
+      );
       const drops = this.drops.get(part);
       const groups = [...reader.groupRows.keys()];
       const whole = groups.filter((group) => !drops?.has(group) && reader.groupBytes(group) >= leastGroupBytes);
@@ -122,7 +137,10 @@ export class RangePatch {
         const bits = drops?.get(group);
         let firstRow = 0;
         for await (const batch of reader.batches(group)) {
-          kept.append(batch, (row) => bits !== undefined && ((bits[(firstRow + row) >> 3]! >> ((firstRow + row) & 7)) & 1) === 1);
+          kept.append(
+            batch,
+            (row) => bits !== undefined && ((bits[(firstRow + row) >> 3]! >> ((firstRow + row) & 7)) & 1) === 1,
+          );
           firstRow += batch.rows;
           if (kept.bytes < Math.min(batchBytes, this.partBytes / 4) / 2) continue;
           await output.add(kept);

@@ -27,7 +27,8 @@ function keyPlaces({ schema, columnNames }: Table, columns: LoggedColumn[] = [])
   if (typeof key === 'string') return key;
   const places = key.map(({ schema: { name }, logged }) => ({ place: columnNames.indexOf(name), ...logged }));
   // The server's own hidden columns come last.
-  const fits = columns.length >= columnNames.length && places.every(({ place, codes }) => codes.includes(columns[place]!.code));
+  const fits =
+    columns.length >= columnNames.length && places.every(({ place, codes }) => codes.includes(columns[place]!.code));
   return fits ? places : misfit;
 }
 
@@ -50,7 +51,10 @@ export class RowChanges {
   read(kind: RowsKind, body: Cursor, onKey?: (key: string) => void): Unpinned {
     const { images, key } = this;
     const isUpdate = kind.change === 'update';
-    const found: Unpinned = { reason: typeof key === 'string' ? key : undefined, cascades: kind.change === 'delete' ? this.onDelete : [] };
+    const found: Unpinned = {
+      reason: typeof key === 'string' ? key : undefined,
+      cascades: kind.change === 'delete' ? this.onDelete : [],
+    };
     const watched = isUpdate ? this.onUpdate : [];
     if (watched.length === 0 && (!onKey || found.reason)) return found;
     try {
@@ -64,7 +68,8 @@ export class RowChanges {
         const hasMoved = isUpdate && key.some(({ place }) => images!.hasChanged(data, place));
         const first = keyIn(key, data, kind.change === 'insert' ? after : before);
         const second = hasMoved ? keyIn(key, data, after, before) : first;
-        if (first === undefined || second === undefined) found.reason = 'the log lacks a part of a key, or one is too long';
+        if (first === undefined || second === undefined)
+          found.reason = 'the log lacks a part of a key, or one is too long';
         else {
           onKey(first);
           if (hasMoved) onKey(second);

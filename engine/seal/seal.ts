@@ -64,7 +64,11 @@ export class Sealer {
     if (await readReceipt(run.store, workKeys.seal(run.id))) return [];
     const tables = await readWork<RunTables>(run, workKeys.tables(run.id));
     const follower = (this.follower = await Follower.open(run, tables, this.space));
-    const end = await withSession(run.server, run.signal, async (session) => (await this.hasLog(session)) && logEnd(session));
+    const end = await withSession(
+      run.server,
+      run.signal,
+      async (session) => (await this.hasLog(session)) && logEnd(session),
+    );
     if (end) await follower.followTo(end, true);
     await follower.save();
     return this.recopiedNotes(tables);
@@ -80,7 +84,9 @@ export class Sealer {
     const follower = (this.follower = await Follower.open(run, tables, this.space));
     const bytes = tables.tables.reduce((sum, table) => sum + table.statistics.bytes, 0);
     deadlineMs ??= 600_000 + (1000 * bytes) / Math.min(slowestBytesPerSecond, (pace.maxBytesPerSecond ?? Infinity) / 2);
-    const stale = new Set(tables.tables.filter((table) => table.isStale).map(({ schema }) => nameKey(schema, tables.ignoreCase)));
+    const stale = new Set(
+      tables.tables.filter((table) => table.isStale).map(({ schema }) => nameKey(schema, tables.ignoreCase)),
+    );
     const isStale = (name: TableName): boolean => stale.has(nameKey(name, tables.ignoreCase));
 
     const outcome = await withSession(run.server, signal, async (session) => {
@@ -116,7 +122,10 @@ export class Sealer {
 
   private recopiedNotes({ tables }: RunTables): string[] {
     const recopied = Object.entries(this.follower!.state.recopied);
-    return notesByReason('copied afresh', recopied.map(([table, reason]) => ({ name: tables[Number(table)]!.schema, reason })));
+    return notesByReason(
+      'copied afresh',
+      recopied.map(([table, reason]) => ({ name: tables[Number(table)]!.schema, reason })),
+    );
   }
 
   private async readView(session: Session, tables: RunTables, view: View): Promise<Omit<Sealed, 'work' | 'jobs'>> {
@@ -131,7 +140,10 @@ export class Sealer {
     const notes = [
       ...this.recopiedNotes(tables),
       ...serialNotes(serial, run.pace.maxSerialBytes),
-      ...notesByReason('left out', gone.map(({ schema }) => ({ name: schema, reason: 'it was dropped or renamed' }))),
+      ...notesByReason(
+        'left out',
+        gone.map(({ schema }) => ({ name: schema, reason: 'it was dropped or renamed' })),
+      ),
     ];
 
     this.rereader = new Rereader(run, session, this.memory);
@@ -158,7 +170,12 @@ export class Sealer {
       const createTable = known?.isStale ? known.schema.createTable : await showCreateTable(session, name);
       if (known && isSameDefinition(createTable, known.schema.createTable)) {
         const sealed = { place, schema: { ...known.schema, createTable }, reread: {}, patched: [] };
-        viewed.push({ table: known, sealed, reason: known.serial ?? this.follower!.state.whole[place!], isStale: known.isStale });
+        viewed.push({
+          table: known,
+          sealed,
+          reason: known.serial ?? this.follower!.state.whole[place!],
+          isStale: known.isStale,
+        });
       } else {
         const table = await describeSelected(session, name, this.run.start.input, ignoreCase);
         const reason = known ? 'its schema changed during the run' : 'it appeared during the run';

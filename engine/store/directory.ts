@@ -103,11 +103,18 @@ export class DirectoryStore implements Store {
     const folders = new Set<string>();
     for (const key of keys) {
       await this.at(key, (path) => fs.rm(path, { force: true }));
-      for (let folder = dirname(key); folder !== '.' && folder !== '_work'; folder = dirname(folder)) folders.add(folder);
+      for (let folder = dirname(key); folder !== '.' && folder !== '_work'; folder = dirname(folder))
+        folders.add(folder);
     }
     // Inner ones first. One that stays is synced, so that a crash cannot undo this and keep what follows it.
     for (const folder of [...folders].sort().reverse()) {
-      await this.at(folder, (path) => unless(['ENOENT'], undefined, fs.rmdir(path).catch(() => syncFolder(path))));
+      await this.at(folder, (path) =>
+        unless(
+          ['ENOENT'],
+          undefined,
+          fs.rmdir(path).catch(() => syncFolder(path)),
+        ),
+      );
     }
   }
 

@@ -116,7 +116,11 @@ export class S3Store implements Store {
     return (await this.pages({ Prefix }))
       .flatMap((page) => page.Contents ?? [])
       .filter(({ Key }) => !Key!.endsWith('/'))
-      .map(({ Key, Size = 0, LastModified }) => ({ key: `${folder}/${Key!.slice(Prefix.length)}`, bytes: Size, writtenAt: LastModified!.getTime() }));
+      .map(({ Key, Size = 0, LastModified }) => ({
+        key: `${folder}/${Key!.slice(Prefix.length)}`,
+        bytes: Size,
+        writtenAt: LastModified!.getTime(),
+      }));
   }
 
   async folders(folder: string): Promise<string[]> {

@@ -21,11 +21,19 @@ export async function openBank(seed, url, pauseMs = 20) {
   const roll = dice(seed);
   let serial = 0;
   const newName = () => `${(36 ** 3 + roll(35 * 36 ** 3)).toString(36)}-n${serial++}`;
-  const owned = Array.from({ length: writers }, () => books.map(() => new Map(Array.from({ length: accountsEach }, () => [newName(), opening]))));
+  const owned = Array.from({ length: writers }, () =>
+    books.map(() => new Map(Array.from({ length: accountsEach }, () => [newName(), opening]))),
+  );
   const first = books.map((_, book) => owned.flatMap((own) => [...own[book]]));
-  const create = (name, book) => `CREATE TABLE ${name} (name VARCHAR(20) COLLATE utf8mb4_0900_ai_ci PRIMARY KEY, money INT NOT NULL);
+  const create = (
+    name,
+    book,
+  ) => `CREATE TABLE ${name} (name VARCHAR(20) COLLATE utf8mb4_0900_ai_ci PRIMARY KEY, money INT NOT NULL);
     INSERT INTO ${name} VALUES ${first[book].map(([key, money]) => `('${key}', ${money})`)}; ANALYZE TABLE ${name};`;
-  const db = await database(`${books.map(create).join('')} CREATE TABLE clock (id INT PRIMARY KEY, now INT); INSERT INTO clock VALUES (1, 0)`, url);
+  const db = await database(
+    `${books.map(create).join('')} CREATE TABLE clock (id INT PRIMARY KEY, now INT); INSERT INTO clock VALUES (1, 0)`,
+    url,
+  );
   /** By commit: for each account that it changed, its book, its name, and its money or nothing. */
   const journal = [];
 
@@ -51,7 +59,12 @@ export async function openBank(seed, url, pauseMs = 20) {
       const otherCase = payee === payee.toLowerCase() ? payee.toUpperCase() : payee.toLowerCase();
       const name = kind === 2 ? newName() : kind === 3 ? otherCase : payee;
       set(1 - from, payee, undefined);
-      set(1 - from, name, has + amount, `UPDATE $ SET name = '${name}', money = money + ${amount} WHERE name = '${payee}'`);
+      set(
+        1 - from,
+        name,
+        has + amount,
+        `UPDATE $ SET name = '${name}', money = money + ${amount} WHERE name = '${payee}'`,
+      );
     }
     return { statements, entries };
   }
@@ -62,7 +75,9 @@ export async function openBank(seed, url, pauseMs = 20) {
     await connection.query("SET transaction_isolation = 'READ-COMMITTED'");
     for (; isOpen; await sleep(pauseMs)) {
       const { statements, entries } = transaction(own);
-      const [results] = await connection.query(`BEGIN; ${statements.join(';')}; UPDATE ${db}.clock SET now = now + 1; SELECT now FROM ${db}.clock; COMMIT`);
+      const [results] = await connection.query(
+        `BEGIN; ${statements.join(';')}; UPDATE ${db}.clock SET now = now + 1; SELECT now FROM ${db}.clock; COMMIT`,
+      );
       journal[Number(results.at(-2)[0][0])] = entries;
     }
     await connection.end();

@@ -10,11 +10,13 @@ import { tempDir, until } from './stack.ts';
 export async function checkGap(source) {
   const [db, to] = [await source.database(table('t')), tempDir()];
   const writer = await connect(source.url);
-  const valueIn = async ({ url }, id) => (await duck(`SELECT n FROM read_parquet(${findTable(url, db, 't').glob}) WHERE id = ${id}`))[0][0];
+  const valueIn = async ({ url }, id) =>
+    (await duck(`SELECT n FROM read_parquet(${findTable(url, db, 't').glob}) WHERE id = ${id}`))[0][0];
   /** Returns once the update has been written to the log, which then waits a second before it commits. */
   async function startCommit(id) {
     const done = writer.query(`UPDATE ${db}.t SET n = -1 WHERE id = ${id}`);
-    const isCommitting = ([, , , , , , state, info]) => info?.startsWith('UPDATE') && state === 'waiting for handler commit';
+    const isCommitting = ([, , , , , , state, info]) =>
+      info?.startsWith('UPDATE') && state === 'waiting for handler commit';
     await until('the commit to begin', async () => (await source.sql('SHOW PROCESSLIST')).some(isCommitting));
     expect(await source.sql(`SELECT n FROM ${db}.t WHERE id = ${id}`)).toEqual([[String(id)]]);
     return { done };

@@ -11,16 +11,20 @@ import { expectSameRows } from './read-back.ts';
 const keyPart = fc.record({ column: keyColumns, descending: fc.boolean(), prefix: fc.constantFrom(0, 0, 0, 0, 3) });
 
 /** Other columns stand before and between the key's, so that the decoder must step over every type. */
-const tables = fc
-  .array(fc.tuple(valueColumns, keyPart), { minLength: 1, maxLength: 3 })
-  .chain((pairs) =>
-    fc.record({
-      pairs: fc.constant(pairs),
-      keys: rowsOf(pairs.map(([, part]) => part.column), 40),
-      values: fc.array(fc.tuple(...pairs.map(([{ value }]) => fc.option(value, { nil: 'NULL' }))), { minLength: 3, maxLength: 3 }),
-      image: fc.constantFrom('FULL', 'MINIMAL', 'NOBLOB'),
+const tables = fc.array(fc.tuple(valueColumns, keyPart), { minLength: 1, maxLength: 3 }).chain((pairs) =>
+  fc.record({
+    pairs: fc.constant(pairs),
+    keys: rowsOf(
+      pairs.map(([, part]) => part.column),
+      40,
+    ),
+    values: fc.array(fc.tuple(...pairs.map(([{ value }]) => fc.option(value, { nil: 'NULL' }))), {
+      minLength: 3,
+      maxLength: 3,
     }),
-  );
+    image: fc.constantFrom('FULL', 'MINIMAL', 'NOBLOB'),
+  }),
+);
 
 /** How MySQL itself shows a key's value, and how to bring that and the decoded text to one form. */
 function shown(name, type) {
@@ -46,30 +50,44 @@ export async function followedKeys(run) {
 /** For random schemas: the keys in the log are those that SELECT returns, and a seal by key gives the table. */
 export async function checkLoggedKeys(url, numRuns, accepts = () => true) {
   const db = await database('DO 0', url);
-  const inDb = (statements) => sql(`USE ${db}; SET sql_mode = 'ALLOW_INVALID_DATES', time_zone = '+00:00'; ${statements}`, url);
+  const inDb = (statements) =>
+    sql(`USE ${db}; SET sql_mode = 'ALLOW_INVALID_DATES', time_zone = '+00:00'; ${statements}`, url);
   let patched = 0;
-  const property = fc.asyncProperty(tables.filter(({ pairs }) => pairs.every(([value, part]) => accepts(value.type) && accepts(part.column.type))), async ({ pairs, keys, values, image }) => {
-    const columns = pairs.map(([value, { column }], nth) => `v${nth} ${value.type} NULL, k${nth} ${column.type} NOT NULL`);
-    const key = pairs.map(([, { column, descending, prefix }], nth) => `k${nth}${prefix && /CHAR|BINARY/.test(column.type) ? `(${prefix})` : ''}${descending ? ' DESC' : ''}`);
-    const rows = keys.map((row, n) => [...row.flatMap((value, nth) => [values[n % 3][nth], value]), n]);
-    await inDb(`DROP TABLE IF EXISTS t; CREATE TABLE t (${columns.join(', ')}, n INT, PRIMARY KEY (${key.join(', ')}))`);
+  const property = fc.asyncProperty(
+    tables.filter(({ pairs }) => pairs.every(([value, part]) => accepts(value.type) && accepts(part.column.type))),
+    async ({ pairs, keys, values, image }) => {
+      const columns = pairs.map(
+        ([value, { column }], nth) => `v${nth} ${value.type} NULL, k${nth} ${column.type} NOT NULL`,
+      );
+      const key = pairs.map(
+        ([, { column, descending, prefix }], nth) =>
+          `k${nth}${prefix && /CHAR|BINARY/.test(column.type) ? `(${prefix})` : ''}${descending ? ' DESC' : ''}`,
+      );
+      const rows = keys.map((row, n) => [...row.flatMap((value, nth) => [values[n % 3][nth], value]), n]);
+      await inDb(
+        `DROP TABLE IF EXISTS t; CREATE TABLE t (${columns.join(', ')}, n INT, PRIMARY KEY (${key.join(', ')}))`,
+      );
 
-    const empty = await copiedRun({ tables: [db] });
-    await inDb(insertInto('t', rows));
-    const forms = pairs.map(([, { column }], nth) => shown(`k${nth}`, column.type));
-    const lines = (found) => found.map((row) => JSON.stringify(row.map((value, nth) => forms[nth][1](value)))).sort();
-    const selected = await inDb(`SELECT ${forms.map(([select]) => select).join(', ')} FROM t`);
-    expect(lines(await followedKeys(empty))).toEqual(lines(selected));
+      const empty = await copiedRun({ tables: [db] });
+      await inDb(insertInto('t', rows));
+      const forms = pairs.map(([, { column }], nth) => shown(`k${nth}`, column.type));
+      const lines = (found) => found.map((row) => JSON.stringify(row.map((value, nth) => forms[nth][1](value)))).sort();
+      const selected = await inDb(`SELECT ${forms.map(([select]) => select).join(', ')} FROM t`);
+      expect(lines(await followedKeys(empty))).toEqual(lines(selected));
 
-    await inDb('DELETE FROM t WHERE n % 9 = 0');
-    const run = await copiedRun({ tables: [db], ranges: 3, minRangeRows: 1 });
-    await inDb(`SET binlog_row_image = ${image}; DELETE FROM t WHERE n % 9 = 1; UPDATE t SET n = -n WHERE n % 9 = 2;
-      ${insertInto('t', rows.filter((_, n) => n % 9 === 0))}`);
-    const result = await run.finish();
-    expect(result.notes).toEqual([]);
-    await expectSameRows(result.url, db, 't', url);
-    if (result.work.partsRewritten > 0) patched++;
-  });
+      await inDb('DELETE FROM t WHERE n % 9 = 0');
+      const run = await copiedRun({ tables: [db], ranges: 3, minRangeRows: 1 });
+      await inDb(`SET binlog_row_image = ${image}; DELETE FROM t WHERE n % 9 = 1; UPDATE t SET n = -n WHERE n % 9 = 2;
+      ${insertInto(
+        't',
+        rows.filter((_, n) => n % 9 === 0),
+      )}`);
+      const result = await run.finish();
+      expect(result.notes).toEqual([]);
+      await expectSameRows(result.url, db, 't', url);
+      if (result.work.partsRewritten > 0) patched++;
+    },
+  );
   await fc.assert(property, { seed, numRuns, endOnFailure: true });
   expect(patched).toBeGreaterThan(numRuns / 3);
 }

@@ -113,7 +113,8 @@ export class LogReader {
   /** It may come before the event that says whether there are checksums. */
   private rotate(data: Buffer, start: number, end: number): void {
     const file = data.toString('utf8', start + headerLength + 8, hasChecksum(data, start, end) ? end - 4 : end);
-    if (!/^[^\p{Cc}\ufffd]+\.\d+$/u.test(file)) throw transientError('A rotation of the binary log fails its checksum.');
+    if (!/^[^\p{Cc}\ufffd]+\.\d+$/u.test(file))
+      throw transientError('A rotation of the binary log fails its checksum.');
     if (file !== this.position.file) Object.assign(this.position, { file, offset: firstOffset, created: undefined });
   }
 

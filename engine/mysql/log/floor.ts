@@ -47,7 +47,10 @@ export async function takeFloor(session: Session, earlier: Floor[] = []): Promis
 }
 
 /** Why the log can no longer be read from this position, if it cannot. */
-export async function whyLost(session: Session, floor: LogPosition & { created?: number }): Promise<string | undefined> {
+export async function whyLost(
+  session: Session,
+  floor: LogPosition & { created?: number },
+): Promise<string | undefined> {
   try {
     await fileCreated(session, floor);
     return undefined;

@@ -19,7 +19,7 @@ function* decompressed(stored: Buffer): Generator<Uint8Array> {
 /** The events inside a transaction payload, which have no checksums of their own. */
 export function* eventsOfPayload(body: Cursor): Generator<[type: number, body: Cursor]> {
   let isCompressed = false;
-  for (let field; (field = body.packed()) !== fields.end; ) {
+  for (let field; (field = body.packed()) !== fields.end;) {
     const value = body.take(body.packed());
     if (field === fields.compression) isCompressed = value[0] === zstd;
   }

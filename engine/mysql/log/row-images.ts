@@ -13,7 +13,11 @@ export class Image {
   private count = 0;
 
   constructor(private readonly sizes: Int32Array) {
-    [this.starts, this.ends, this.held] = [0, 1, 2].map(() => new Int32Array(sizes.length)) as [Int32Array, Int32Array, Int32Array];
+    [this.starts, this.ends, this.held] = [0, 1, 2].map(() => new Int32Array(sizes.length)) as [
+      Int32Array,
+      Int32Array,
+      Int32Array,
+    ];
   }
 
   readBitmap(body: Cursor): void {

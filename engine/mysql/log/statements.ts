@@ -52,9 +52,14 @@ interface Token {
 /** Comments go, but not what stands in the versioned ones that the server runs. A string becomes one token. */
 function tokenize({ text, backslashEscapes }: Statement): Token[] {
   const string = (quote: string): string =>
-    backslashEscapes ? `${quote}(?:[^${quote}\\\\]+|${quote}${quote}|\\\\.)*${quote}` : `(?:${quote}[^${quote}]*${quote})+`;
+    backslashEscapes
+      ? `${quote}(?:[^${quote}\\\\]+|${quote}${quote}|\\\\.)*${quote}`
+      : `(?:${quote}[^${quote}]*${quote})+`;
   const skipped = String.raw`/\*M?!\d*|/\*.*?\*/|\*/|(?:#|--(?=[\0- ]))[^\n]*|[\0- ]+`;
-  const pattern = new RegExp(`${skipped}|((?:\`[^\`]*\`)+|${string('"')}|${string("'")})|([\\w$\\x80-\\uffff]+|.)`, 'gs');
+  const pattern = new RegExp(
+    `${skipped}|((?:\`[^\`]*\`)+|${string('"')}|${string("'")})|([\\w$\\x80-\\uffff]+|.)`,
+    'gs',
+  );
   return [...text!.matchAll(pattern)].flatMap(([, quoted, bare]) => {
     if (quoted) return { word: '', name: quoted.slice(1, -1).replaceAll(quoted[0]!.repeat(2), quoted[0]!) };
     return bare ? { word: /^\w+$/.test(bare) ? bare.toUpperCase() : bare, name: bare } : [];
@@ -92,10 +97,13 @@ export function effectOf(statement: Statement): Effect {
     names: places.map((place) => {
       const [first = '', , second = ''] = tokens.slice(place, place + 3).map(({ name }) => name);
       if (words[place] === '.') return { database: statement.database, table: tokens[place + 1]?.name };
-      return words[place + 1] === '.' ? { database: first, table: second } : { database: statement.database, table: first };
+      return words[place + 1] === '.'
+        ? { database: first, table: second }
+        : { database: statement.database, table: first };
     }),
   });
-  const following = (...marks: string[]): number[] => words.flatMap((word, place) => (marks.includes(word) ? place + 1 : []));
+  const following = (...marks: string[]): number[] =>
+    words.flatMap((word, place) => (marks.includes(word) ? place + 1 : []));
 
   if (administrative.test(head)) return { kind: 'names', names: [{ database: 'mysql' }] };
   let place = past(/^(DROP|CREATE OR REPLACE) (DATABASE|SCHEMA) (IF EXISTS )?/);

@@ -48,7 +48,11 @@ function readColumn(code: number, metadata: Cursor): LoggedColumn | undefined {
 
 /** Reads a table map from after its table id and flags. */
 export function readTableMap(body: Cursor): TableName & { columns?: LoggedColumn[] } {
-  const name = (): string => body.take(body.packed() + 1).toString().slice(0, -1);
+  const name = (): string =>
+    body
+      .take(body.packed() + 1)
+      .toString()
+      .slice(0, -1);
   const [database, table] = [name(), name()];
   const codes = body.take(body.packed());
   const end = body.packed() + body.at;
