@@ -83,7 +83,7 @@ test('a range where most rows are dirty is read whole, and the others are left a
 test('a patch copies an untouched row group as it is, with its statistics and originals', async () => {
   const db =
     await database(`SET sql_mode = ''; CREATE TABLE t (id INT PRIMARY KEY, day DATE, price DECIMAL(30, 2), pad LONGTEXT);
-    INSERT INTO t SELECT i, IF(i % 7, '2020-01-01', '0000-00-00'), i * 1e20 + 0.01, REPEAT(SHA2(i, 256), 1600) FROM ${seq(700)}`);
+    INSERT INTO t SELECT i, IF(i % 7, DATE'2020-01-01' + INTERVAL i DAY, '0000-00-00'), i * 1e20 + 0.01, REPEAT(SHA2(i, 256), 1600) FROM ${seq(700)}`);
   const to = tempDir();
   const before = await takeSnapshot({ tables: [db], to });
   await sql(`DELETE FROM ${db}.t WHERE id = 0`);

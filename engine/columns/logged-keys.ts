@@ -44,7 +44,7 @@ export function loggedBits(bits: number): LoggedKey {
       .toString(16)
       .toUpperCase()
       .padStart(2 * Math.ceil(bits / 8), '0');
-  return { codes: [16], read: values.readBits, fingerprint: bits === 1 ? hexOf : bytes };
+  return { codes: [16], read: values.readBits, fingerprint: bytes };
 }
 
 /** CHAR, VARCHAR and TEXT, or their binary twins. `padTo` is the length of a BINARY. */

@@ -20,7 +20,7 @@ interface KeyPlace {
 
 /** A statement must be able to hold many keys. */
 const maxKeyLength = 2 ** 16;
-const misfit = 'its rows in the log do not fit its schema';
+const misfit = 'its schema changed, or its rows in the log cannot be decoded';
 
 function keyPlaces({ schema, columnNames }: Table, columns: LoggedColumn[] = []): KeyPlace[] | string {
   const key = followedKey(schema);

@@ -120,7 +120,7 @@ export function effectOf(statement: Statement): Effect {
   if ((place = past(/^ALTER (ONLINE |IGNORE )*TABLE (IF EXISTS )?/))) {
     // A partition is exchanged WITH TABLE another, and RENAME takes TO, AS or neither.
     const renamed = following('RENAME').map((next) => next + (['TO', 'AS', '='].includes(words[next]!) ? 1 : 0));
-    return tablesAt([place, ...following('TABLE'), ...renamed]);
+    return tablesAt([place, ...following('TABLE').slice(1), ...renamed]);
   }
   if (/^(CREATE|DROP) (OR REPLACE )?(UNIQUE |FULLTEXT |SPATIAL )?INDEX /.test(head)) return tablesAt(following('ON'));
   return { kind: 'anything' };
