@@ -1,54 +1,99 @@
-import { ok } from 'node:assert';
-import { rm, stat } from 'node:fs/promises';
+import { mkdir, readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { shellWord } from '../contract/names.ts';
-import type { SnapshotResult } from '../contract/results.ts';
+import { parseArgs } from 'node:util';
 import { formatSize } from '../contract/units.ts';
-import { rangesnap, startWorker } from '../dev/commands.ts';
-import { programPath } from '../dev/tools.ts';
-import { benchmark, median, peakMemory, printTable, timed } from './harness.ts';
-import { dumpOrders, shell } from './mysql-programs.ts';
-import { checkSnapshot, mysqlTotals } from './orders-check.ts';
+import { runProgram } from '../dev/commands.ts';
+import { contendersFor, type ContenderName } from './contenders.ts';
+import { load, narrow, orders, tenfold, tiny, wide, type DataSet } from './data-sets.ts';
+import { benchmark, median, printTable, type Bench } from './harness.ts';
+import { sourceTotals } from './totals.ts';
+import { measure, withPeak, type Usage } from './usage.ts';
 
-// bench.orders to a directory, against `mysqldump | zstd -1`, in turns.
+// rangesnap and its peers in turns, on the data sets that the arguments name, or on all.
 
-const rounds = 5;
+const { values, positionals } = parseArgs({ allowPositionals: true, options: { rounds: { type: 'string' } } });
+const sets = [orders, narrow, wide, tiny, tenfold].filter(({ name }) => positionals.length === 0 || positionals.includes(name));
+const rounds = Number(values.rounds ?? 3);
 
-await benchmark(async ({ stack, port, load, target }) => {
-  await load('orders.sql', 'bench.orders');
-  // This also brings the table into memory for both.
-  const expected = await mysqlTotals(stack.env.RANGESNAP_SOURCE, 'bench.orders');
-  const folder = join(stack.folder, 'bench');
-  const queue = ['--task-queue', `bench-${process.pid}`];
-  const worker = await startWorker(['--allow', folder, ...queue]);
-  const zstd = shellWord(programPath('zstd'));
-  const ours = { seconds: [] as number[], bytes: 0 };
-  const theirs = { seconds: [] as number[], bytes: 0 };
+type Figures = Usage & { outputBytes: number };
+const fields = ['seconds', 'clientCpu', 'serverCpu', 'peakBytes', 'outputBytes'] as const;
+const dump = 'mysqldump | zstd -1';
+
+/** No target rests on the dump tools at ten times the size, where a turn takes minutes. */
+function turnsOf(set: DataSet, name: ContenderName): number {
+  if (name.startsWith('rangesnap') && name !== 'rangesnap') return set === orders ? rounds : 0;
+  return set === tenfold && name.includes('dump') ? 1 : rounds;
+}
+
+async function race(bench: Bench, set: DataSet): Promise<Record<ContenderName, Figures>> {
+  await load(bench, set);
+  const [{ file }] = await bench.sql<[{ file: string }]>('SELECT @@pid_file AS file');
+  const serverPid = Number(await readFile(file, 'utf8'));
+  const worker = await bench.startWorker();
+  const contenders = await contendersFor(bench, worker, set, await sourceTotals(bench, set));
+  const names = (Object.keys(contenders) as ContenderName[]).filter((name) => turnsOf(set, name) > 0);
+  const runs = new Map(names.map((name) => [name, [] as Figures[]]));
+  const into = join(bench.folder, 'output');
 
   for (let round = 0; round < rounds; round++) {
-    const [seconds, result] = await timed(() =>
-      rangesnap<SnapshotResult>(['snapshot', 'bench.orders', '--to', folder, ...queue]),
-    );
-    await checkSnapshot(result.url, expected);
-    ours.seconds.push(seconds);
-    ours.bytes = result.bytes;
-
-    const dump = join(folder, 'orders.sql.zst');
-    theirs.seconds.push((await timed(() => shell(`${dumpOrders(port)} | ${zstd} -1 > ${shellWord(dump)}`)))[0]);
-    ok((await shell(`${zstd} -dc ${shellWord(dump)} | tail -n 1`)).startsWith('-- Dump completed'));
-    theirs.bytes = (await stat(dump)).size;
-    await rm(folder, { recursive: true });
+    for (const name of names.filter((name) => round < turnsOf(set, name))) {
+      const contender = contenders[name];
+      await mkdir(into);
+      // So that nobody pays for what the last one left to write.
+      await runProgram('sync', []);
+      const [peak, [usage, check]] = await withPeak(worker.pid, () => measure(serverPid, () => contender.run(into)));
+      runs.get(name)!.push({ ...usage, ...(contender.worker && { peakBytes: peak }), outputBytes: await check() });
+      await rm(into, { recursive: true });
+    }
   }
+  worker.stop();
 
-  const line = (name: string, { seconds, bytes }: typeof ours): string[] => [
-    name,
-    median(seconds).toFixed(1),
-    `${Math.min(...seconds).toFixed(1)}-${Math.max(...seconds).toFixed(1)}`,
-    formatSize(bytes),
-  ];
-  printTable([['', 'median s', 'range s', 'output'], line('rangesnap', ours), line('mysqldump | zstd -1', theirs)]);
-  const ratio = median(theirs.seconds) / median(ours.seconds);
-  const peak = await peakMemory(worker.pid!);
-  target('at least 1.3 times as fast', ratio.toFixed(2), ratio >= 1.3);
-  target("the worker's peak memory under 768 MB", formatSize(peak), peak < 768 * 2 ** 20);
-});
+  const mediansOf = (figures: Figures[]): object => Object.fromEntries(fields.map((field) => [field, median(figures.map((one) => one[field]))]));
+  const medians = Object.fromEntries(names.map((name) => [name, mediansOf(runs.get(name)!)])) as Record<ContenderName, Figures>;
+  printTable([
+    [set.name, 'wall s', 'range', 'times ours', 'client CPU s', 'server CPU s', 'peak memory', 'output'],
+    ...names.map((name) => {
+      const { seconds, clientCpu, serverCpu, peakBytes, outputBytes } = medians[name];
+      const all = runs.get(name)!.map((one) => one.seconds);
+      return [
+        ...[name, seconds.toFixed(1), `${Math.min(...all).toFixed(1)}-${Math.max(...all).toFixed(1)}`],
+        ...[(seconds / medians.rangesnap.seconds).toFixed(2), clientCpu.toFixed(1), serverCpu.toFixed(1)],
+        ...[peakBytes, outputBytes].map((bytes) => (bytes > 0 ? formatSize(bytes) : '')),
+      ];
+    }),
+  ]);
+  return medians;
+}
+
+await benchmark(
+  async (bench) => {
+    const { target } = bench;
+    console.log((await runProgram('mydumper', ['--version'])).trim());
+    let smallPeak: number | undefined;
+    for (const set of sets) {
+      const all = await race(bench, set);
+      const ours = all.rangesnap;
+      const atLeast = (times: number, name: ContenderName): void => {
+        const ratio = all[name].seconds / ours.seconds;
+        target(`${set.name}: at least ${times} times as fast as ${name}`, ratio.toFixed(2), ratio >= times);
+      };
+      if (set === tiny) target('tiny: within 60 s', ours.seconds.toFixed(1), ours.seconds <= 60);
+      if (set === narrow || set === wide) atLeast(1, dump);
+      if (set === orders) {
+        atLeast(1.7, dump);
+        atLeast(1, 'mydumper');
+        const size = ours.outputBytes / all[dump].outputBytes;
+        target(`orders: output no larger than that of ${dump}`, size.toFixed(2), size <= 1);
+        smallPeak = ours.peakBytes;
+      }
+      if (set === orders || set === tenfold) {
+        target(`${set.name}: peak memory under 768 MB`, formatSize(ours.peakBytes), ours.peakBytes < 768 * 2 ** 20);
+      }
+      if (set !== tenfold) continue;
+      atLeast(0.5, 'floor');
+      const growth = smallPeak && ours.peakBytes / smallPeak;
+      if (growth) target('tenfold: peak memory within 20% of that of orders', growth.toFixed(2), growth <= 1.2);
+    }
+  },
+  sets.includes(tenfold) ? '10G' : undefined,
+);

@@ -1,25 +1,40 @@
-import { readFile } from 'node:fs/promises';
+import { randomUUID } from 'node:crypto';
+import { mkdir, rm } from 'node:fs/promises';
 import { cpus, totalmem } from 'node:os';
+import { join } from 'node:path';
+import type { SnapshotResult } from '../contract/results.ts';
+import { bucket } from '../dev/s3-server.ts';
 import { alignColumns } from '../cli/output.ts';
 import { formatSize } from '../contract/units.ts';
-import { repositoryFile, runScript } from '../dev/commands.ts';
+import { rangesnap, runScript, startWorker } from '../dev/commands.ts';
 import { runSql } from '../dev/mysql-server.ts';
 import { enterStack, startStack, type Stack } from '../dev/stack.ts';
+
+export interface BenchWorker {
+  pid: number;
+  taskQueue: string;
+  /** Runs a command whose workflow this worker serves. */
+  run: <Result = SnapshotResult>(...args: string[]) => Promise<Result>;
+  stop: () => void;
+}
 
 export interface Bench {
   stack: Stack;
   port: number;
-  /** Runs a file of bench/, unless the table that it makes last is there already. */
-  load: (file: string, table: string) => Promise<void>;
+  sql: <Result>(statements: string) => Promise<Result>;
+  /** A directory for output, which the workers allow. */
+  folder: string;
+  /** Starts a worker on a queue of its own. */
+  startWorker: (args?: string[]) => Promise<BenchWorker>;
   /** Prints a figure against its target. A miss fails the benchmark once it has run to its end. */
   target: (what: string, figure: string, isMet: boolean) => void;
 }
 
 /** Runs a benchmark on a stack of its own, or on the one that RANGESNAP_TEST_STACK describes. */
-export function benchmark(body: (bench: Bench) => Promise<void>): Promise<never> {
+export function benchmark(body: (bench: Bench) => Promise<void>, bufferPool = '4G'): Promise<never> {
   return runScript(async (onExit) => {
     const running = process.env.RANGESNAP_TEST_STACK;
-    const stack = running ? (JSON.parse(running) as Stack) : await startStack({ ports: 'free', bufferPool: '4G' });
+    const stack = running ? (JSON.parse(running) as Stack) : await startStack({ ports: 'free', bufferPool });
     if (!running) onExit(() => stack.stop());
     enterStack(stack);
     const url = stack.env.RANGESNAP_SOURCE;
@@ -30,13 +45,20 @@ export function benchmark(body: (bench: Bench) => Promise<void>): Promise<never>
       `${cpus().length} × ${cpus()[0]!.model}, ${formatSize(totalmem())}, Node ${process.version}, MySQL ${version}`,
     );
 
+    const folder = join(stack.folder, `bench-${process.pid}`);
+    await mkdir(folder);
+    onExit(() => rm(folder, { recursive: true, force: true }));
     await body({
       stack,
       port: Number(new URL(url).port),
-      async load(file, table) {
-        if (await runSql(url, `SELECT 1 FROM ${table} LIMIT 1`).catch(() => undefined)) return;
-        console.error(`Loading ${file}.`);
-        await runSql(url, await readFile(repositoryFile(`bench/${file}`), 'utf8'));
+      sql: (statements) => runSql(url, statements),
+      folder,
+      async startWorker(args = []) {
+        const taskQueue = randomUUID();
+        const queue = ['--task-queue', taskQueue];
+        const worker = await startWorker(['--allow', folder, '--allow', `s3://${bucket}`, ...queue, ...args]);
+        const run: BenchWorker['run'] = (...command) => rangesnap([...command, ...queue]);
+        return { pid: worker.pid!, taskQueue, run, stop: () => worker.kill('SIGKILL') };
       },
       target(what, figure, isMet) {
         console.log(`${isMet ? 'met   ' : 'MISSED'}  ${what}: ${figure}`);
@@ -60,7 +82,3 @@ export function printTable(rows: string[][]): void {
   console.log(`\n${alignColumns(rows, figures).join('\n')}\n`);
 }
 
-/** A process's peak resident memory, from Linux's /proc. */
-export async function peakMemory(pid: number): Promise<number> {
-  return 1024 * Number(/VmHWM:\s+(\d+)/.exec(await readFile(`/proc/${pid}/status`, 'utf8'))![1]);
-}

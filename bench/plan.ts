@@ -11,6 +11,7 @@ import { sizingOf, tablePlanner } from '../engine/plan/plan-tables.ts';
 import type { TableReport } from '../engine/plan/report.ts';
 import { benchmark, printTable, timed } from './harness.ts';
 import { everyPrefix, offsetWalk, type Boundaries } from './plan-baselines.ts';
+import { loadFile } from './data-sets.ts';
 import { startProxy } from './proxy.ts';
 
 // 16 ranges of each key shape: how even, with how many probes, and reading how many rows.
@@ -65,9 +66,10 @@ async function compare(session: Session, name: TableName): Promise<[Outcome, Out
   return [halving, walk, await measure('every prefix', () => everyPrefix(session, key, ranges, rows))];
 }
 
-await benchmark(async ({ port, load, target }) => {
-  await load('keys.sql', 'shapes.tenant');
-  await load('keys-large.sql', 'large.ulid');
+await benchmark(async (bench) => {
+  const { port, target } = bench;
+  await loadFile(bench, 'keys.sql', 'shapes.tenant');
+  await loadFile(bench, 'keys-large.sql', 'large.ulid');
   const names = [...shapes.map((table) => ({ database: 'shapes', table })), { database: 'large', table: 'ulid' }];
   const results = await withSession({ endpoint: findEndpoint('source', undefined) }, undefined, async (session) => {
     const found = [];

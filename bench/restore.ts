@@ -1,35 +1,30 @@
 import { deepStrictEqual } from 'node:assert';
-import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { shellWord } from '../contract/names.ts';
-import type { SnapshotResult } from '../contract/results.ts';
 import { formatSize } from '../contract/units.ts';
-import { rangesnap, startWorker } from '../dev/commands.ts';
-import { runSql } from '../dev/mysql-server.ts';
-import { benchmark, median, peakMemory, printTable, timed } from './harness.ts';
-import { client, dumpOrders, shell } from './mysql-programs.ts';
+import { load, orders } from './data-sets.ts';
+import { benchmark, median, printTable, timed } from './harness.ts';
+import { client, dumpCommand, shell } from './mysql-programs.ts';
+import { peakOf } from './usage.ts';
 
 // bench.orders into another database of the same server, against piping mysqldump's file into mysql, in turns.
 
 const rounds = Number(process.argv[2] ?? 3);
 
-await benchmark(async ({ stack, port, load, target }) => {
-  await load('orders.sql', 'bench.orders');
-  const sql = <Result>(statements: string): Promise<Result> => runSql<Result>(stack.env.RANGESNAP_SOURCE, statements);
+await benchmark(async (bench) => {
+  const { port, sql, folder, target } = bench;
+  await load(bench, orders);
   const checksum = async (table: string): Promise<unknown> =>
     (await sql<[{ Checksum: unknown }]>(`CHECKSUM TABLE ${table}`))[0].Checksum;
   const expected = await checksum('bench.orders');
 
-  const folder = join(stack.folder, 'bench');
-  await mkdir(folder, { recursive: true });
   const dump = shellWord(join(folder, 'orders.sql'));
-  await shell(`${dumpOrders(port)} > ${dump}`);
+  await shell(`${dumpCommand(port, orders)} > ${dump}`);
   process.env.RANGESNAP_TARGET = process.env.RANGESNAP_SOURCE;
-  const queue = ['--task-queue', `bench-${process.pid}`];
-  const worker = await startWorker(['--allow', folder, ...queue]);
-  const { url } = await rangesnap<SnapshotResult>(['snapshot', 'bench.orders', '--to', folder, ...queue]);
+  const worker = await bench.startWorker();
+  const { url } = await worker.run('snapshot', 'bench.orders', '--to', folder);
+  const restore = (): Promise<unknown> => worker.run('restore', url, '--rename', 'bench=restored');
 
-  const restore = (): Promise<unknown> => rangesnap(['restore', url, '--rename', 'bench=restored', ...queue]);
   const contenders = [
     { name: 'mysql < dump', localInfile: 0, run: () => shell(`${client('mysql', port)} restored < ${dump}`) },
     { name: 'rangesnap, LOAD DATA', localInfile: 1, run: restore },
@@ -43,7 +38,6 @@ await benchmark(async ({ stack, port, load, target }) => {
       await sql('DROP DATABASE restored; FLUSH BINARY LOGS; PURGE BINARY LOGS BEFORE NOW() + INTERVAL 1 SECOND');
     }
   }
-  await rm(folder, { recursive: true });
 
   const ratio = (seconds: number[]): number => median(contenders[0]!.seconds) / median(seconds);
   printTable([
@@ -52,5 +46,5 @@ await benchmark(async ({ stack, port, load, target }) => {
   ]);
   for (const { name, seconds } of contenders.slice(1))
     target(`${name} at least 1.5 times as fast`, ratio(seconds).toFixed(2), ratio(seconds) >= 1.5);
-  console.log(`The worker's peak memory: ${formatSize(await peakMemory(worker.pid!))}`);
+  console.log(`The worker's peak memory: ${formatSize(peakOf(worker.pid))}`);
 });

@@ -30,8 +30,7 @@ function attempt(run, memory, before = () => {}) {
 
 async function publish(run) {
   run.rows[0] = rows;
-  await run.verify();
-  return (await run.publish()).url;
+  return (await run.finish()).url;
 }
 
 test("an attempt that loses a step goes on from the winner's last key, not from its own", async () => {

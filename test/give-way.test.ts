@@ -13,6 +13,9 @@ import { wiretap } from './support/wiretap.ts';
 
 afterEach(() => jest.restoreAllMocks());
 
+/** A seal would read the table again after the DDL, which hides whether the copy itself went on rightly. */
+const begin = (input, memory) => beginRun({ ...input, consistency: 'per-range' }, memory);
+
 /** Rows of about 1 KB. */
 const table = (rows, key = 'PRIMARY KEY') =>
   database(`CREATE TABLE t (id INT ${key}, pad TEXT);
@@ -64,7 +67,7 @@ async function expectFinishes(run, db) {
 
 test('a slow ordered read is cut short by the server, lets a DDL pass, and reads each row once', async () => {
   const db = await table(400);
-  const run = await beginRun({ tables: [db] });
+  const run = await begin({ tables: [db] });
   slowDown('IF(id < 40, 0.05, 0)');
   const ended = endings();
   await Promise.all([run.copy(), expectDdlPasses(db)]);
@@ -74,7 +77,7 @@ test('a slow ordered read is cut short by the server, lets a DDL pass, and reads
 
 test('a row that no short statement reaches is read by a long one, once', async () => {
   const db = await table(400);
-  const run = await beginRun({ tables: [db] });
+  const run = await begin({ tables: [db] });
   slowDown('IF(id = 100, 1.7, 0)');
   const ended = endings();
   await run.copy();
@@ -84,7 +87,7 @@ test('a row that no short statement reaches is read by a long one, once', async 
 
 test('that long statement gives way to a DDL, and the next attempt finishes the range', async () => {
   const db = await table(400);
-  const run = await beginRun({ tables: [db] });
+  const run = await begin({ tables: [db] });
   slowDown('IF(id = 0, 20, 0)');
   const reads = jest.spyOn(Session.prototype, 'readRows');
   await Promise.all([
@@ -97,7 +100,7 @@ test('that long statement gives way to a DDL, and the next attempt finishes the 
 
 test('a throttled ordered read holds no lock while it waits', async () => {
   const db = await table(20_000);
-  const run = await beginRun({ tables: [db], maxRate: '256KB', parallel: 1 });
+  const run = await begin({ tables: [db], maxRate: '256KB', parallel: 1 });
   const reads = jest.spyOn(Session.prototype, 'readRows');
   const copied = run.copy();
   await expectDdlPasses(db, () => reads.mock.calls.length > 1).finally(
@@ -110,7 +113,7 @@ test('a throttled ordered read holds no lock while it waits', async () => {
 test('a throttled read of a table with no key gives way, and the next attempt repeats no row', async () => {
   // More than the sockets' buffers hold, so that the server is still sending.
   const db = await table(20_000, '');
-  const run = await beginRun({ tables: [db], maxRate: '1MB', parallel: 2 }, 2 ** 20);
+  const run = await begin({ tables: [db], maxRate: '1MB', parallel: 2 }, 2 ** 20);
   await Promise.all([expect(run.copy()).rejects.toThrow(`A read of ${db}.t gave way`), expectDdlPasses(db)]);
   run.ref.pace.maxBytesPerSecond = undefined;
   await expectFinishes(await run.copy(), db);
@@ -139,7 +142,7 @@ test('a worker frozen in the middle of an ordered read lets a DDL pass, and read
     },
   );
   worker = await startWorker({ args: ['--threads', '1'], env: { RANGESNAP_SOURCE: `${sourceUrl}?socket=${socket}` } });
-  const snapshot = startRangesnap(['snapshot', db, '--to', tempDir(), '--json', ...worker.flags]);
+  const snapshot = startRangesnap(['snapshot', db, '--to', tempDir(), '--consistency', 'per-range', '--json', ...worker.flags]);
   try {
     await expectDdlPasses(db, () => isFrozen && holdsLock(db));
     worker.child.kill('SIGCONT');

@@ -14,7 +14,7 @@ const [ranges, tables] = [10_000 * scale, 2000 * scale].map(Math.ceil);
 const [taskQueue, root] = [unique('queue'), tempDir()];
 let server, worker;
 beforeAll(async () => {
-  server = kept(await ownMysql(['--skip-log-bin']));
+  server = kept(await ownMysql());
   // Not `startWorker`, whose time limit is shorter than these tests.
   worker = spawn(process.execPath, [main, 'worker', '--task-queue', taskQueue, '--allow', root, '--threads', '4'], {
     env: { ...process.env, RANGESNAP_SOURCE: server.url },

@@ -90,8 +90,7 @@ async function expectBackOff({ server, db, input, reason, press, release }) {
   const result = await copied;
   expect(copy.progress.waiting).toBeUndefined();
   run.rows = result.rows;
-  await run.verify();
-  expect(await expectSameRows((await run.publish()).url, db, 't', server.url)).toBe(result.sourceRowsRead);
+  expect(await expectSameRows((await run.finish()).url, db, 't', server.url)).toBe(result.sourceRowsRead);
 }
 
 test('copying backs off while Threads_running is over the limit', async () => {
@@ -148,5 +147,5 @@ test('--max-replica-lag without its privilege fails at once, with a GRANT that w
   const error = await begin().catch((thrown) => thrown);
   expect(error).toMatchObject({ kind: 'usage', message: expect.stringContaining('GRANT REPLICATION CLIENT ON *.*') });
   await sql(grantIn(error.message), source.url);
-  expect((await (await begin()).copy()).rows).toEqual([10]);
+  expect((await (await (await begin()).copy()).finish()).rows).toBe(10);
 });

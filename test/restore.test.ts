@@ -205,7 +205,7 @@ test('every step may run twice, at once and late, also for tables with no key or
   await sql(
     `USE ${db}; CREATE TABLE keyless AS SELECT n % 3 AS n FROM t; CREATE TABLE plain ENGINE = MyISAM AS SELECT * FROM t`,
   );
-  const { url } = await takeSnapshot({ tables: [db] }, 2 ** 18);
+  const { url } = await takeSnapshot({ tables: [db], consistency: 'per-range' }, 2 ** 18);
   const run = await beginRestore({ snapshot: url, replace: true });
   await run.step((opened) => prepareRestore(opened, () => {}));
   for (const job of run.jobs) await Promise.allSettled([run.loadJob(job), run.loadJob(job)]);

@@ -82,10 +82,10 @@ test('the temporal CLI starts it: one child for each range, and one for all the 
   ]);
 });
 
-test('a source that is written to fails verification with exit code 3, unless --count none accepts that', async () => {
+test('per-range, a source that is written to fails verification with exit code 3, unless --count none accepts that', async () => {
   const finish = async (input) => {
     const own = await orders(60);
-    const { ref } = await (await beginRun({ tables: [own], ...input })).copy();
+    const { ref } = await (await beginRun({ tables: [own], consistency: 'per-range', ...input })).copy();
     await sql(`INSERT INTO ${own}.t VALUES ('late', 0, NULL)`);
     const args = ['snapshot', own, '--to', ref.destination, '--resume', ref.id, '--json', ...worker.flags];
     return { own, ref, result: await rangesnap(args) };

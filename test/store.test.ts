@@ -21,7 +21,14 @@ describe.each([
     expect((await store.get('a/@2f/b')).equals(whole)).toBe(true);
     expect(await store.get('a/@2f/b', { start: 999, length: 3 })).toEqual(whole.subarray(999, 1002));
     expect(await store.get('a/@2f/b', { start: whole.length - 2, length: 9 })).toEqual(whole.subarray(-2));
-    expect(await store.list('a')).toEqual([{ key: 'a/@2f/b', bytes: whole.length }]);
+    const writtenAt = expect.closeTo(Date.now(), -5);
+    expect(await store.list('a')).toEqual([{ key: 'a/@2f/b', bytes: whole.length, writtenAt }]);
+  });
+
+  test('deletes the objects that it is given, missing or not, and no other', async () => {
+    for (const key of ['a/b/1', 'a/b/2', 'a/c/1']) await store.put(key, [text('x')]);
+    await store.delete(['a/b/1', 'a/c/1', 'a/d/1']);
+    expect(await keys('a')).toEqual(['a/b/2']);
   });
 
   test('says that what was never put is missing', async () => {

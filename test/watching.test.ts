@@ -100,7 +100,7 @@ describe('a run under way', () => {
     ]);
     // The CLI prints an empty list as null.
     const [answer] = query.json.queryResult;
-    const progress = { ...answer, failures: answer.failures ?? [] };
+    const progress = { ...answer, failures: answer.failures ?? [], notes: answer.notes ?? [] };
     expect(progress).toMatchObject({ phase: 'copy', paused: true, ranges: { total: 3, done: 0, running: 0 } });
     expect(json).toEqual({ ...progress, workflowId: slow.workflowId, status: 'running', live: true });
     expect(text.stdout).toContain(`${progress.id}: copy (paused) · 0/3 ranges`);
@@ -130,10 +130,16 @@ test('status says why a run failed', async () => {
   expect(json).toMatchObject({ status: 'failed', error: { kind: 'usage' } });
 });
 
-test('--metrics serves the rows read beside the metrics of the SDK', async () => {
+test("--metrics serves the rows read and the seals' work beside the metrics of the SDK", async () => {
+  const { url, id } = await (await startRun({})).result();
+  await sql(`UPDATE ${db}.__tmp__ SET pad = '' WHERE id < 7`);
+  await rangesnapJson(['refresh', url.replace(id, ''), ...worker.flags]);
   const [status, text] = await get(metricsPort, 'metrics');
   expect(status).toBe(200);
   expect(Number(/^rangesnap_source_rows_read\S* (\d+)$/m.exec(text)?.[1])).toBeGreaterThan(2000);
+  const counter = (name) => Number(new RegExp(`^rangesnap_${name}\\S* (\\d+)$`, 'gm').exec(text)?.[1]);
+  expect(['dirty_keys', 'rows_reread', 'parts_rewritten'].map(counter)).toEqual([7, 7, 1]);
+  for (const name of ['log_events', 'bytes_spilled']) expect(counter(name)).toBeGreaterThan(0);
   for (const name of ['worker_task_slots_used', 'activity_execution_failed', 'activity_schedule_to_start_latency']) {
     expect(text).toContain(`temporal_${name}`);
   }
@@ -202,11 +208,12 @@ test('details and summaries stay small with the longest names and the most failu
   const ranges = { total: 20_000, done: 0, running: 0, failed: 20_000 };
   const progress = {
     ...{ id: 'id', phase: 'copy', ranges, rows: 1e12, rowsPerSecond: 0, secondsLeft: null },
+    notes: Array(10).fill('x'.repeat(800)),
     tables: Array(40).fill({ name, rows: 1e12, estimatedRows: 1e13, ranges }),
     failures: Array(10).fill({ range: `${name} range 1 of 2`, cause: '<\n'.repeat(300) }),
   };
   const text = details(progress, 'shop');
-  expect(Buffer.byteLength(text)).toBeLessThan(32_000);
+  expect(Buffer.byteLength(text)).toBeLessThan(40_000);
   expect(text.match(/^- .*range 1 of 2: ` (< ){300} `$/gm)).toHaveLength(10);
   for (const character of ['\\', '"', '🔑']) {
     for (const length of [77, 130]) {

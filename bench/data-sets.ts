@@ -1,0 +1,97 @@
+import { readFile } from 'node:fs/promises';
+import { repositoryFile } from '../dev/commands.ts';
+import type { Bench } from './harness.ts';
+
+/** Tables of one shape in one database. They are all deterministic. */
+export interface DataSet {
+  name: string;
+  database: string;
+  tables: string[];
+  /** The statements that make them, in lots. */
+  setup(): Promise<string[]> | string[];
+  /** Sums over every column, in SQL that MySQL and DuckDB share. */
+  sums: string[];
+}
+
+const sqlFile = (file: string): Promise<string> => readFile(repositoryFile(`bench/${file}`), 'utf8');
+const numbered = (count: number): string[] => Array.from({ length: count }, (_, nth) => `t${nth}`);
+
+/** A derived table whose column `i` counts from 0. */
+const counting = (count: number): string =>
+  `(WITH RECURSIVE k(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM k WHERE n < ${Math.min(count, 1000) - 1})
+    SELECT a.n * 1000 + b.n i FROM k a, k b WHERE a.n <= ${count / 1000} HAVING i < ${count} ORDER BY 1) s`;
+
+const ordersTimes = (blocks: number, name: string, database: string): DataSet => ({
+  ...{ name, database, tables: ['orders'] },
+  async setup() {
+    const file = await sqlFile('orders.sql');
+    return Array.from({ length: blocks }, (_, block) => `SET @block = ${block}; ${file}`);
+  },
+  sums: [
+    'ascii(right(id, 1))',
+    'customer_id + quantity',
+    'total',
+    'CASE WHEN score > 0.5 THEN 1 ELSE 0 END',
+    "CASE WHEN status = 'paid' THEN 1 ELSE 0 END",
+    'extract(minute FROM created_at)',
+    'char_length(email) + char_length(note)',
+  ],
+});
+
+export const orders = ordersTimes(1, 'orders', 'bench');
+export const tenfold = ordersTimes(10, 'tenfold', 'tenfold');
+
+export const narrow: DataSet = {
+  ...{ name: 'narrow', database: 'narrow', tables: ['counters'] },
+  setup: async () => [await sqlFile('narrow.sql')],
+  sums: ['id', 'owner', 'n'],
+};
+
+/** About 600,000 rows of 1,900 bytes. The nth table has 1/n of the first one's rows. */
+export const wide: DataSet = {
+  ...{ name: 'wide', database: 'wide', tables: numbered(20) },
+  setup() {
+    const sentence = (nth: number): string =>
+      `ELT(1 + CRC32(i * 31 + ${nth}) % 3, 'The parcel was left at the depot ', 'Payment was taken in full, under ', 'A customer asked about the order '),
+       LEFT(MD5(i * 31 + ${nth}), 16), '.'`;
+    const body = `CONCAT(${Array.from({ length: 38 }, (_, nth) => sentence(nth)).join(', ')})`;
+    return this.tables.map(
+      (table, nth) => `SET sql_log_bin = 0; CREATE TABLE ${table} (id INT PRIMARY KEY, n INT NOT NULL, body VARCHAR(1900));
+        INSERT INTO ${table} SELECT i, 0, ${body} FROM ${counting(Math.round(167_000 / (nth + 1)))}; ANALYZE TABLE ${table}`,
+    );
+  },
+  sums: ['id', 'n', 'char_length(body) + ascii(substring(body, 1899, 1))'],
+};
+
+export const tiny: DataSet = {
+  ...{ name: 'tiny', database: 'tiny', tables: numbered(2000) },
+  setup() {
+    return this.tables.map(
+      (table, nth) => `SET sql_log_bin = 0; CREATE TABLE ${table} (id INT PRIMARY KEY, name VARCHAR(40));
+        INSERT INTO ${table} SELECT i, MD5(i + ${nth}) FROM ${counting(10)}`,
+    );
+  },
+  sums: ['id', 'ascii(name)'],
+};
+
+const exists = ({ sql }: Bench, table: string): Promise<unknown> =>
+  sql(`SELECT 1 FROM ${table} LIMIT 1`).catch(() => undefined);
+
+/** Makes a data set, unless the server has it already. */
+export async function load(bench: Bench, set: DataSet): Promise<void> {
+  if (await exists(bench, `${set.database}.${set.tables.at(-1)}`)) return;
+  console.error(`Loading ${set.name}.`);
+  await bench.sql(`CREATE DATABASE ${set.database}`);
+  for (const statements of await set.setup()) await bench.sql(`USE ${set.database}; ${statements}`);
+}
+
+/** Runs a file of bench/, unless the table that it makes last is there already. */
+export async function loadFile(bench: Bench, file: string, table: string): Promise<void> {
+  if (await exists(bench, table)) return;
+  console.error(`Loading ${file}.`);
+  await bench.sql(await sqlFile(file));
+}
+
+/** What selects exactly these tables. */
+export const patternOf = ({ database, tables }: DataSet): string =>
+  tables.length === 1 ? `${database}.${tables[0]}` : database;

@@ -1,0 +1,16 @@
+import { availableParallelism } from 'node:os';
+import { findEndpoint } from '../engine/mysql/endpoint.ts';
+import { mapWithSessions } from '../engine/mysql/session.ts';
+
+// The floor: runs these SELECTs in the binary protocol, one for each core at a time, and only counts their rows.
+
+const pool = {
+  server: { endpoint: findEndpoint('source', undefined) },
+  connections: availableParallelism(),
+  signal: AbortSignal.timeout(3_600_000),
+};
+let rows = 0;
+await mapWithSessions(pool, process.argv.slice(2), (session, select) =>
+  session.readRows(select, { fields() {}, rows: ({ count }) => void (rows += count) }),
+);
+console.log(rows);

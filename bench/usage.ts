@@ -1,0 +1,66 @@
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { timed } from './harness.ts';
+
+// What a piece of work takes of the machine, from Linux's /proc.
+
+export interface Usage {
+  seconds: number;
+  /** Processor seconds of mysqld, and of all else on the machine: client, worker, Temporal, S3 and the kernel. */
+  serverCpu: number;
+  clientCpu: number;
+  /** The sum of the peaks of the processes that the work started. */
+  peakBytes: number;
+}
+
+const ticksPerSecond = 100;
+
+/** Empty if the process has ended. */
+function read(path: string): string {
+  try {
+    return readFileSync(`/proc/${path}`, 'utf8');
+  } catch {
+    return '';
+  }
+}
+
+function machineCpu(): number {
+  const [user, nice, system, , , irq, softIrq] = read('stat').match(/\d+/g)!.map(Number);
+  return (user! + nice! + system! + irq! + softIrq!) / ticksPerSecond;
+}
+
+function processCpu(pid: number): number {
+  const [user, system] = read(`${pid}/stat`).split(') ').at(-1)!.split(' ').slice(11, 13).map(Number);
+  return (user! + system!) / ticksPerSecond;
+}
+
+export const peakOf = (pid: number): number => 1024 * Number(/VmHWM:\s+(\d+)/.exec(read(`${pid}/status`))?.[1] ?? 0);
+
+function descendants(ancestor: number): number[] {
+  const pids = readdirSync('/proc').map(Number).filter(Boolean);
+  const parents = new Map(pids.map((pid) => [pid, Number(read(`${pid}/stat`).split(') ').at(-1)!.split(' ')[1])]));
+  const found = [ancestor];
+  for (const parent of found) found.push(...pids.filter((pid) => parents.get(pid) === parent));
+  return found.slice(1);
+}
+
+/** A running process's peak resident memory during the work. */
+export async function withPeak<Result>(pid: number, work: () => Promise<Result>): Promise<[bytes: number, Result]> {
+  writeFileSync(`/proc/${pid}/clear_refs`, '5');
+  const result = await work();
+  return [peakOf(pid), result];
+}
+
+export async function measure<Result>(serverPid: number, work: () => Promise<Result>): Promise<[Usage, Result]> {
+  const earlier = new Set(descendants(process.pid));
+  const peaks = new Map<number, number>();
+  const sampling = setInterval(() => {
+    for (const pid of descendants(process.pid)) {
+      if (!earlier.has(pid)) peaks.set(pid, Math.max(peakOf(pid), peaks.get(pid) ?? 0));
+    }
+  }, 1000);
+  const [machineBefore, serverBefore] = [machineCpu(), processCpu(serverPid)];
+  const [seconds, result] = await timed(work).finally(() => clearInterval(sampling));
+  const serverCpu = processCpu(serverPid) - serverBefore;
+  const peakBytes = [...peaks.values()].reduce((sum, peak) => sum + peak, 0);
+  return [{ seconds, serverCpu, clientCpu: machineCpu() - machineBefore - serverCpu, peakBytes }, result];
+}
