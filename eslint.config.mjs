@@ -34,8 +34,9 @@ export default ts.config(
   js.configs.recommended,
   ts.configs.recommended,
   {
- languageOptions: { globals: globals.node },
- rules: { '@typescript-eslint/no-unused-vars': ['error', { argsIgnorePattern: '^_' }] } },
+    languageOptions: { globals: globals.node },
+    rules: { '@typescript-eslint/no-unused-vars': ['error', { argsIgnorePattern: '^_' }] },
+  },
   {
     files: ['**/*.ts'],
     ignores: ['test/**'],

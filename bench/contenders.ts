@@ -34,7 +34,10 @@ async function floorSelects(bench: Bench, { database, tables }: DataSet, rows: n
     cuts.push(JSON.stringify(id));
   }
   const bound = (sign: string, cut?: string): string => (cut ? `id ${sign} ${cut}` : 'TRUE');
-  return Array.from({ length: pieces }, (_, nth) => `${selects[0]} WHERE ${bound('>=', cuts[nth - 1])} AND ${bound('<', cuts[nth])}`);
+  return Array.from(
+    { length: pieces },
+    (_, nth) => `${selects[0]} WHERE ${bound('>=', cuts[nth - 1])} AND ${bound('<', cuts[nth])}`,
+  );
 }
 
 export async function contendersFor(
@@ -42,7 +45,18 @@ export async function contendersFor(
   worker: BenchWorker,
   set: DataSet,
   expected: Totals,
-): Promise<Record<'rangesnap' | 'rangesnap to S3' | 'rangesnap, embedded' | 'floor' | 'mysqldump | zstd -1' | 'mydumper' | 'mydumper --compress', Contender>> {
+): Promise<
+  Record<
+    | 'rangesnap'
+    | 'rangesnap to S3'
+    | 'rangesnap, embedded'
+    | 'floor'
+    | 'mysqldump | zstd -1'
+    | 'mydumper'
+    | 'mydumper --compress',
+    Contender
+  >
+> {
   const rows = Number(expected[0]);
   const zstd = shellWord(programPath('zstd'));
   const selects = await floorSelects(bench, set, rows);
@@ -88,7 +102,8 @@ export async function contendersFor(
       },
     },
     'mysqldump | zstd -1': {
-      run: (into) => dumped(`${dumpCommand(bench.port, set)} | ${zstd} -1 > dump`, into, `${zstd} -dc dump | grep -a ^INSERT`),
+      run: (into) =>
+        dumped(`${dumpCommand(bench.port, set)} | ${zstd} -1 > dump`, into, `${zstd} -dc dump | grep -a ^INSERT`),
     },
     mydumper: mydumper(''),
     'mydumper --compress': mydumper('--compress'),

@@ -12,7 +12,9 @@ import { measure, withPeak, type Usage } from './usage.ts';
 // rangesnap and its peers in turns, on the data sets that the arguments name, or on all.
 
 const { values, positionals } = parseArgs({ allowPositionals: true, options: { rounds: { type: 'string' } } });
-const sets = [orders, narrow, wide, tiny, tenfold].filter(({ name }) => positionals.length === 0 || positionals.includes(name));
+const sets = [orders, narrow, wide, tiny, tenfold].filter(
+  ({ name }) => positionals.length === 0 || positionals.includes(name),
+);
 const rounds = Number(values.rounds ?? 3);
 
 type Figures = Usage & { outputBytes: number };
@@ -48,8 +50,12 @@ async function race(bench: Bench, set: DataSet): Promise<Record<ContenderName, F
   }
   worker.stop();
 
-  const mediansOf = (figures: Figures[]): object => Object.fromEntries(fields.map((field) => [field, median(figures.map((one) => one[field]))]));
-  const medians = Object.fromEntries(names.map((name) => [name, mediansOf(runs.get(name)!)])) as Record<ContenderName, Figures>;
+  const mediansOf = (figures: Figures[]): object =>
+    Object.fromEntries(fields.map((field) => [field, median(figures.map((one) => one[field]))]));
+  const medians = Object.fromEntries(names.map((name) => [name, mediansOf(runs.get(name)!)])) as Record<
+    ContenderName,
+    Figures
+  >;
   printTable([
     [set.name, 'wall s', 'range', 'times ours', 'client CPU s', 'server CPU s', 'peak memory', 'output'],
     ...names.map((name) => {

@@ -56,7 +56,10 @@ export const wide: DataSet = {
        LEFT(MD5(i * 31 + ${nth}), 16), '.'`;
     const body = `CONCAT(${Array.from({ length: 38 }, (_, nth) => sentence(nth)).join(', ')})`;
     return this.tables.map(
-      (table, nth) => `SET sql_log_bin = 0; CREATE TABLE ${table} (id INT PRIMARY KEY, n INT NOT NULL, body VARCHAR(1900));
+      (
+        table,
+        nth,
+      ) => `SET sql_log_bin = 0; CREATE TABLE ${table} (id INT PRIMARY KEY, n INT NOT NULL, body VARCHAR(1900));
         INSERT INTO ${table} SELECT i, 0, ${body} FROM ${counting(Math.round(167_000 / (nth + 1)))}; ANALYZE TABLE ${table}`,
     );
   },

@@ -10,7 +10,8 @@ const pool = {
   signal: AbortSignal.timeout(3_600_000),
 };
 let rows = 0;
-await mapWithSessions(pool, process.argv.slice(2), (session, select) =>
-  session.readRows(select, { fields() {}, rows: ({ count }) => void (rows += count) }),
-);
+await mapWithSessions(pool, process.argv.slice(2), async (session, select) => {
+  await session.widenReplies();
+  await session.readRows(select, { fields() {}, rows: ({ count }) => void (rows += count) });
+});
 console.log(rows);

@@ -81,4 +81,3 @@ export function printTable(rows: string[][]): void {
   const figures = rows[0]!.map((_, column) => column).slice(1);
   console.log(`\n${alignColumns(rows, figures).join('\n')}\n`);
 }
-

@@ -16,13 +16,15 @@ const rounds = 3;
 
 /** Which rows to change. */
 const changes = {
-  '1,000 neighbours': (round: number) => `id > '01MC${round}' ORDER BY id LIMIT 1000`,
+  '1,000 neighbours': (round: number) => `id > '01KP${round}' ORDER BY id LIMIT 1000`,
   '1% at random': (round: number) => `CRC32(id) % 100 = ${round}`,
 };
 
 async function race(bench: Bench, worker: BenchWorker, set: DataSet, destination: string): Promise<void> {
   const kinds = Object.entries(changes).slice(0, set === tenfold ? 1 : undefined);
-  const runs = new Map(['full', ...kinds.map(([name]) => name)].map((name) => [name, [] as [number, SnapshotResult][]]));
+  const runs = new Map(
+    ['full', ...kinds.map(([name]) => name)].map((name) => [name, [] as [number, SnapshotResult][]]),
+  );
   const totals = await sourceTotals(bench, set);
   const store = await openStore(destination);
   const take = async (name: string, ...args: string[]): Promise<void> => {
@@ -41,14 +43,29 @@ async function race(bench: Bench, worker: BenchWorker, set: DataSet, destination
   }
 
   const secondsOf = (name: string): number => median(runs.get(name)!.map(([seconds]) => seconds));
-  const most = (name: string, of: (result: SnapshotResult) => number): number => Math.max(...runs.get(name)!.map(([, result]) => of(result)));
+  const most = (name: string, of: (result: SnapshotResult) => number): number =>
+    Math.max(...runs.get(name)!.map(([, result]) => of(result)));
   const ratio = (name: string): number => secondsOf('full') / secondsOf(name);
   const isS3 = destination.startsWith('s3://');
   printTable([
-    [`${set.name} to ${isS3 ? 'S3' : 'a directory'}`, 'median s', 'times as fast', 'rows read', 'parts reused', 'parts rewritten'],
+    [
+      `${set.name} to ${isS3 ? 'S3' : 'a directory'}`,
+      'median s',
+      'times as fast',
+      'rows read',
+      'parts reused',
+      'parts rewritten',
+    ],
     ...[...runs.keys()].map((name) => [
-      ...[name, secondsOf(name).toFixed(2), ratio(name).toFixed(1), formatCount(most(name, (result) => result.sourceRowsRead))],
-      ...(['partsReused', 'partsRewritten'] as const).map((field) => formatCount(most(name, ({ work }) => work[field]))),
+      ...[
+        name,
+        secondsOf(name).toFixed(2),
+        ratio(name).toFixed(1),
+        formatCount(most(name, (result) => result.sourceRowsRead)),
+      ],
+      ...(['partsReused', 'partsRewritten'] as const).map((field) =>
+        formatCount(most(name, ({ work }) => work[field])),
+      ),
     ]),
   ]);
   if (isS3) return;

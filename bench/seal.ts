@@ -25,10 +25,16 @@ const nextUpdate = randomUpdates();
 async function againstPerRange(bench: Bench, perSecond: number, limit: number, rounds: number): Promise<void> {
   await load(bench, orders);
   const [worker, totals] = [await bench.startWorker(), await sourceTotals(bench, orders)];
-  const levels = ['per-range', 'point-in-time'].map((name) => ({ name, seconds: [] as number[], rates: [] as number[], keys: [] as number[] }));
+  const levels = ['per-range', 'point-in-time'].map((name) => ({
+    name,
+    seconds: [] as number[],
+    rates: [] as number[],
+    keys: [] as number[],
+  }));
   for (let round = 0; round < rounds; round++) {
     for (const { name, seconds, rates, keys } of round % 2 ? levels.toReversed() : levels) {
-      const snapshot = (): Promise<SnapshotResult> => worker.run('snapshot', 'bench.orders', '--to', bench.folder, '--consistency', name);
+      const snapshot = (): Promise<SnapshotResult> =>
+        worker.run('snapshot', 'bench.orders', '--to', bench.folder, '--consistency', name);
       const [rate, [took, { url, work }]] = await underLoad(bench, nextUpdate, perSecond, () => timed(snapshot));
       await checkSnapshot(bench, url, orders, totals);
       await rm(url, { recursive: true });
@@ -40,27 +46,40 @@ async function againstPerRange(bench: Bench, perSecond: number, limit: number, r
   worker.stop();
   printTable([
     ['', 'median s', 'transactions/s', 'dirty keys'],
-    ...levels.map(({ name, seconds, rates, keys }) => [name, median(seconds).toFixed(2), ...[rates, keys].map(median).map(formatCount)]),
+    ...levels.map(({ name, seconds, rates, keys }) => [
+      name,
+      median(seconds).toFixed(2),
+      ...[rates, keys].map(median).map(formatCount),
+    ]),
   ]);
   const ratio = median(levels[1]!.seconds) / median(levels[0]!.seconds);
-  bench.target(`at ${formatCount(perSecond)} transactions a second, under ${limit} times per-range`, ratio.toFixed(2), ratio < limit);
+  bench.target(
+    `at ${formatCount(perSecond)} transactions a second, under ${limit} times per-range`,
+    ratio.toFixed(2),
+    ratio < limit,
+  );
 }
 
 /** The follow step alone, up to its checkpoint, on logs of two kinds. */
 async function follower(bench: Bench): Promise<void> {
   await load(bench, orders);
   const scope = { allowed: [bench.folder], signal: AbortSignal.timeout(3_600_000) };
-  const update = "UPDATE bench.orders SET quantity = quantity + 1, customer_id = customer_id - 1 WHERE id LIKE '01M";
+  const update = "UPDATE bench.orders SET quantity = quantity + 1, customer_id = customer_id - 1 WHERE id LIKE '01K";
   const logs: Record<string, string[]> = {
-    'large transactions': [...'0123456789ABCDEFGHIJKLMNOPQRSTUV'].map((digit) => `DO 0; ${update}C${digit}%'; ${update}D${digit}%'; ${update}E${digit}%'; ${update}F${digit}%'; ${update}G${digit}%'; ${update}H${digit}%'`),
+    'large transactions': [...'0123456789ABCDEFGHIJKLMNOPQRSTUV'].map(
+      (digit) =>
+        `DO 0; ${update}C${digit}%'; ${update}D${digit}%'; ${update}E${digit}%'; ${update}F${digit}%'; ${update}G${digit}%'; ${update}H${digit}%'`,
+    ),
     'one-row transactions': Array.from({ length: 100 }, () => Array.from({ length: 2000 }, nextUpdate).join(';')),
   };
   for (const [name, lots] of Object.entries(logs)) {
     const input = { tables: ['bench.orders'], to: bench.folder };
     const refs = [];
-    for (const hex of ['000001', '000002', '000003']) refs.push((await inspect(input, makeId(new Date(), hex), '', scope)).ref);
+    for (const hex of ['000001', '000002', '000003'])
+      refs.push((await inspect(input, makeId(new Date(), hex), '', scope)).ref);
     let changes = 0;
-    for (const lot of lots) for (const { affectedRows } of await bench.sql<{ affectedRows: number }[]>(lot)) changes += affectedRows;
+    for (const lot of lots)
+      for (const { affectedRows } of await bench.sql<{ affectedRows: number }[]>(lot)) changes += affectedRows;
     const rates = [];
     for (const ref of refs) {
       const [seconds, notes] = await timed(() => inRun(ref, scope, (run) => new Sealer(run, 2 ** 28).follow()));
@@ -68,7 +87,11 @@ async function follower(bench: Bench): Promise<void> {
       rates.push(changes / seconds);
     }
     const rate = median(rates);
-    bench.target(`${formatCount(changes)} row changes in ${name}, at least 300,000 a second`, formatCount(rate), rate >= 300_000);
+    bench.target(
+      `${formatCount(changes)} row changes in ${name}, at least 300,000 a second`,
+      formatCount(rate),
+      rate >= 300_000,
+    );
   }
 }
 
@@ -81,12 +104,18 @@ async function wideRows(bench: Bench): Promise<void> {
     const worker = await bench.startWorker(['--threads', '2', '--memory', String(budget)]);
     const [peak, { url, work }] = await withPeak(worker.pid, async () => {
       const { taskQueue } = worker;
-      const handle = await client.workflow.start('snapshot', { workflowId: taskQueue, taskQueue, args: [{ tables: ['wide'], to: bench.folder }] });
+      const handle = await client.workflow.start('snapshot', {
+        workflowId: taskQueue,
+        taskQueue,
+        args: [{ tables: ['wide'], to: bench.folder }],
+      });
       await client.withDeadline(Date.now() + 600_000, async () => {
         while ((await handle.query<Progress>('progress')).phase !== 'copy');
         await handle.executeUpdate('pause');
       });
-      await bench.sql(wide.tables.map((table) => `UPDATE wide.${table} SET n = n + 1 WHERE CRC32(id) % 100 < ${percent}`).join(';'));
+      await bench.sql(
+        wide.tables.map((table) => `UPDATE wide.${table} SET n = n + 1 WHERE CRC32(id) % 100 < ${percent}`).join(';'),
+      );
       await handle.executeUpdate('unpause');
       return (await handle.result()) as SnapshotResult;
     });
@@ -94,7 +123,11 @@ async function wideRows(bench: Bench): Promise<void> {
     await checkSnapshot(bench, url, wide, await sourceTotals(bench, wide));
     await rm(url, { recursive: true });
     const what = `${formatCount(work.dirtyKeys)} wide rows changed, ${formatSize(work.bytesSpilled)} spilled`;
-    bench.target(`${what}, within ${formatSize(budget)} + ${formatSize(fixedOverhead)}`, formatSize(peak), peak <= budget + fixedOverhead);
+    bench.target(
+      `${what}, within ${formatSize(budget)} + ${formatSize(fixedOverhead)}`,
+      formatSize(peak),
+      peak <= budget + fixedOverhead,
+    );
   }
 }
 
@@ -106,5 +139,6 @@ await benchmark(async (bench) => {
     memory: () => wideRows(bench),
   };
   const { positionals } = parseArgs({ allowPositionals: true });
-  for (const [name, run] of Object.entries(parts)) if (positionals.length === 0 || positionals.includes(name)) await run();
+  for (const [name, run] of Object.entries(parts))
+    if (positionals.length === 0 || positionals.includes(name)) await run();
 });

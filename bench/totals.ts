@@ -18,7 +18,9 @@ const parse = (row: unknown[]): Totals => row.map((total) => BigInt(String(total
 export async function sourceTotals(bench: Bench, set: DataSet): Promise<Totals> {
   const selects = set.tables.map((table) => `SELECT ${selectList(set)} FROM ${set.database}.${table}`);
   const [, ...results] = await bench.sql<[object][]>(['DO 0', ...selects].join(';'));
-  return results.map(([row]) => parse(Object.values(row))).reduce((sum, one) => sum.map((total, nth) => total + one[nth]!));
+  return results
+    .map(([row]) => parse(Object.values(row)))
+    .reduce((sum, one) => sum.map((total, nth) => total + one[nth]!));
 }
 
 /** Throws unless DuckDB finds these totals in a snapshot. */

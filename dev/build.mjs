@@ -1,4 +1,4 @@
-// Compiles the source to dist/ and bundles the workflows, so that no worker bundles at start-up.
+// Compiles the source and the hot loops to dist/, and bundles the workflows, so that no worker does so at start-up.
 import { execFileSync } from 'node:child_process';
 import { chmodSync, readdirSync, statSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
@@ -10,6 +10,14 @@ const filesIn = (folder) => readdirSync(folder).map((name) => join(folder, name)
 // `npm run typecheck` checks the types; leaving that out here makes every other script start seconds sooner.
 execFileSync(process.execPath, ['node_modules/typescript/bin/tsc', '--noCheck'], { stdio: 'inherit' });
 chmodSync('dist/cli/main.js', 0o755);
+
+const assembly = 'engine/columns/assembly';
+if (filesIn(assembly).some((input) => changedAt(input) > changedAt('dist/kernels.wasm'))) {
+  const flags =
+    '--outFile dist/kernels.wasm -O3 --enable simd --runtime stub --importMemory --noExportMemory --noAssert';
+  const compiler = 'node_modules/assemblyscript/bin/asc.js';
+  execFileSync(process.execPath, [compiler, `${assembly}/index.ts`, ...flags.split(' ')], { stdio: 'inherit' });
+}
 
 const inputs = ['package.json', ...filesIn('workflows'), ...filesIn('contract')];
 if (inputs.some((input) => changedAt(input) > changedAt(bundle))) {

@@ -1,7 +1,8 @@
 import { execFile } from 'node:child_process';
+import { createHash } from 'node:crypto';
 import { existsSync } from 'node:fs';
-import { mkdir, writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
+import { cp, mkdtemp, rename, rm, writeFile } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import mysql from 'mysql2/promise';
 import { startServer, type ServerProcess } from '../workers/server-process.ts';
@@ -36,26 +37,40 @@ export async function runSql<Result = unknown>(url: string, sql: string): Promis
   }
 }
 
+const commonFlags = (data: string): string[] => [
+  ...['--no-defaults', `--datadir=${data}`],
+  ...(process.getuid?.() === 0 ? ['--user=root'] : []),
+];
+
+/** Initializing takes seconds, so the servers under one folder copy the first one's files, apart from its identity. */
+async function createData(program: string, data: string, parent: string): Promise<void> {
+  const template = join(parent, `template-${createHash('sha256').update(program).digest('hex').slice(0, 8)}`);
+  if (!existsSync(template)) {
+    const draft = await mkdtemp(`${template}-`);
+    const [installer, flag] = program.endsWith('mariadbd')
+      ? ['mariadb-install-db', '--skip-test-db']
+      : [program, '--initialize-insecure'];
+    await promisify(execFile)(installer, [...commonFlags(draft), flag], { timeout: 300_000 });
+    await rm(join(draft, 'auto.cnf'), { force: true });
+    // Another server's may have got there first.
+    await rename(draft, template).catch(() => rm(draft, { recursive: true }));
+  }
+  await cp(template, data, { recursive: true });
+}
+
 export async function startMysql(options: MysqlOptions): Promise<ServerProcess> {
   const { folder, port, bufferPool = '256M', args = [] } = options;
   const program = options.program ?? findTool('mysqld');
   if (!program) return startContainer('mysql', { MYSQL_PORT: String(port), MYSQL_BUFFER_POOL: bufferPool });
 
   const data = join(folder, 'data');
-  const common = ['--no-defaults', `--datadir=${data}`, ...(process.getuid?.() === 0 ? ['--user=root'] : [])];
-  if (!existsSync(data)) {
-    await mkdir(folder, { recursive: true });
-    const [installer, flag] = program.endsWith('mariadbd')
-      ? ['mariadb-install-db', '--skip-test-db']
-      : [program, '--initialize-insecure'];
-    await promisify(execFile)(installer, [...common, flag], { timeout: 300_000 });
-  }
+  if (!existsSync(data)) await createData(program, data, dirname(folder));
   const initFile = join(folder, 'init.sql');
   await writeFile(initFile, `SET sql_log_bin = 0;\nALTER USER root@localhost IDENTIFIED BY '${rootPassword}';\n`);
   return startServer(
     program,
     [
-      ...common,
+      ...commonFlags(data),
       ...['--bind-address=127.0.0.1', `--port=${port}`, `--socket=${join(folder, 'mysql.sock')}`, '--loose-mysqlx=0'],
       // conda-forge's build defaults to utf8mb3, unlike Oracle's.
       '--character-set-server=utf8mb4',

@@ -1,10 +1,9 @@
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
-import { cases, withGlobals } from './support/cases.ts';
-import { copiedRun, takeRefresh, takeSnapshot } from './support/engine.ts';
+import { cases, checkChanges, withGlobals } from './support/cases.ts';
+import { takeSnapshot } from './support/engine.ts';
 import { database, ownMysql, sql } from './support/mysql.ts';
 import { expectSameRows } from './support/read-back.ts';
 import { expectSameDatabase, restoreSnapshot, tablesOf } from './support/round-trip.ts';
-import { tempDir } from './support/stack.ts';
 
 // Some cases change global settings, so they have servers to themselves.
 let source, target;
@@ -38,18 +37,6 @@ test.each(cases)(
   },
 );
 
-test.each(cases.filter(({ changes }) => changes))(
-  '$name: a seal and a refresh both catch the changes',
-  async ({ setup, changes, globals }) => {
-    const [db, to] = [await database(setup, source.url), tempDir()];
-    const results = await withGlobals(source.url, globals, async () => {
-      await takeSnapshot({ tables: [db], to, ranges: 2, minRangeRows: 1 });
-      const runs = [await copiedRun({ tables: [db] }), await copiedRun({ tables: [db], ranges: 16, minRangeRows: 1 })];
-      await sql(`USE ${db}; ${changes}`, source.url);
-      return [await runs[0].finish(), await runs[1].finish(), await takeRefresh({ destination: to })];
-    });
-    for (const table of await tablesOf(source.url, db)) {
-      for (const { url } of results) await expectSameRows(url, db, table, source.url);
-    }
-  },
+test.each(cases.filter(({ changes }) => changes))('$name: a seal and a refresh both catch the changes', (one) =>
+  checkChanges(source.url, one),
 );

@@ -142,7 +142,16 @@ test('a worker frozen in the middle of an ordered read lets a DDL pass, and read
     },
   );
   worker = await startWorker({ args: ['--threads', '1'], env: { RANGESNAP_SOURCE: `${sourceUrl}?socket=${socket}` } });
-  const snapshot = startRangesnap(['snapshot', db, '--to', tempDir(), '--consistency', 'per-range', '--json', ...worker.flags]);
+  const snapshot = startRangesnap([
+    'snapshot',
+    db,
+    '--to',
+    tempDir(),
+    '--consistency',
+    'per-range',
+    '--json',
+    ...worker.flags,
+  ]);
   try {
     await expectDdlPasses(db, () => isFrozen && holdsLock(db));
     worker.child.kill('SIGCONT');

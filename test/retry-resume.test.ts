@@ -9,9 +9,9 @@ import { tempDir, until } from './support/stack.ts';
 const rig = useShops();
 
 /** A run that failed with only its small table missing, whose grant is back. */
-async function failedRun() {
+async function failedRun(input) {
   const shop = await rig.shop();
-  const handle = await shop.revoking(['small'], () => shop.start({ retryWindow: 0 }));
+  const handle = await shop.revoking(['small'], () => shop.start({ retryWindow: 0, ...input }));
   const [, id] = /--resume (\S+)/.exec((await failureOf(handle)).message);
   await shop.grant('small');
   shop.tablesRead();
@@ -62,8 +62,14 @@ test('a resume refuses other options by name, before and after the manifest, and
   await shop.expectExact(result.url);
 });
 
-test('a resume is refused when a table has changed, even one that was already copied', async () => {
+test('a resume reads a table again whose schema has changed since it was copied', async () => {
   const { shop, id } = await failedRun();
+  await sql(`ALTER TABLE ${shop.db}.big ADD COLUMN added INT`);
+  await shop.expectExact((await (await shop.start({ resume: id })).result()).url);
+});
+
+test('a per-range resume is refused when a table has changed, even one that was already copied', async () => {
+  const { shop, id } = await failedRun({ consistency: 'per-range' });
   await sql(`ALTER TABLE ${shop.db}.big ADD COLUMN added INT`);
   const { message } = await failureOf(await shop.start({ resume: id }));
   expect(message).toBe(`The run ${id} cannot resume, because the schema of ${shop.db}.big changed. Start a new run.`);

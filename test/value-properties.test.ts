@@ -23,8 +23,8 @@ function readWithArrow(url, db) {
 }
 
 /** Snapshots a database with a table `t`, and checks it through DuckDB, Arrow and a restore. */
-async function roundTrip(db, localInfile, memory = undefined) {
-  const { url, rows } = await takeSnapshot({ tables: [db] }, memory);
+async function roundTrip(db, localInfile, memory = undefined, consistency = undefined) {
+  const { url, rows } = await takeSnapshot({ tables: [db], consistency }, memory);
   await expectSameRows(url, db, 't');
   expect(readWithArrow(url, db).reduce((sum, table) => sum + table.numRows, 0)).toBe(rows);
   await sql(`SET GLOBAL local_infile = ${localInfile}`, target.url);
@@ -71,7 +71,7 @@ test('so do 1,000 columns of random types, in a table that cannot roll back', as
     numRuns: 1,
   });
   const db = await database(table);
-  const { index } = findTable(await roundTrip(db, true), db, 't');
+  const { index } = findTable(await roundTrip(db, true, undefined, 'per-range'), db, 't');
   expect(index.schema.columns).toHaveLength(1000);
   expect(index.ranges[0].parts[0].rows).toBeGreaterThan(0);
 });

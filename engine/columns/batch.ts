@@ -1,10 +1,8 @@
-import { overrun } from './packet-rows.ts';
-
 /** One column's values, laid out as a Parquet page wants them: little-endian, back to back, with no gap for NULL. */
 export class Column {
   /** For each row, 1 unless it is NULL. */
   present = new Uint8Array(0);
-  values = Buffer.alloc(overrun);
+  values = Buffer.allocUnsafeSlow(0);
   view = new DataView(this.values.buffer);
   /** Bytes used in `values`. */
   size = 0;
@@ -27,7 +25,7 @@ export class Column {
 
   /** Makes room for this many more bytes. */
   reserveBytes(bytes: number): void {
-    const needed = this.size + bytes + overrun;
+    const needed = this.size + bytes;
     if (needed <= this.values.length) return;
     const values = Buffer.allocUnsafeSlow(Math.max(needed, 2 * this.values.length));
     this.values.copy(values, 0, 0, this.size);
@@ -44,6 +42,21 @@ export class Column {
   grow(count: number): void {
     this.count += count;
     this.size += count * this.width;
+  }
+
+  /** Appends fixed-width values that lie back to back. */
+  appendFixed(source: Buffer, start: number, count: number): void {
+    this.reserveBytes(count * this.width);
+    source.copy(this.values, this.size, start, start + count * this.width);
+    this.grow(count);
+  }
+
+  /** The same for values of varying width, whose offsets are in place already. */
+  appendVarying(source: Buffer, start: number, count: number): void {
+    const bytes = this.offsets[this.count + count]! - this.size;
+    this.reserveBytes(bytes);
+    this.size += source.copy(this.values, this.size, start, start + bytes);
+    this.count += count;
   }
 
   appendBytes(bytes: Uint8Array): void {
@@ -90,7 +103,7 @@ export class Column {
     this.originals.clear();
     // One huge row must not set the memory of the rest of the run.
     if (this.values.length > 8 * batchBytes) {
-      this.values = Buffer.alloc(overrun);
+      this.values = Buffer.allocUnsafeSlow(0);
       this.view = new DataView(this.values.buffer);
     }
   }

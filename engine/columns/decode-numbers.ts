@@ -16,29 +16,18 @@ export function decodeSmallInteger(bytes: 1 | 2, unsigned: boolean): Decoder {
   };
 }
 
-/** INT and FLOAT, bit for bit. */
-export const decode32: Decoder = ({ view, at, rows, count }, column) => {
-  const out = column.view;
-  for (let index = 0, to = column.size; index < count; index++, to += 4) {
-    const row = rows[index]!;
-    out.setInt32(to, view.getInt32(at[row]!, true), true);
-    at[row]! += 4;
-  }
-  column.grow(count);
-};
+function byKernel(name: 'decodeFixed' | 'decodeDecimals'): Decoder {
+  return ({ kernels, bytes, at, rows, count, out }, column) => {
+    kernels[name](at.byteOffset, rows.byteOffset, count, out, column.width);
+    column.appendFixed(bytes, out, count);
+  };
+}
 
-/** BIGINT and DOUBLE, bit for bit. */
-export const decode64: Decoder = ({ view, at, rows, count }, column) => {
-  const out = column.view;
-  for (let index = 0, to = column.size; index < count; index++, to += 8) {
-    const row = rows[index]!;
-    const from = at[row]!;
-    out.setInt32(to, view.getInt32(from, true), true);
-    out.setInt32(to + 4, view.getInt32(from + 4, true), true);
-    at[row] = from + 8;
-  }
-  column.grow(count);
-};
+/** INT, BIGINT, FLOAT and DOUBLE, bit for bit. */
+export const decodeFixed = byKernel('decodeFixed');
+
+/** A DECIMAL of up to 18 digits, as its unscaled integer. */
+export const decodeShortDecimal = byKernel('decodeDecimals');
 
 /** INT UNSIGNED, widened to 64 bits. */
 export const decodeUnsigned32: Decoder = ({ view, at, rows, count }, column) => {
@@ -67,7 +56,7 @@ export const decodeUnsigned64: Decoder = ({ view, at, rows, count }, column) => 
 };
 
 /** BIT(1), as a byte that is 0 or 1. */
-export const decodeBoolean: Decoder = ({ data, at, rows, count }, column) => {
+export const decodeBoolean: Decoder = ({ bytes: data, at, rows, count }, column) => {
   for (let index = 0; index < count; index++) {
     const row = rows[index]!;
     column.values[column.size + index] = data[at[row]! + 1]!;
@@ -77,29 +66,6 @@ export const decodeBoolean: Decoder = ({ data, at, rows, count }, column) => {
 };
 
 const [minus, zero] = [0x2d, 0x30];
-
-/**
- * A DECIMAL of up to 15 digits, which a double holds exactly, as its unscaled integer. The server sends text with every
- * decimal place, so skipping the point is all the scaling that it takes.
- */
-export const decodeShortDecimal: Decoder = ({ data, at, rows, count }, column) => {
-  const { view: out, width } = column;
-  for (let index = 0, to = column.size; index < count; index++, to += width) {
-    const row = rows[index]!;
-    const start = at[row]! + 1;
-    const end = start + data[start - 1]!;
-    let value = 0;
-    for (let from = start; from < end; from++) {
-      const digit = data[from]! - zero;
-      if (digit >= 0) value = value * 10 + digit;
-    }
-    if (data[start] === minus) value = -value;
-    out.setInt32(to, value, true);
-    if (width === 8) out.setInt32(to + 4, Math.floor(value / two32), true);
-    at[row] = end;
-  }
-  column.grow(count);
-};
 
 const limbs = new Uint32Array(4);
 
@@ -111,8 +77,8 @@ function multiplyAndAdd(factor: number, addend: number): void {
   }
 }
 
-/** A DECIMAL of up to 38 digits, built in 32-bit limbs: little-endian in eight bytes, or big-endian in sixteen. */
-export const decodeLongDecimal: Decoder = ({ data, at, rows, count }, column) => {
+/** A DECIMAL of up to 38 digits, built in 32-bit limbs, as sixteen big-endian bytes. */
+export const decodeLongDecimal: Decoder = ({ bytes: data, at, rows, count }, column) => {
   const { view: out, width } = column;
   for (let index = 0, to = column.size; index < count; index++, to += width) {
     const row = rows[index]!;
@@ -135,8 +101,7 @@ export const decodeLongDecimal: Decoder = ({ data, at, rows, count }, column) =>
       for (let limb = 0; limb < 4; limb++) limbs[limb] = ~limbs[limb]!;
       multiplyAndAdd(1, 1);
     }
-    if (width === 8) for (let limb = 0; limb < 2; limb++) out.setUint32(to + 4 * limb, limbs[limb]!, true);
-    else for (let limb = 0; limb < 4; limb++) out.setUint32(to + 12 - 4 * limb, limbs[limb]!);
+    for (let limb = 0; limb < 4; limb++) out.setUint32(to + 12 - 4 * limb, limbs[limb]!);
     at[row] = end;
   }
   column.grow(count);

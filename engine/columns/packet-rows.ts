@@ -1,27 +1,25 @@
 import type { Column } from './batch.ts';
-
-/** Bytes are copied eight at a time, so every buffer has this many to spare at its end. */
-export const overrun = 8;
+import type { Scratch } from './kernels.ts';
 
 /** Row packets of the binary protocol, as they lie in the receive buffer. */
 export interface PacketRows {
   data: Buffer;
-  view: DataView;
   count: number;
   /** Where each packet's payload starts and ends. */
   starts: Int32Array;
   ends: Int32Array;
 }
 
-/** One field of those rows. Decoding goes a field at a time, so that each type has a tight loop of its own. */
-export interface Field {
-  data: Buffer;
-  view: DataView;
+/** One field of those rows, in the scratch memory. Decoding goes a field at a time, so that each type has a tight loop of its own. */
+export interface Field extends Scratch {
   /** For each row, where this field starts. A decoder moves it past the field. */
   at: Int32Array;
   /** The first `count` entries are the rows in which it is not NULL. */
   rows: Int32Array;
   count: number;
+  /** Free areas: for the field's values, and for two numbers about each. */
+  out: number;
+  list: number;
 }
 
 /**

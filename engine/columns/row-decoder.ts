@@ -5,6 +5,7 @@ import { SchemaChanged } from '../mysql/errors.ts';
 import type { FieldDefinition } from '../mysql/result-parser.ts';
 import type { TableKey } from '../mysql/table-key.ts';
 import { Column, ColumnBatch } from './batch.ts';
+import { listAt, scratchFor } from './kernels.ts';
 import type { PacketRows } from './packet-rows.ts';
 import { helperType, typeOf, type ColumnType } from './types.ts';
 
@@ -45,9 +46,6 @@ export class RowDecoder {
   private readonly fields: SelectedField[];
   private readonly helpers: SelectedField[] = [];
   private readonly keyReaders: ((lastRow: number) => string)[];
-  private at = new Int32Array(0);
-  private allRows = new Int32Array(0);
-  private someRows = new Int32Array(0);
 
   constructor(private readonly key: TableKey) {
     const { columns } = key.table;
@@ -88,17 +86,24 @@ export class RowDecoder {
   }
 
   decode(packets: PacketRows): void {
-    const { data, view, count, starts, ends } = packets;
-    if (this.at.length < count) {
-      this.at = new Int32Array(2 * count);
-      this.someRows = new Int32Array(2 * count);
-      this.allRows = this.someRows.map((_, row) => row);
-    }
-    const { at, batch } = this;
+    const { count, starts, ends } = packets;
+    const { batch } = this;
+    const [size, listBytes] = [ends[count - 1]!, 4 * count];
+    const scratch = scratchFor({
+      ...{ packets: size, out: Math.max(size, 8 * count), list: 2 * listBytes },
+      ...{ starts: listBytes, allRows: listBytes, someRows: listBytes },
+    });
+    packets.data.copy(scratch.bytes, scratch.packets, 0, size);
+    const at = listAt(scratch, scratch.starts, count);
+    const [allRows, someRows] = [listAt(scratch, scratch.allRows, count), listAt(scratch, scratch.someRows, count)];
+    const { kernels, bytes, view, out, list } = scratch;
     // A row is a zero byte, a bit for each field that is NULL after two unused bits, and the other fields' values.
     const anyNull = new Uint8Array((this.fields.length + 9) >> 3);
     for (let byte = 0; byte < anyNull.length; byte++) anyNull[byte] = unionOfBits(packets, 1 + byte);
-    for (let row = 0; row < count; row++) at[row] = starts[row]! + 1 + anyNull.length;
+    for (let row = 0; row < count; row++) {
+      at[row] = starts[row]! + 1 + anyNull.length;
+      allRows[row] = row;
+    }
     for (const helper of this.helpers) helper.column.clear();
 
     for (const [index, { name, type, nullable, column, originalsOf }] of this.fields.entries()) {
@@ -108,10 +113,10 @@ export class RowDecoder {
       const hasNull = (anyNull[(index + 2) >> 3]! >> ((index + 2) & 7)) & 1;
       if (hasNull && !nullable) throw this.changed(name);
       if (!hasNull) present.fill(1);
-      const rows = hasNull ? this.someRows : this.allRows;
+      const rows = hasNull ? someRows : allRows;
       const values = hasNull ? findPresent(packets, index + 2, present, rows) : count;
       column.reserveBytes(values * column.width);
-      type.decode({ data, view, at, rows, count: values }, column, firstRow);
+      type.decode({ kernels, bytes, view, out, list, at, rows, count: values }, column, firstRow);
       for (let value = 0; originalsOf && value < values; value++) {
         originalsOf.originals.set(batch.rows + rows[value]!, column.bytesAt(value).toString());
       }

@@ -78,7 +78,7 @@ const small = (bits: 8 | 16 | 32, bytes: 1 | 2, unsigned: boolean): Storage => (
   ...signedInteger(bits),
   decode: numbers.decodeSmallInteger(bytes, unsigned),
 });
-const int32: Storage = { ...signedInteger(32), decode: numbers.decode32 };
+const int32: Storage = { ...signedInteger(32), decode: numbers.decodeFixed };
 
 const binary: ColumnType = { parquet: { type: 'BYTE_ARRAY' }, width: 0, decode: decodeBytes, accepts: isBytes };
 const text: ColumnType = {
@@ -98,17 +98,17 @@ const decimal: Describe = ({ type }) => {
   if (precision > 38) return { ...text, accepts, ...key, logged: type.includes('zerofill') ? undefined : key.logged };
   return {
     ...parquetDecimal(precision, scale, precision <= 9 ? 4 : precision <= 18 ? 8 : 16),
-    decode: precision <= 15 ? numbers.decodeShortDecimal : numbers.decodeLongDecimal,
+    decode: precision <= 18 ? numbers.decodeShortDecimal : numbers.decodeLongDecimal,
     accepts,
     ...key,
   };
 };
 
-function floating(type: 'FLOAT' | 'DOUBLE', code: number, width: number, decode: Decoder): Describe {
+function floating(type: 'FLOAT' | 'DOUBLE', code: number, width: number): Describe {
   return () => ({
     parquet: { type },
     width,
-    decode,
+    decode: numbers.decodeFixed,
     format: formats.formatFloat(width),
     accepts: (field) => field.type === code,
     key: keys.floatKey,
@@ -185,7 +185,7 @@ const types: Record<string, Describe> = {
   int: integer(wire.long, int32, { ...signedInteger(64), decode: numbers.decodeUnsigned32 }),
   bigint: integer(
     wire.longlong,
-    { ...signedInteger(64), decode: numbers.decode64 },
+    { ...signedInteger(64), decode: numbers.decodeFixed },
     { ...parquetDecimal(20, 0, 9), decode: numbers.decodeUnsigned64 },
   ),
   year: () => ({
@@ -196,8 +196,8 @@ const types: Record<string, Describe> = {
     logged: logged.loggedAsText(wire.year, read.readYear),
   }),
   decimal,
-  float: floating('FLOAT', wire.float, 4, numbers.decode32),
-  double: floating('DOUBLE', wire.double, 8, numbers.decode64),
+  float: floating('FLOAT', wire.float, 4),
+  double: floating('DOUBLE', wire.double, 8),
   date: () => ({
     parquet: { type: 'INT32', converted_type: 'DATE', logical_type: { type: 'DATE' } },
     width: 4,

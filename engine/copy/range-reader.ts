@@ -68,6 +68,7 @@ export class RangeReader {
     for (;;) {
       const session = await this.ready(!isStuck);
       const limit = Math.ceil(Math.min(wanted, ((this.throttle.bytesPerSecond / rowBytes) * aimMs) / 1000));
+      if (limit * rowBytes > 8 * firstStatementBytes) await session.widenReplies();
       const { lastKey } = decoder;
       const where = lastKey ? allOf(key.compare('>', lastKey), key.within({ to: bounds.to })) : key.within(bounds);
       const sql = `SELECT ${decoder.selectList} FROM ${key.from} WHERE ${where} ${key.orderBy()} LIMIT ${limit}`;

@@ -1,4 +1,4 @@
-import { overrun, type PacketRows } from '../columns/packet-rows.ts';
+import type { PacketRows } from '../columns/packet-rows.ts';
 import type { RawError } from './errors.ts';
 
 /** What the server says of one column of a result. */
@@ -54,13 +54,13 @@ export class ResultParser {
       } else this.control(data.subarray(start, start + length));
       at = next;
     }
-    const wait = count > 0 ? this.sink.rows({ data, view, count, starts, ends }) : undefined;
+    const wait = count > 0 ? this.sink.rows({ data, count, starts, ends }) : undefined;
     if (at > 0) this.keep(at);
     return wait;
   }
 
   private append(chunk: Buffer): void {
-    const needed = this.size + chunk.length + overrun;
+    const needed = this.size + chunk.length;
     if (needed > this.data.length) this.resize(2 * needed);
     this.size += chunk.copy(this.data, this.size);
     // A row takes seven bytes or more, and only the first can have begun before this chunk.

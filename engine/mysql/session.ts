@@ -27,6 +27,8 @@ const variables = `SET NAMES utf8mb4, sql_mode = 'ALLOW_INVALID_DATES', time_zon
 
 const serverId = `SELECT /*!80000 @@server_uuid */ /*M! CONCAT_WS(':', @@hostname, @@port, @@server_id) */`;
 
+const wideReplyBytes = 2 ** 17;
+
 /** One connection, whose every wait ends: by an answer, an error, the signal, or the server's silence. */
 export class Session {
   version = '';
@@ -35,6 +37,7 @@ export class Session {
   patienceMs = 60_000;
 
   private connectionId = '';
+  private isWide = false;
   private failure?: Error;
   private interrupt?: (error: Error) => void;
   private killed?: Promise<void>;
@@ -134,6 +137,17 @@ export class Session {
   /** Has the server end any SELECT after `ms`; 0 lifts the limit. */
   async limitSelects(ms: number): Promise<void> {
     await this.query(this.isMariadb ? `SET max_statement_time = ${ms / 1000}` : `SET max_execution_time = ${ms}`);
+  }
+
+  /**
+   * The server sends results in pieces the size of its connection's buffer, which a session cannot set, but which a long
+   * statement enlarges for good. Larger pieces spare both sides most of their system calls.
+   */
+  async widenReplies(): Promise<void> {
+    if (this.isWide) return;
+    this.isWide = true;
+    const fits = Number(await this.value('SELECT @@max_allowed_packet')) > 2 * wideReplyBytes;
+    if (fits) await this.query(`DO 0 /* ${' '.repeat(wideReplyBytes)} */`);
   }
 
   /** Streams a SELECT's row packets, in the binary protocol, to the sink. */

@@ -1,4 +1,4 @@
-import type { Socket } from 'node:net';
+import { connect, type Socket } from 'node:net';
 import type { Connection, PrepareStatementInfo } from 'mysql2';
 
 // The only file that touches mysql2's internals, which is why its version is pinned. Building a JavaScript value for
@@ -12,15 +12,35 @@ interface Internals {
 /** Query attributes would change the layout of the command below. */
 export const clientFlags = ['-CLIENT_QUERY_ATTRIBUTES', '-IGNORE_SPACE'];
 
+/** Every read is dealt with before the next, so a thread's sockets can share it. */
+const readBuffer = Buffer.allocUnsafeSlow(2 ** 18);
+const inRawUse = new WeakSet<Socket>();
+
+/** A socket that reads into a reused buffer, which spares the collector. Only mysql2 needs chunks that it can keep. */
+export function openSocket(address: { path: string } | { host: string; port: number }): Socket {
+  const callback = (length: number): boolean => {
+    const chunk = readBuffer.subarray(0, length);
+    socket.emit('data', inRawUse.has(socket) ? chunk : Buffer.from(chunk));
+    return true;
+  };
+  const tcp = 'port' in address && { noDelay: true, keepAlive: true, keepAliveInitialDelay: 30_000 };
+  const socket = connect({ ...address, ...tcp, onread: { buffer: readBuffer, callback } });
+  return socket;
+}
+
 export const socketOf = (connection: Connection): Socket => (connection as unknown as Internals).stream;
 
-/** Sends a command and hands `receive` the reply's bytes, which mysql2 never sees. Returns what gives the socket back. */
+/** Sends a command and hands `receive` the reply's bytes, valid during the call. Returns what gives the socket back. */
 export function sendRaw(connection: Connection, command: Buffer, receive: (chunk: Buffer) => void): () => void {
   const internals = connection as unknown as Internals;
   const parser = internals.packetParser;
   internals.packetParser = { execute: receive };
+  inRawUse.add(internals.stream);
   internals.stream.write(packetOf(command));
-  return () => void (internals.packetParser = parser);
+  return () => {
+    inRawUse.delete(internals.stream);
+    internals.packetParser = parser;
+  };
 }
 
 function packetOf(command: Buffer): Buffer {

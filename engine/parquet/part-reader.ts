@@ -8,7 +8,6 @@ import { ColumnBatch } from '../columns/batch.ts';
 import { typeOf } from '../columns/types.ts';
 import type { Store } from '../store/store.ts';
 import { BadPage, decodePage } from './decode-page.ts';
-import { encodingOf } from './encode-page.ts';
 import { damagedPart, readFooter, readStatistics, type ReadBytes } from './footer.ts';
 import { OriginalsReader } from './originals.ts';
 import { parquetSchema, type StoredGroup } from './part-writer.ts';
@@ -167,10 +166,9 @@ export class PartReader {
       if (data?.field_1 !== rows || rows < 1 || rows > Math.min(rowsLeft, maxPageRows)) {
         throw new BadPage('its pages disagree on their rows');
       }
-      if (Encodings[data.field_2] !== encodingOf(column.width)) throw new BadPage('a page has an unknown encoding');
       const page = decompressPage(chunk.subarray(cursor.offset, cursor.offset + stored));
       if (page.length !== size) throw new BadPage('a page has the wrong size');
-      decodePage(page, rows, this.schema[index]!.repetition_type === 'OPTIONAL', column);
+      decodePage(page, Encodings[data.field_2], rows, this.schema[index]!, column);
       chunks[index] = chunk.subarray(cursor.offset + stored);
     });
     this.originals.fill(batch, firstRow);

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import type { ColumnChunk, RowGroup, SchemaElement } from 'hyparquet';
+import type { ColumnChunk, Encoding, RowGroup, SchemaElement } from 'hyparquet';
 import { Encodings } from 'hyparquet/src/constants.js';
 import { ByteWriter } from 'hyparquet-writer/src/bytewriter.js';
 import { writeMetadata } from 'hyparquet-writer/src/metadata.js';
@@ -7,7 +7,7 @@ import { serializeTCompactProtocol } from 'hyparquet-writer/src/thrift.js';
 import type { ColumnSchema, Part } from '../../contract/manifest.ts';
 import type { ColumnBatch } from '../columns/batch.ts';
 import { typeOf } from '../columns/types.ts';
-import { encodePage, encodingOf } from './encode-page.ts';
+import { encodePage, stage } from './encode-page.ts';
 import { OriginalsWriter, type RowOriginals } from './originals.ts';
 import { ChunkStatistics, storedBytes } from './statistics.ts';
 import { compressPage } from './zstd.ts';
@@ -30,6 +30,7 @@ export function parquetSchema(columns: ColumnSchema[]): SchemaElement[] {
 /** One column of the open row group. */
 interface OpenChunk {
   pages: Uint8Array[];
+  encodings: Set<Encoding>;
   compressed: number;
   uncompressed: number;
   statistics: ChunkStatistics;
@@ -50,7 +51,6 @@ export class PartWriter {
   rows = 0;
 
   private readonly schema: SchemaElement[];
-  private readonly widths: number[];
   private readonly chunks: Uint8Array[] = [];
   private readonly hash = createHash('sha256');
   private readonly rowGroups: RowGroup[] = [];
@@ -61,7 +61,6 @@ export class PartWriter {
 
   constructor(columns: ColumnSchema[]) {
     this.schema = parquetSchema(columns);
-    this.widths = columns.map((column) => typeOf(column).width);
     this.write(magic);
   }
 
@@ -75,19 +74,19 @@ export class PartWriter {
     if (batch.rows === 0) return;
     batch.columns.forEach((column, index) => {
       const element = this.schema[index]!;
-      const page = encodePage(column, batch.rows, element.repetition_type === 'OPTIONAL');
-      const compressed = compressPage(page);
-      const header = pageHeader(batch.rows, column.width, page.length, compressed.length);
       const chunk = (this.open[index] ??= {
-        pages: [],
-        compressed: 0,
-        uncompressed: 0,
+        ...{ pages: [], encodings: new Set(['RLE']), compressed: 0, uncompressed: 0 },
         statistics: new ChunkStatistics(element),
       });
+      const staged = stage(column, batch.rows);
+      chunk.statistics.add(column, batch.rows, staged);
+      const { encoding, body } = encodePage(staged, column, batch.rows, element);
+      const compressed = compressPage(body);
+      const header = pageHeader(batch.rows, encoding, body.length, compressed.length);
       chunk.pages.push(header, compressed);
+      chunk.encodings.add(encoding);
       chunk.compressed += header.length + compressed.length;
-      chunk.uncompressed += header.length + page.length;
-      chunk.statistics.add(column, batch.rows);
+      chunk.uncompressed += header.length + body.length;
     });
     this.originals.add(batch, this.rows);
     this.rows += batch.rows;
@@ -153,7 +152,7 @@ export class PartWriter {
         file_offset: 0n,
         meta_data: {
           type: type!,
-          encodings: ['RLE', encodingOf(this.widths[index]!)],
+          encodings: [...chunk.encodings],
           path_in_schema: [name],
           codec: 'ZSTD',
           num_values: BigInt(this.openRows),
@@ -177,9 +176,9 @@ export class PartWriter {
 }
 
 /** The format's PageHeader for a version 1 data page, by its Thrift field numbers. */
-function pageHeader(rows: number, width: number, uncompressed: number, compressed: number): Uint8Array {
+function pageHeader(rows: number, encoding: Encoding, uncompressed: number, compressed: number): Uint8Array {
   const writer = new ByteWriter(64);
-  const [values, levels] = [encodingOf(width), 'RLE' as const].map((name) => Encodings.indexOf(name));
+  const [values, levels] = [encoding, 'RLE' as const].map((name) => Encodings.indexOf(name));
   serializeTCompactProtocol(writer, {
     field_1: 0,
     field_2: uncompressed,

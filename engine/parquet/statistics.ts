@@ -1,5 +1,7 @@
 import type { ColumnMetaData, SchemaElement } from 'hyparquet';
 import type { Column } from '../columns/batch.ts';
+import { listAt } from '../columns/kernels.ts';
+import type { Staged } from './encode-page.ts';
 
 type Bound = boolean | number | bigint | Buffer;
 
@@ -7,76 +9,29 @@ type Bound = boolean | number | bigint | Buffer;
 const keptBytes = 256;
 export const storedBytes = 64;
 
-/** The indexes of the least and the greatest value, each with a loop of its own so that it stays monomorphic. */
-type FindExtremes = (column: Column) => [number, number];
+/** The indexes of the least and the greatest value. */
+type FindExtremes = (column: Column, staged: Staged) => number[];
 
-function numeric(read: (column: Column) => ArrayLike<number>): FindExtremes {
-  return (column) => {
-    const values = read(column);
-    let [least, greatest] = [0, 0];
-    let min = values[0]!;
-    let max = min;
-    for (let index = 1; index < column.count; index++) {
-      const value = values[index]!;
-      if (value < min) [min, least] = [value, index];
-      else if (value > max) [max, greatest] = [value, index];
-    }
-    return [least, greatest];
+function ofNumbers(isFloat: boolean): FindExtremes {
+  return ({ count, width }, staged) => {
+    staged.kernels.extremesOfNumbers(staged.values, count, staged.head, width, isFloat);
+    return [...listAt(staged, staged.head, 2)];
   };
 }
 
-const ofInt64: FindExtremes = ({ values, count }) => {
-  const words = new Int32Array(values.buffer, 0, 2 * count);
-  let least = 0;
-  let greatest = 0;
-  for (let at = 2; at < words.length; at += 2) {
-    const high = words[at + 1]!;
-    const low = words[at]! >>> 0;
-    if (high < words[least + 1]! || (high === words[least + 1] && low < words[least]! >>> 0)) least = at;
-    if (high > words[greatest + 1]! || (high === words[greatest + 1] && low > words[greatest]! >>> 0)) greatest = at;
-  }
-  return [least / 2, greatest / 2];
-};
-
-function compareBytes(view: DataView, one: number, oneEnd: number, other: number, otherEnd: number): number {
-  for (; one + 4 <= oneEnd && other + 4 <= otherEnd; one += 4, other += 4) {
-    if (view.getInt32(one, true) !== view.getInt32(other, true)) break;
-  }
-  for (; one < oneEnd && other < otherEnd; one++, other++) {
-    const difference = view.getUint8(one) - view.getUint8(other);
-    if (difference !== 0) return difference;
-  }
-  return oneEnd - one - (otherEnd - other);
-}
-
-/** A value's first three bytes as a number, which orders most pairs without a loop. */
-const headOf = (view: DataView, start: number, end: number): number =>
-  (view.getUint32(start) >>> 8) & (end - start >= 3 ? 0xffffff : ~(0xffffff >> (8 * (end - start))));
-
-const ofBytes: FindExtremes = ({ view, offsets, count }) => {
-  let least = 0;
-  let greatest = 0;
-  let leastHead = headOf(view, 0, offsets[1]!);
-  let greatestHead = leastHead;
-  for (let index = 1; index < count; index++) {
-    const start = offsets[index]!;
-    const end = offsets[index + 1]!;
-    const head = headOf(view, start, end);
-    if (head >= greatestHead && compareBytes(view, start, end, offsets[greatest]!, offsets[greatest + 1]!) > 0) {
-      greatest = index;
-      greatestHead = head;
-    } else if (head <= leastHead && compareBytes(view, start, end, offsets[least]!, offsets[least + 1]!) < 0) {
-      least = index;
-      leastHead = head;
-    }
-  }
-  return [least, greatest];
+const ofBytes: FindExtremes = ({ count }, staged) => {
+  staged.kernels.extremesOfBytes(staged.values, count, staged.head, staged.offsets);
+  return [...listAt(staged, staged.head, 2)];
 };
 
 /** Big-endian two's complement: the first byte has the sign. */
 const ofWideDecimal: FindExtremes = ({ view, width, count }) => {
-  const compare = (one: number, other: number): number =>
-    view.getInt8(one) - view.getInt8(other) || compareBytes(view, one, one + width, other, other + width);
+  const compare = (one: number, other: number): number => {
+    let order = view.getInt8(one) - view.getInt8(other);
+    for (let byte = 1; order === 0 && byte < width; byte++)
+      order = view.getUint8(one + byte) - view.getUint8(other + byte);
+    return order;
+  };
   let least = 0;
   let greatest = 0;
   for (let at = width; at < count * width; at += width) {
@@ -87,11 +42,11 @@ const ofWideDecimal: FindExtremes = ({ view, width, count }) => {
 };
 
 const byType: Record<string, [FindExtremes, (bytes: Buffer) => Bound]> = {
-  BOOLEAN: [numeric(({ values }) => values), (bytes) => bytes[0] === 1],
-  INT32: [numeric(({ values, count }) => new Int32Array(values.buffer, 0, count)), (bytes) => bytes.readInt32LE()],
-  FLOAT: [numeric(({ values, count }) => new Float32Array(values.buffer, 0, count)), (bytes) => bytes.readFloatLE()],
-  DOUBLE: [numeric(({ values, count }) => new Float64Array(values.buffer, 0, count)), (bytes) => bytes.readDoubleLE()],
-  INT64: [ofInt64, (bytes) => bytes.readBigInt64LE()],
+  BOOLEAN: [ofNumbers(false), (bytes) => bytes[0] === 1],
+  INT32: [ofNumbers(false), (bytes) => bytes.readInt32LE()],
+  FLOAT: [ofNumbers(true), (bytes) => bytes.readFloatLE()],
+  DOUBLE: [ofNumbers(true), (bytes) => bytes.readDoubleLE()],
+  INT64: [ofNumbers(false), (bytes) => bytes.readBigInt64LE()],
   FIXED_LEN_BYTE_ARRAY: [
     ofWideDecimal,
     (bytes) => BigInt.asIntN(8 * bytes.length, BigInt(`0x${bytes.toString('hex')}`)),
@@ -119,11 +74,11 @@ export class ChunkStatistics {
 
   constructor(private readonly element: SchemaElement) {}
 
-  add(column: Column, rows: number): void {
+  add(column: Column, rows: number, staged: Staged): void {
     this.nulls += rows - column.count;
     if (column.count === 0) return;
     const [find, read] = byType[this.element.type!]!;
-    const [min, max] = find(column).map((index) => read(column.bytesAt(index))) as [Bound, Bound];
+    const [min, max] = find(column, staged).map((index) => read(column.bytesAt(index))) as [Bound, Bound];
     if (this.min === undefined || isLess(min, this.min)) this.min = min;
     if (this.max === undefined || isLess(this.max, max)) this.max = max;
   }

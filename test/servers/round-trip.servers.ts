@@ -6,12 +6,7 @@ import { database, orders, ownMysql, sql } from '../support/mysql.ts';
 import { expectSameRows } from '../support/read-back.ts';
 import { expectSameDatabase, tablesOf } from '../support/round-trip.ts';
 import { s3Prefix, tempDir } from '../support/stack.ts';
-
-/** MariaDB has other names for two of the cases' settings. */
-const forMariadb = (text) =>
-  text
-    .replace('max_execution_time=5', 'max_statement_time=0.005')
-    .replace('cte_max_recursion_depth', 'max_recursive_iterations');
+import { forMariadb } from './mariadb.ts';
 
 const vectors = `CREATE TABLE t (id INT PRIMARY KEY, v VECTOR(3));
   INSERT INTO t VALUES (1, STRING_TO_VECTOR('[1.5, -0, 3e38]')), (2, NULL)`;
@@ -25,11 +20,11 @@ describe.each([
   ['mysql-9', /^9\./, [{ name: 'VECTOR', setup: vectors, globals: [] }]],
   ['mariadb', /MariaDB/, [{ name: 'UUID and INET6', setup: addresses, globals: [] }]],
 ])('%s', (flavour, version, ownCases) => {
-  const translate = flavour === 'mariadb' ? forMariadb : (text) => text;
   let source, target, worker;
   beforeAll(async () => {
     const program = serverProgram(flavour);
-    [source, target] = await Promise.all([ownMysql([], program), ownMysql([], program)]);
+    const logging = ['--log-bin=binlog', '--binlog-format=ROW'];
+    [source, target] = await Promise.all([ownMysql(logging, program), ownMysql([], program)]);
     worker = await startWorker({ env: { RANGESNAP_SOURCE: source.url, RANGESNAP_TARGET: target.url } });
   });
   afterAll(() => Promise.all([worker?.stop(), source?.stop(), target?.stop()]));
@@ -56,7 +51,8 @@ describe.each([
     expect((await rangesnapJson(plan, { env: { RANGESNAP_SOURCE: source.url } })).tables[0].skew).toBeLessThan(1.25);
   });
 
-  test.each([...ownCases, ...cases])('$name', async ({ setup, globals }) => {
-    await roundTrip(await database(translate(setup), source.url), tempDir(), 3, globals.map(translate));
+  test.each([...ownCases, ...cases])('$name', async (one) => {
+    const { setup, globals } = flavour === 'mariadb' ? forMariadb(one) : one;
+    await roundTrip(await database(setup, source.url), tempDir(), 3, globals);
   });
 });

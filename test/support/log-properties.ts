@@ -14,7 +14,11 @@ const keyPart = fc.record({ column: keyColumns, descending: fc.boolean(), prefix
 const tables = fc.array(fc.tuple(valueColumns, keyPart), { minLength: 1, maxLength: 3 }).chain((pairs) =>
   fc.record({
     pairs: fc.constant(
-      Object.assign(pairs, { [fc.toStringMethod]: () => JSON.stringify(pairs.map(([value, key]) => [value.type, { ...key, column: key.column.type }])) })),
+      Object.assign(pairs, {
+        [fc.toStringMethod]: () =>
+          JSON.stringify(pairs.map(([value, key]) => [value.type, { ...key, column: key.column.type }])),
+      }),
+    ),
     keys: rowsOf(
       pairs.map(([, part]) => part.column),
       40,

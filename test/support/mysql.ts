@@ -65,6 +65,6 @@ export async function ownMysql(args = [], program = undefined) {
     ...options,
     url: rootUrl(port),
     stop: () => server.stop(),
-    start: async () => void (server = await startMysql(options)),
+    start: async (more = []) => void (server = await startMysql({ ...options, args: [...args, ...more] })),
   };
 }

@@ -133,8 +133,7 @@ function copyOf({ data, starts, ends, count }: PacketRows, first: number): Packe
   const base = first < count ? starts[first]! : ends[count - 1]!;
   const copy = Buffer.from(data.subarray(base, ends[count - 1]));
   const shift = (offsets: Int32Array): Int32Array => offsets.slice(first, count).map((offset) => offset - base);
-  const view = new DataView(copy.buffer, copy.byteOffset, copy.length);
-  return { data: copy, view, count: count - first, starts: shift(starts), ends: shift(ends) };
+  return { data: copy, count: count - first, starts: shift(starts), ends: shift(ends) };
 }
 
 /** When the file of this position was begun, in seconds. It fails if the log cannot be read from there. */

@@ -1,0 +1,79 @@
+import { afterAll, beforeAll, expect, test } from '@jest/globals';
+import { openBank } from './support/bank.ts';
+import { beginRun, copiedRun, takeRefresh, takeSnapshot } from './support/engine.ts';
+import { database, ownMysql, sql } from './support/mysql.ts';
+import { expectSameRows } from './support/read-back.ts';
+import { table } from './support/sealing.ts';
+import { tempDir, until } from './support/stack.ts';
+import { logGrant, newUser } from './support/users.ts';
+
+// Replicas, failovers, and servers whose log hides writes.
+
+let primary, replica;
+beforeAll(async () => {
+  [primary, replica] = await Promise.all([ownMysql(), ownMysql(['--server-id=2'])]);
+  const [[file, position]] = await sql('SHOW BINARY LOG STATUS', primary.url);
+  await sql(
+    `CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = ${primary.port}, SOURCE_SSL = 1,
+       SOURCE_USER = 'root', SOURCE_PASSWORD = '${new URL(primary.url).password}',
+       SOURCE_LOG_FILE = '${file}', SOURCE_LOG_POS = ${position}; START REPLICA`,
+    replica.url,
+  );
+});
+afterAll(() => Promise.all([primary?.stop(), replica?.stop()]));
+
+async function caughtUp() {
+  const [[file, position]] = await sql('SHOW BINARY LOG STATUS', primary.url);
+  expect(await sql(`SELECT SOURCE_POS_WAIT('${file}', ${position}, 60) >= 0`, replica.url)).toEqual([['1']]);
+}
+
+test('a replica is sealed while it applies writes, with the three grants alone', async () => {
+  const bank = await openBank(1, primary.url, 5);
+  await caughtUp();
+  process.env.RANGESNAP_SOURCE = (await newUser([`SELECT ON ${bank.db}.*`, logGrant], { server: replica.url })).url;
+  const run = await copiedRun({ tables: [bank.db], ranges: 2, minRangeRows: 1 });
+  const copiedAt = bank.commits();
+  await until('some commits', () => bank.commits() > copiedAt + 20);
+  await caughtUp();
+  const { url, notes, work } = await run.finish().finally(() => bank.close());
+  const { found, expected, now } = await bank.audit(url);
+  expect([found, notes]).toEqual([expected, []]);
+  expect(now).toBeGreaterThan(copiedAt);
+  expect(work.partsRewritten).toBeGreaterThan(0);
+});
+
+test('a failover stops a run by name, and makes a refresh a full snapshot', async () => {
+  const [db, to] = [await database(table('t'), primary.url), tempDir()];
+  process.env.RANGESNAP_SOURCE = primary.url;
+  await takeSnapshot({ tables: [db], to });
+  const run = await copiedRun({ tables: [db] });
+  await sql(`DELETE FROM ${db}.t WHERE id = 1`, primary.url);
+  await caughtUp();
+
+  process.env.RANGESNAP_SOURCE = replica.url;
+  await expect(run.finish()).rejects.toMatchObject({
+    kind: 'permanent',
+    message: expect.stringContaining('leads to another server'),
+  });
+  const result = await takeRefresh({ destination: to });
+  expect(result).toMatchObject({ kind: 'snapshot', notes: [expect.stringContaining('the source is another server')] });
+  await expectSameRows(result.url, db, 't', replica.url);
+});
+
+test.each([
+  ['--skip-log-replica-updates', 'a replica that does not log what it applies'],
+  ['--binlog-ignore-db=other', 'binlog-ignore-db hides writes'],
+  ['--skip-log-bin', 'the binary log is off'],
+])('under %s a run says first that it is serial, and is still exact', async (flag, reason) => {
+  await replica.stop();
+  await replica.start([flag]);
+  process.env.RANGESNAP_SOURCE = replica.url;
+  const db = await database(table('t'), primary.url);
+  await caughtUp();
+  const run = await beginRun({ tables: [db] });
+  expect(run.inspection.notes).toEqual([expect.stringContaining(reason)]);
+  await run.copy();
+  await sql(`UPDATE ${db}.t SET n = 0`, primary.url);
+  await caughtUp();
+  await expectSameRows((await run.finish()).url, db, 't', replica.url);
+});

@@ -1,0 +1,78 @@
+import { describe, expect, test } from '@jest/globals';
+import { serverProgram } from '../../dist/dev/tools.js';
+import { openBank } from '../support/bank.ts';
+import { cases, checkChanges, withGlobals } from '../support/cases.ts';
+import { copiedRun, takeRefresh } from '../support/engine.ts';
+import { checkGap } from '../support/gap.ts';
+import { checkLoggedKeys } from '../support/log-properties.ts';
+import { table, useOwnSource } from '../support/sealing.ts';
+import { until } from '../support/stack.ts';
+import { logGrant, newUser } from '../support/users.ts';
+import { forMariadb } from './mariadb.ts';
+
+// `npm test` does all this on MySQL 8.4.
+
+const withGtids = ['--gtid-mode=ON', '--enforce-gtid-consistency'];
+
+describe.each([
+  ['mysql-8.0', []],
+  ['mysql-9', withGtids],
+  ['mariadb', ['--log-bin=binlog', '--binlog-format=ROW']],
+])('%s', (flavour, args) => {
+  const isMariadb = flavour === 'mariadb';
+  const source = useOwnSource(args, () => serverProgram(flavour));
+
+  test('a seal and a refresh under writers are each one committed state, with the three grants alone', async () => {
+    const bank = await openBank(1, source.url, 2);
+    const user = await newUser([`SELECT ON ${bank.db}.*`, logGrant], { server: source.url });
+    process.env.RANGESNAP_SOURCE_READER = user.url;
+    const run = await copiedRun({ tables: [bank.db], source: 'reader', ranges: 2, minRangeRows: 1 });
+    const copiedAt = bank.commits();
+    await until('some commits', () => bank.commits() > copiedAt + 20);
+    const results = [await run.finish(), await takeRefresh({ destination: run.ref.destination })];
+    await bank.close();
+    for (const { url, notes, work } of results) {
+      const { found, expected } = await bank.audit(url);
+      expect([found, notes]).toEqual([expected, []]);
+      expect(work.dirtyKeys).toBeGreaterThan(0);
+    }
+  });
+
+  // MariaDB lacks some collations.
+  test('the keys in the log are those that SELECT returns', () =>
+    checkLoggedKeys(source.url, 30, (type) => !isMariadb || !/0900|gb18030/.test(type)));
+
+  test.each(cases.filter(({ changes }) => changes))('$name', (one) =>
+    checkChanges(source.url, isMariadb ? forMariadb(one) : one),
+  );
+
+  test('compressed events are pinned to keys', async () => {
+    const globals = isMariadb
+      ? ['log_bin_compress=ON', 'log_bin_compress_min_len=10']
+      : ['binlog_transaction_compression=ON'];
+    const changes =
+      "UPDATE t SET note = REPEAT('x', 900) WHERE id < 5; DELETE FROM t WHERE id = 9; CREATE DATABASE $db_x; TRUNCATE u";
+    const { work, notes } = await withGlobals(source.url, globals, () =>
+      source.sealAfter(table('t') + table('u'), changes),
+    );
+    expect([work.dirtyKeys, notes]).toEqual([6, [expect.stringMatching(/^u: .*a DDL/)]]);
+  });
+
+  if (!isMariadb) test('a commit that is logged but not yet visible is caught', () => checkGap(source));
+  else {
+    test.each([
+      ['UUID', 'UUID()'],
+      ['UUID', 'MD5(seq)'],
+      ['INET6', "CONCAT('2001:db8::', HEX(seq), ':0')"],
+      ['INET4', "CONCAT('10.', seq, '.0.0')"],
+    ])('keys of %s, as %s', async (type, value) => {
+      const { work, notes } = await source.sealAfter(
+        `CREATE TABLE t (id ${type} PRIMARY KEY, n INT); INSERT IGNORE INTO t SELECT ${value}, seq FROM seq_1_to_200`,
+        'UPDATE t SET n = 0 WHERE n % 20 = 1; DELETE FROM t WHERE n % 20 = 2',
+        { ranges: 3, minRangeRows: 1 },
+      );
+      expect(notes).toEqual([]);
+      expect(work.dirtyKeys).toBeGreaterThan(10);
+    });
+  }
+});
