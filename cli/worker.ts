@@ -4,7 +4,7 @@ import { installRuntime } from '../workers/runtime.ts';
 import { workerSettings, type WorkerOptions } from '../workers/settings.ts';
 import { connectClient } from '../workers/temporal-client.ts';
 import { temporalConfig } from '../workers/temporal-config.ts';
-import { createWorker } from '../workers/worker.ts';
+import { connectWorker } from '../workers/worker.ts';
 import { printJson } from './output.ts';
 
 export async function run(
@@ -17,7 +17,7 @@ export async function run(
   const temporal = await temporalConfig();
   const client = await connectClient(temporal);
   const logger = installRuntime({ metrics: metrics && formatAddress(metrics) });
-  const worker = await createWorker(settings, temporal);
+  const worker = await connectWorker(settings, temporal);
 
   if (health) {
     await serveHealth(health, async () => {

@@ -55,8 +55,15 @@ export function serverProgram(flavour: 'mysql-8.0' | 'mysql-8.4' | 'mysql-9' | '
     throw usageError('mariadbd not found. Install it: apt-get install mariadb-server-core');
   }
   if (flavour === 'mysql-8.4') return programPath('mysqld');
-  const program = join(toolsFolder, flavour, 'bin', 'mysqld');
-  if (!existsSync(program)) installPackages(flavour, [flavour.replace('mysql-', 'mysql-server=')]);
+  return programApart(flavour, 'mysqld', flavour.replace('mysql-', 'mysql-server='));
+}
+
+export const nodeProgram = (major: number): string => programApart(`node-${major}`, 'node', `nodejs=${major}`);
+
+/** A program of a certain version, in an environment of its own. */
+function programApart(environment: string, name: string, spec: string): string {
+  const program = join(toolsFolder, environment, 'bin', name);
+  if (!existsSync(program)) installPackages(environment, [spec]);
   return program;
 }
 

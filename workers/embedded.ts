@@ -3,7 +3,7 @@ import { installRuntime } from './runtime.ts';
 import { freePorts } from './server-process.ts';
 import { workerSettings, type WorkerOptions } from './settings.ts';
 import type { TemporalConfig } from './temporal-config.ts';
-import { createWorker } from './worker.ts';
+import { connectWorker } from './worker.ts';
 
 export interface Embedded {
   temporal: TemporalConfig;
@@ -19,7 +19,7 @@ export async function startEmbedded(options: WorkerOptions, say: (message: strin
   const server = await startDevServer(await temporalProgram(say), { port });
   const temporal = { namespace: 'default', connection: { address: `127.0.0.1:${port}` } };
   installRuntime({ quiet: true });
-  const worker = await createWorker(settings, temporal);
+  const worker = await connectWorker(settings, temporal);
   // The worker goes with the process: a graceful shutdown would wait for polls that have nothing left to fetch.
   return { temporal, running: worker.run(), stop: () => server.stop() };
 }

@@ -18,7 +18,7 @@ export interface RangesnapWorker {
   isRunning(): boolean;
 }
 
-export async function createWorker(settings: WorkerSettings, temporal: TemporalConfig): Promise<RangesnapWorker> {
+export async function connectWorker(settings: WorkerSettings, temporal: TemporalConfig): Promise<RangesnapWorker> {
   const pool = startThreadPool(settings);
   const connection = await NativeConnection.connect(temporal.connection).catch(async () => {
     await pool.close();

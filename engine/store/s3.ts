@@ -20,6 +20,8 @@ function client(): s3.S3Client {
     followRegionRedirects: true,
     // `send` below retries, because the SDK retries neither a stream nor a body that breaks off.
     maxAttempts: 1,
+    // It would warn of each such failure on the console, among a worker's JSON lines.
+    logger: { debug() {}, info() {}, warn() {}, error() {} },
     requestChecksumCalculation: 'WHEN_REQUIRED',
     responseChecksumValidation: 'WHEN_REQUIRED',
     requestHandler: { connectionTimeout: 5000 },
