@@ -44,5 +44,7 @@ export default ts.config(
     languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname } },
     rules: { '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }] },
   },
+  // There a cast converts a number.
+  { files: ['engine/columns/assembly/*.ts'], rules: { '@typescript-eslint/no-unnecessary-type-assertion': 'off' } },
   importConfig,
 );

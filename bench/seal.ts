@@ -1,6 +1,5 @@
 import { strictEqual } from 'node:assert';
 import { rm } from 'node:fs/promises';
-import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { makeId } from '../contract/names.ts';
 import type { Progress, SnapshotResult } from '../contract/results.ts';

@@ -19,6 +19,12 @@ export interface LaunchFlags {
   taskQueue?: string;
 }
 
+/** The other options are the input's fields. */
+export const splitOptions = ({ json, detach, local, taskQueue, ...fields }: LaunchFlags): [LaunchFlags, object] => [
+  { json, detach, local, taskQueue },
+  fields,
+];
+
 export interface Launch {
   type: string;
   input: { retryWindow?: string | 0 };

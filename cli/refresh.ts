@@ -2,18 +2,17 @@ import { refreshInput } from '../contract/input.ts';
 import type { RefreshResult } from '../contract/results.ts';
 import { normalizeDestination } from '../engine/store/destination.ts';
 import { inputFromFlags } from './flags.ts';
-import { launch, type LaunchFlags } from './launch.ts';
+import { launch, splitOptions, type LaunchFlags } from './launch.ts';
 import { print, printJson } from './output.ts';
 import { printSnapshot } from './print-snapshot.ts';
 
 export async function run(destination: string, options: LaunchFlags): Promise<void> {
-  const { json, detach, local, taskQueue, ...fields } = options;
+  const [flags, fields] = splitOptions(options);
   const input = inputFromFlags(refreshInput, { destination, ...fields });
   input.destination = normalizeDestination(input.destination, process.cwd());
-  const flags = { json, detach, local, taskQueue };
   const result = await launch<RefreshResult>({ type: 'refresh', input, destination: input.destination, flags });
   if (!result) return;
-  if (json) printJson(result);
+  if (flags.json) printJson(result);
   else if (result.skipped) print(`${result.url}\nNothing has changed since that snapshot, so no new one was written.`);
   else printSnapshot(result);
 }

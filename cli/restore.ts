@@ -4,18 +4,17 @@ import { countOf, formatAge } from '../contract/units.ts';
 import { splitSnapshot } from '../engine/find-snapshot.ts';
 import { normalizeDestination } from '../engine/store/destination.ts';
 import { inputFromFlags } from './flags.ts';
-import { launch, type LaunchFlags } from './launch.ts';
+import { launch, splitOptions, type LaunchFlags } from './launch.ts';
 import { alignColumns, print, printJson } from './output.ts';
 
 export async function run(snapshot: string, tables: string[], options: LaunchFlags): Promise<void> {
-  const { json, detach, local, taskQueue, ...fields } = options;
+  const [flags, fields] = splitOptions(options);
   const input = inputFromFlags(restoreInput, { snapshot, ...(tables.length > 0 && { tables }), ...fields });
   input.snapshot = normalizeDestination(input.snapshot, process.cwd());
   const { destination } = splitSnapshot(input.snapshot);
-  const flags = { json, detach, local, taskQueue };
   const result = await launch<RestoreResult>({ type: 'restore', input, destination, flags });
   if (!result) return;
-  if (json) return printJson(result);
+  if (flags.json) return printJson(result);
 
   const { dryRun, restored, notes } = result;
   const lines = restored.map(({ from, to, rows, replaces }) => [

@@ -2,17 +2,16 @@ import { snapshotInput } from '../contract/input.ts';
 import type { SnapshotResult } from '../contract/results.ts';
 import { normalizeDestination } from '../engine/store/destination.ts';
 import { inputFromFlags } from './flags.ts';
-import { launch, type LaunchFlags } from './launch.ts';
+import { launch, splitOptions, type LaunchFlags } from './launch.ts';
 import { printJson } from './output.ts';
 import { printSnapshot } from './print-snapshot.ts';
 
 export async function run(tables: string[], options: LaunchFlags): Promise<void> {
-  const { json, detach, local, taskQueue, ...fields } = options;
+  const [flags, fields] = splitOptions(options);
   const input = inputFromFlags(snapshotInput, { tables, ...fields });
   input.to = normalizeDestination(input.to, process.cwd());
-  const flags = { json, detach, local, taskQueue };
   const result = await launch<SnapshotResult>({ type: 'snapshot', input, destination: input.to, flags });
   if (!result) return;
-  if (json) return printJson(result);
+  if (flags.json) return printJson(result);
   printSnapshot(result);
 }

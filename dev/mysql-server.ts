@@ -14,6 +14,8 @@ export interface MysqlOptions {
   folder: string;
   port: number;
   bufferPool?: string;
+  /** False spares tests the waits for the disk. */
+  syncs?: boolean;
   /** More options for a native mysqld. */
   args?: string[];
   /** A mysqld or a mariadbd to use instead of the usual one. */
@@ -59,7 +61,7 @@ async function createData(program: string, data: string, parent: string): Promis
 }
 
 export async function startMysql(options: MysqlOptions): Promise<ServerProcess> {
-  const { folder, port, bufferPool = '256M', args = [] } = options;
+  const { folder, port, bufferPool = '256M', syncs = true, args = [] } = options;
   const program = options.program ?? findTool('mysqld');
   if (!program) return startContainer('mysql', { MYSQL_PORT: String(port), MYSQL_BUFFER_POOL: bufferPool });
 
@@ -77,6 +79,7 @@ export async function startMysql(options: MysqlOptions): Promise<ServerProcess> 
       ...[`--innodb-buffer-pool-size=${bufferPool}`, `--init-file=${initFile}`, `--tmpdir=${folder}`],
       // Commits still survive a killed server, if not a power cut.
       ...['--innodb-flush-log-at-trx-commit=2', '--sync-binlog=0', '--skip-innodb-doublewrite'],
+      ...(syncs ? [] : ['--innodb-flush-method=nosync']),
       ...args,
     ],
     { ready: () => runSql(rootUrl(port), 'SELECT 1') },

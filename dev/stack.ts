@@ -7,7 +7,7 @@ import { usageError } from '../contract/errors.ts';
 import { startDevServer } from '../workers/dev-server.ts';
 import { findProgram, freePorts, type ServerProcess } from '../workers/server-process.ts';
 import { composePorts, startContainer } from './compose.ts';
-import { rootUrl, startMysql } from './mysql-server.ts';
+import { rootUrl, startMysql, type MysqlOptions } from './mysql-server.ts';
 import { s3Environment, startS3 } from './s3-server.ts';
 import { ensureServers } from './tools.ts';
 
@@ -19,9 +19,8 @@ export interface Stack extends ServerProcess {
   env: Record<string, string> & { RANGESNAP_SOURCE: string; TEMPORAL_ADDRESS: string };
 }
 
-interface StackOptions {
+interface StackOptions extends Pick<MysqlOptions, 'bufferPool' | 'syncs'> {
   ports: 'from the Compose file' | 'free';
-  bufferPool?: string;
 }
 
 function startTemporal(port: number, uiPort: number): Promise<ServerProcess> {
@@ -55,7 +54,7 @@ export function enterStack({ env, folder }: Pick<Stack, 'env' | 'folder'>): void
 }
 
 /** Starts MySQL, Temporal and S3 on loopback, empty. */
-export async function startStack({ ports, bufferPool }: StackOptions): Promise<Stack> {
+export async function startStack({ ports, ...mysql }: StackOptions): Promise<Stack> {
   ensureServers();
   const [mysqlPort, temporalPort, uiPort, s3Port] = (
     ports === 'free' ? await freePorts(4) : (['mysql', 'temporal', 's3'] as const).flatMap(composePorts)
@@ -63,7 +62,7 @@ export async function startStack({ ports, bufferPool }: StackOptions): Promise<S
   for (const port of ports === 'free' ? [] : [mysqlPort, temporalPort, uiPort, s3Port]) await assertUnused(port);
   const folder = await mkdtemp(join(tmpdir(), 'rangesnap-'));
   const started = await Promise.allSettled([
-    startMysql({ folder: join(folder, 'mysql'), port: mysqlPort, bufferPool }),
+    startMysql({ folder: join(folder, 'mysql'), port: mysqlPort, ...mysql }),
     startTemporal(temporalPort, uiPort),
     startS3(join(folder, 's3'), s3Port),
   ]);

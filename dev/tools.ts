@@ -52,7 +52,7 @@ export function serverProgram(flavour: 'mysql-8.0' | 'mysql-8.4' | 'mysql-9' | '
   if (flavour === 'mariadb') {
     const program = findProgram('mariadbd') ?? '/usr/sbin/mariadbd';
     if (existsSync(program)) return program;
-    throw usageError('mariadbd not found. Install it: apt-get install mariadb-server-core');
+    throw usageError('mariadbd not found. Install it: apt-get install mariadb-server-core mariadb-client-core');
   }
   if (flavour === 'mysql-8.4') return programPath('mysqld');
   return programApart(flavour, 'mysqld', flavour.replace('mysql-', 'mysql-server='));

@@ -3,7 +3,7 @@ import { JobCopy } from '../engine/copy/copy-job.ts';
 import { inRun } from '../engine/run.ts';
 import { rangesnapJson, startWorker } from './support/cli.ts';
 import { beginRun, scope } from './support/engine.ts';
-import { connect, database, orders, ownMysql, seq, sql } from './support/mysql.ts';
+import { connect, database, orders, ownMysql, replicate, seq, sql } from './support/mysql.ts';
 import { expectSameRows } from './support/read-back.ts';
 import { tempDir, unique, until } from './support/stack.ts';
 import { grantIn, newUser } from './support/users.ts';
@@ -107,20 +107,10 @@ test('copying backs off while Threads_running is over the limit', async () => {
 });
 
 test("copying backs off while a replica's lag is over the limit, or unknown", async () => {
-  const [[file, position]] = await sql('SHOW BINARY LOG STATUS', source.url);
-  await sql(
-    `CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = ${source.port}, SOURCE_SSL = 1,
-       SOURCE_USER = 'root', SOURCE_PASSWORD = '${new URL(source.url).password}',
-       SOURCE_LOG_FILE = '${file}', SOURCE_LOG_POS = ${position}; START REPLICA`,
-    replica.url,
-  );
+  const caughtUp = await replicate(source, replica);
   const db = await orders(20_000, source.url);
   const busy = await database('CREATE TABLE t (id INT PRIMARY KEY)', source.url);
-  await until(
-    'the replica to catch up',
-    async () => (await sql(`SHOW TABLES IN ${busy}`, replica.url).catch(() => []))[0],
-  );
-
+  await caughtUp();
   const holder = await connect(replica.url);
   const common = { server: replica, db, input: { source: 'replica', maxReplicaLag: '1s' } };
   await expectBackOff({

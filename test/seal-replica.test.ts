@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { openBank } from './support/bank.ts';
 import { beginRun, copiedRun, takeRefresh, takeSnapshot } from './support/engine.ts';
-import { database, ownMysql, sql } from './support/mysql.ts';
+import { database, ownMysql, replicate, sql } from './support/mysql.ts';
 import { expectSameRows } from './support/read-back.ts';
 import { table } from './support/sealing.ts';
 import { tempDir, until } from './support/stack.ts';
@@ -9,23 +9,12 @@ import { logGrant, newUser } from './support/users.ts';
 
 // Replicas, failovers, and servers whose log hides writes.
 
-let primary, replica;
+let primary, replica, caughtUp;
 beforeAll(async () => {
   [primary, replica] = await Promise.all([ownMysql(), ownMysql(['--server-id=2'])]);
-  const [[file, position]] = await sql('SHOW BINARY LOG STATUS', primary.url);
-  await sql(
-    `CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = ${primary.port}, SOURCE_SSL = 1,
-       SOURCE_USER = 'root', SOURCE_PASSWORD = '${new URL(primary.url).password}',
-       SOURCE_LOG_FILE = '${file}', SOURCE_LOG_POS = ${position}; START REPLICA`,
-    replica.url,
-  );
+  caughtUp = await replicate(primary, replica);
 });
 afterAll(() => Promise.all([primary?.stop(), replica?.stop()]));
-
-async function caughtUp() {
-  const [[file, position]] = await sql('SHOW BINARY LOG STATUS', primary.url);
-  expect(await sql(`SELECT SOURCE_POS_WAIT('${file}', ${position}, 60) >= 0`, replica.url)).toEqual([['1']]);
-}
 
 test('a replica is sealed while it applies writes, with the three grants alone', async () => {
   const bank = await openBank(1, primary.url, 5);

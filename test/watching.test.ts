@@ -3,7 +3,7 @@ import { Client, Connection } from '@temporalio/client';
 import { freePorts } from '../dist/workers/server-process.js';
 import { details, summaryOf } from '../workflows/markdown.ts';
 import { rangesnap, rangesnapJson, startRangesnap, startWorker, temporal } from './support/cli.ts';
-import { database, seq } from './support/mysql.ts';
+import { database, seq, sql } from './support/mysql.ts';
 import { stack, tempDir, unique, until } from './support/stack.ts';
 import { wiretap } from './support/wiretap.ts';
 

@@ -46,8 +46,8 @@ export class LineSet {
   }
 
   /** Every line once, in order, in pieces. This uses the set up. */
-  async *drain(): AsyncGenerator<string[], void> {
-    const read = (spills: Spill[]): Sorted[] => spills.map((spill): Sorted => this.space.read(spill));
+  async *drain(): AsyncGenerator<string[], void, void> {
+    const read = (spills: Spill[]): Sorted[] => spills.map((spill) => this.space.read(spill));
     if (this.spills.length === 0) return yield this.takeBatch();
     await this.spill();
     while (this.spills.length > fanIn) {

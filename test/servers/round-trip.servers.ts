@@ -5,7 +5,8 @@ import { rangesnapJson, startWorker } from '../support/cli.ts';
 import { database, orders, ownMysql, sql } from '../support/mysql.ts';
 import { expectSameRows } from '../support/read-back.ts';
 import { expectSameDatabase, tablesOf } from '../support/round-trip.ts';
-import { s3Prefix, tempDir } from '../support/stack.ts';
+import { client } from '../support/runs.ts';
+import { s3Prefix, tempDir, unique } from '../support/stack.ts';
 import { forMariadb } from './mariadb.ts';
 
 const vectors = `CREATE TABLE t (id INT PRIMARY KEY, v VECTOR(3));
@@ -29,15 +30,21 @@ describe.each([
   });
   afterAll(() => Promise.all([worker?.stop(), source?.stop(), target?.stop()]));
 
+  const run = (type, input) =>
+    client.workflow.execute(type, {
+      workflowId: unique('run'),
+      taskQueue: worker.taskQueue,
+      args: [{ ...input, retryWindow: 0 }],
+    });
+
   async function roundTrip(db, to, ranges, globals) {
-    const split = ['--ranges', String(ranges), '--min-range-rows', '1', '--retry-window', '0'];
     const result = await withGlobals(source.url, globals, () =>
-      rangesnapJson(['snapshot', db, '--to', to, ...split, ...worker.flags]),
+      run('snapshot', { tables: [db], to, ranges, minRangeRows: 1 }),
     );
     for (const table of await tablesOf(source.url, db)) await expectSameRows(result.url, db, table, source.url);
     for (const localInfile of ['ON', 'OFF']) {
-      const restore = ['restore', result.url, '--replace', '--retry-window', '0', ...worker.flags];
-      await withGlobals(target.url, [...globals, `local_infile=${localInfile}`], () => rangesnapJson(restore));
+      const restore = () => run('restore', { snapshot: result.url, replace: true });
+      await withGlobals(target.url, [...globals, `local_infile=${localInfile}`], restore);
       await expectSameDatabase([source.url, db], [target.url, db]);
     }
     return result;

@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { expect } from '@jest/globals';
 import mysql from 'mysql2/promise';
 import { rootUrl, startMysql } from '../../dist/dev/mysql-server.js';
 import { freePorts } from '../../dist/workers/server-process.js';
@@ -59,12 +60,28 @@ export const orders = (rows, url = sourceUrl) =>
 /** A MySQL for one test file alone, which it may reconfigure, stop, and start again. */
 export async function ownMysql(args = [], program = undefined) {
   const [port] = await freePorts(1);
-  const options = { folder: join(stack.folder, unique('mysql')), port, args, program };
+  const options = { folder: join(stack.folder, unique('mysql')), port, args, program, syncs: false };
   let server = await startMysql(options);
   return {
     ...options,
     url: rootUrl(port),
     stop: () => server.stop(),
     start: async (more = []) => void (server = await startMysql({ ...options, args: [...args, ...more] })),
+  };
+}
+
+/** Has one server replicate another from now on. Returns what waits until it has caught up. */
+export async function replicate(primary, replica) {
+  const end = async () => (await sql('SHOW BINARY LOG STATUS', primary.url))[0];
+  const [file, position] = await end();
+  await sql(
+    `CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = ${primary.port}, SOURCE_SSL = 1,
+       SOURCE_USER = 'root', SOURCE_PASSWORD = '${new URL(primary.url).password}',
+       SOURCE_LOG_FILE = '${file}', SOURCE_LOG_POS = ${position}; START REPLICA`,
+    replica.url,
+  );
+  return async () => {
+    const [file, position] = await end();
+    expect(await sql(`SELECT SOURCE_POS_WAIT('${file}', ${position}, 60) >= 0`, replica.url)).toEqual([['1']]);
   };
 }

@@ -7,7 +7,7 @@ export default async function start() {
   // Tests drive its CLI, which a container does not give them.
   ensurePrograms('temporal');
   if (!process.env.RANGESNAP_TEST_STACK) {
-    globalThis.stack = await startStack({ ports: 'free' });
+    globalThis.stack = await startStack({ ports: 'free', syncs: false });
     process.env.RANGESNAP_TEST_STACK = JSON.stringify(globalThis.stack);
   }
   enterStack(JSON.parse(process.env.RANGESNAP_TEST_STACK));
