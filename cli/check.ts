@@ -74,7 +74,11 @@ async function checkTemporal(taskQueue: string): Promise<Finding> {
   }
   const config = await temporalConfig();
   if (!(await hasPollers(await connectClient(config), taskQueue))) return warning(noWorker(taskQueue));
-  return ok(printable(`${config.connection.address}, namespace ${config.namespace}, with a worker on ${taskQueue}`));
+  return ok(
+    printable(
+      `${config.connection.address}, namespace ${config.namespace}, with a worker on ${taskQueue}, which has its own variables and --allow`,
+    ),
+  );
 }
 
 export async function run(tables: string[], options: { json?: boolean; taskQueue?: string }): Promise<void> {

@@ -1,4 +1,5 @@
 import { formatAge, formatCount, formatSize } from '../contract/units.ts';
+import { holdsNone } from '../engine/find-snapshot.ts';
 import { listSnapshots, type ListedSnapshot } from '../engine/list-snapshots.ts';
 import { normalizeDestination, openStore } from '../engine/store/destination.ts';
 import { alignColumns, print, printJson, say } from './output.ts';
@@ -12,7 +13,7 @@ function cells(snapshot: ListedSnapshot): string[] {
   return [
     ...known,
     kind,
-    consistency,
+    consistency + (snapshot.staleTables > 0 ? `, ${snapshot.staleTables} stale` : ''),
     formatCount(tables),
     formatCount(rows),
     formatSize(bytes),
@@ -26,7 +27,7 @@ export async function run(destination: string, { json }: { json?: boolean }): Pr
   const store = await openStore(normalizeDestination(destination, process.cwd()));
   const snapshots = await listSnapshots(store);
   if (json) return printJson({ snapshots });
-  if (snapshots.length === 0) return say(`${store.url} holds no snapshot.`);
+  if (snapshots.length === 0) return say(holdsNone(store));
   const heading = [
     'ID',
     'STARTED (UTC)',

@@ -13,6 +13,9 @@ export async function run(destination: string, options: LaunchFlags): Promise<vo
   const result = await launch<RefreshResult>({ type: 'refresh', input, destination: input.destination, flags });
   if (!result) return;
   if (flags.json) printJson(result);
-  else if (result.skipped) print(`${result.url}\nNothing has changed since that snapshot, so no new one was written.`);
+  else if (result.skipped)
+    print(
+      `${result.url}\nNo table that counts for --if-changed has changed since that snapshot, so no new one was written.`,
+    );
   else printSnapshot(result);
 }

@@ -1,5 +1,6 @@
 import { WorkflowFailedError, type Client, type WorkflowExecutionDescription } from '@temporalio/client';
 import { rootCause } from '../contract/failure-chain.ts';
+import { shownFailures } from '../contract/jobs.ts';
 import { printable, shellWord } from '../contract/names.ts';
 import { fractionDone, progressLine } from '../contract/progress-text.ts';
 import type { Progress } from '../contract/results.ts';
@@ -17,12 +18,14 @@ function describeProgress(progress: Progress, workflowId: string): string[] {
     countOf(table.rows, 'row'),
     `${table.ranges.done}/${table.ranges.total} ranges`,
   ]);
+  const unlisted = progress.failures.length < shownFailures ? 0 : progress.ranges.failed - shownFailures;
   const retry = `Fix the cause before ${progress.retryDeadline}, then run: rangesnap retry ${shellWord(workflowId)}`;
   return [
     `${progress.id}: ${progressLine(progress)}`,
     ...alignColumns(tables, [2, 3]),
     ...progress.notes.map((note) => `Note: ${note}`),
     ...progress.failures.map(({ range, cause }) => `Failed: ${range}: ${cause}`),
+    ...(unlisted > 0 ? [`Failed: ${unlisted} more`] : []),
     ...(progress.retryDeadline ? [retry] : []),
   ];
 }

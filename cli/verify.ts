@@ -1,6 +1,7 @@
 import { exitCodes, usageError, verificationError } from '../contract/errors.ts';
 import { countOf, formatSize, parseAge } from '../contract/units.ts';
 import { findSnapshot, NoSnapshot, splitSnapshot } from '../engine/find-snapshot.ts';
+import { staleNotes } from '../engine/read-manifest.ts';
 import { openStore } from '../engine/store/destination.ts';
 import { verifySnapshot } from '../engine/verify-snapshot.ts';
 import { print, printJson, say } from './output.ts';
@@ -30,9 +31,10 @@ export async function run(
   const ok = problems.length === 0;
   if (!ok) process.exitCode = exitCodes.verification;
   const { id, tables, rows, bytes } = manifest;
-  if (json) return printJson({ id, url, ok, deep, tables: tables.length, rows, bytes, problems, strays });
+  const notes = staleNotes(tables);
+  if (json) return printJson({ id, url, ok, deep, tables: tables.length, rows, bytes, problems, strays, notes });
 
-  for (const line of [...problems, ...strays.map((stray) => `Stray file: ${stray}`)]) print(line);
+  for (const line of [...problems, ...notes, ...strays.map((stray) => `Stray file: ${stray}`)]) print(line);
   const checked = deep ? 'every hash and page checked' : 'sizes and row counts checked';
   const facts = `${countOf(rows, 'row')} of ${countOf(tables.length, 'table')}, ${formatSize(bytes)}, ${checked}`;
   print(ok ? `${url} is whole: ${facts}` : `${url} failed verification: ${countOf(problems.length, 'problem')}`);

@@ -46,6 +46,7 @@ function showHowToGoOn({ env, uiUrl }: Stack): void {
   console.log(`\nThe servers and a worker stay up until Ctrl-C. The Temporal UI is at ${uiUrl}`);
   console.log(`\nTake another snapshot:\n${start.map(shellWord).join(' ')}`);
   console.log(`\nOr use npx rangesnap in this folder, after:\nexport ${variables.join(' ')}`);
+  console.log(`\nThis worker allows only s3://${bucket} and has no target. For a directory or a restore, add --local.`);
 }
 
 await runScript(async (onExit) => {

@@ -1,4 +1,4 @@
-import { transientError, usageError } from '../contract/errors.ts';
+import { usageError } from '../contract/errors.ts';
 import { parseInput, snapshotInput, type RefreshInput } from '../contract/input.ts';
 import type { Floor, Manifest, ManifestTable } from '../contract/manifest.ts';
 import { nameKey, printable, type TableName } from '../contract/names.ts';
@@ -7,10 +7,10 @@ import { beginRun, surveySource } from './begin-run.ts';
 import { findSnapshot } from './find-snapshot.ts';
 import { whyLost } from './mysql/log/floor.ts';
 import type { Session } from './mysql/session.ts';
-import { hasManifest, type RunInput, type RunTables, type Start } from './run.ts';
+import type { RunInput, Start } from './run.ts';
 import { hasChanged } from './seal/look.ts';
+import { outageSince } from './seal/outage.ts';
 import { notesByReason, type Because } from './seal/serial.ts';
-import { workKeys } from './store/layout.ts';
 import type { Store } from './store/store.ts';
 
 export type RefreshFlags = Omit<RefreshInput, 'destination' | 'resume' | 'retryWindow'>;
@@ -62,17 +62,21 @@ export async function beginRefresh(
     for (const floor of all) if (!lost.has(floorKey(floor))) lost.set(floorKey(floor), await whyLost(session, floor));
     return all.filter((floor) => !lost.get(floorKey(floor)));
   };
-  const survey = await surveySource(input, signal, { earlier: base.tables, floors });
+  const survey = await surveySource(store, input, signal, { earlier: base.tables, floors });
   const { start, tables, ignoreCase } = survey;
+  const outage = await outageSince(store, base.id);
+  if (outage) for (const entry of base.tables) entry.nextFloor = undefined;
   const known = [...base.tables, ...tables.map(({ schema }) => schema)];
   const isIgnored = matcher('--ignore-changes', flags.ignoreChanges, known, ignoreCase);
   const isStale = matcher('--keep-stale', flags.keepStale, known, ignoreCase);
   const whyAfresh = (entry: ManifestTable | undefined): string | undefined => {
     if (start.server.id !== base.server.id)
       return `the source is another server (${start.server.id}) than the one that ${base.id} was taken from`;
-    if (!entry) return `it is not in ${base.id}`;
+    if (!entry) return `${base.id} has no such table`;
     if (isStale(entry)) return undefined;
-    return entry.nextFloor ? lost.get(floorKey(entry.nextFloor)) : `the log was not usable when ${base.id} was taken`;
+    return entry.nextFloor
+      ? lost.get(floorKey(entry.nextFloor))
+      : (outage ?? 'the log has not been usable all the time since it was read');
   };
 
   const entries = new Map(base.tables.map((entry) => [nameKey(entry, ignoreCase), entry]));
@@ -89,7 +93,8 @@ export async function beginRefresh(
   }
   const counts = (name: TableName): boolean => !isIgnored(name) && !isStale(name);
   const gone = [...entries.values()];
-  if (flags.ifChanged && !gone.some(counts) && !(await hasChanged(store, base, survey, counts, signal))) return base.id;
+  if (flags.ifChanged && !outage && !gone.some(counts) && !(await hasChanged(store, base, survey, counts, signal)))
+    return base.id;
 
   const because = (names: TableName[], reason: string): Because[] => names.map((name) => ({ name, reason }));
   const stale = tables.filter((table) => table.isStale).map(({ schema }) => schema);
@@ -98,15 +103,6 @@ export async function beginRefresh(
     ...notesByReason('carried over from an earlier instant', because(stale, '--keep-stale names it')),
     ...notesByReason('left out', because(gone, 'it was dropped or renamed')),
   );
-  if (tables.some((table) => table.base)) await claim(store, id, base.id, survey);
+  if (tables.some((table) => table.base)) start.base = base.id;
   return beginRun(store, id, survey);
-}
-
-/** A prune says what it will remove and then looks for claims, so one of the two always sees the other. */
-async function claim(store: Store, id: string, base: string, { start }: RunTables): Promise<void> {
-  const key = `${workKeys.claims(id)}/${base}`;
-  await store.put(key, [Buffer.from('\n')]);
-  start.base = base;
-  if ((await store.list(workKeys.pruning(base))).length === 0 && (await hasManifest(store, base))) return;
-  throw transientError(`The snapshot ${base} is being pruned, so a newer one must have appeared.`);
 }

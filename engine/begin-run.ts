@@ -1,10 +1,12 @@
+import { transientError } from '../contract/errors.ts';
 import type { Floor } from '../contract/manifest.ts';
 import { isSealed, paceOf } from '../contract/settings.ts';
 import { findEndpoint } from './mysql/endpoint.ts';
 import { overload } from './mysql/load.ts';
 import { takeFloor } from './mysql/log/floor.ts';
 import type { Session } from './mysql/session.ts';
-import { workFormat, type RunInput, type RunTables, type Start } from './run.ts';
+import { hasManifest, workFormat, type RunInput, type RunTables, type Start } from './run.ts';
+import { noteOutage } from './seal/outage.ts';
 import { knownSerial, serialNotes } from './seal/serial.ts';
 import { readSourceTables, type SourceOptions } from './source-tables.ts';
 import { workKeys } from './store/layout.ts';
@@ -16,8 +18,13 @@ export interface Earlier extends Pick<SourceOptions, 'earlier'> {
   floors(session: Session): Promise<Floor[]>;
 }
 
-/** What a run would begin with if it copied every table afresh. It writes nothing. */
-export async function surveySource(input: RunInput, signal: AbortSignal, base?: Earlier): Promise<RunTables> {
+/** What a run would begin with if it copied every table afresh. It writes no work. */
+export async function surveySource(
+  store: Store,
+  input: RunInput,
+  signal: AbortSignal,
+  base?: Earlier,
+): Promise<RunTables> {
   const startedAt = new Date().toISOString();
   let floor: Floor | undefined;
   const { server, tables, leftOut, cascades, ignoreCase } = await readSourceTables(
@@ -29,7 +36,8 @@ export async function surveySource(input: RunInput, signal: AbortSignal, base?: 
       async first(session, log) {
         // For its privilege, which every range would otherwise miss.
         if (input.maxReplicaLag !== undefined) await overload(session, paceOf(input));
-        if (!log.obstacle) floor = await takeFloor(session, await base?.floors(session));
+        if (log.obstacle) await noteOutage(store);
+        else floor = await takeFloor(session, await base?.floors(session));
       },
     },
   );
@@ -40,7 +48,15 @@ export async function surveySource(input: RunInput, signal: AbortSignal, base?: 
 export async function beginRun(store: Store, id: string, survey: RunTables): Promise<Start> {
   const { start, tables } = survey;
   start.notes.push(...serialNotes(knownSerial(tables), paceOf(start.input).maxSerialBytes));
+  if (start.base) await claim(store, id, start.base);
   const fixed = await fixReceipt(store, workKeys.tables(id), survey);
   await assertWritesOnce(store, workKeys.tables(id), fixed);
   return fixReceipt(store, workKeys.start(id), fixed.start);
+}
+
+/** A prune says what it will remove and then looks for claims, so one of the two always sees the other. */
+async function claim(store: Store, id: string, base: string): Promise<void> {
+  await store.put(`${workKeys.claims(id)}/${base}`, [Buffer.from('\n')]);
+  if ((await store.list(workKeys.pruning(base))).length === 0 && (await hasManifest(store, base))) return;
+  throw transientError(`The snapshot ${base} is being pruned, so a newer one must have appeared.`);
 }

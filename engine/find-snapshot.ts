@@ -22,15 +22,21 @@ export async function listIds(store: Store, folder: string): Promise<string[]> {
     .reverse();
 }
 
+export function holdsNone({ url }: Store): string {
+  const { destination, id } = splitSnapshot(url);
+  return id
+    ? `${url} is one snapshot's place. Give its destination, ${destination}.`
+    : `${url} holds no snapshot. Check the path.`;
+}
+
 /** The snapshot with this id, or else the newest: the greatest id with a manifest. */
 export async function findSnapshot(store: Store, wanted?: string): Promise<{ manifest: Manifest; url: string }> {
   for (const id of wanted ? [wanted] : await listIds(store, '')) {
     const manifest = await readManifest(store, id);
     if (manifest) return { manifest, url: snapshotUrl(store, id) };
   }
-  const missing = wanted
-    ? `${snapshotUrl(store, wanted)} has no manifest, so it is no snapshot`
-    : `${store.url} holds no snapshot`;
+  if (!wanted) throw new NoSnapshot('usage', holdsNone(store));
+  const missing = `${snapshotUrl(store, wanted)} has no manifest, so it is no snapshot`;
   throw new NoSnapshot('usage', `${missing}. rangesnap list shows what a destination holds.`);
 }
 

@@ -33,7 +33,8 @@ export function inspect(raw: unknown, newId: string, taskQueue: string, scope: S
   const { resume, retryWindow, ...given } = parseInput(snapshotInput, raw);
   return enter(newId, taskQueue, scope, {
     ...{ destination: given.to, resume, retryWindow, given },
-    begin: async (store, id) => beginRun(store, id, await surveySource({ ...given, to: store.url }, scope.signal)),
+    begin: async (store, id) =>
+      beginRun(store, id, await surveySource(store, { ...given, to: store.url }, scope.signal)),
     command: (url, flags) => commandLine('snapshot', given.tables, ['--to', url, ...flags]),
   });
 }

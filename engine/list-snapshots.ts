@@ -12,7 +12,7 @@ type Shown = 'kind' | 'base' | 'finishedAt' | 'consistency' | 'instant' | 'rows'
 export type ListedSnapshot = { id: string; url: string; startedAt: string } & (
   | { status: 'unfinished' }
   | { status: 'unreadable'; problem: string }
-  | ({ status: 'complete'; tables: number } & Pick<Manifest, Shown>)
+  | ({ status: 'complete'; tables: number; staleTables: number } & Pick<Manifest, Shown>)
 );
 
 /** A destination's snapshots and unfinished runs, oldest first. */
@@ -25,10 +25,11 @@ export async function listSnapshots(store: Store): Promise<ListedSnapshot[]> {
       if (manifest) {
         const { kind, base, startedAt, finishedAt, consistency, instant, tables, rows, bytes, work } = manifest;
         const facts = { kind, base, startedAt, finishedAt, consistency, instant, rows, bytes, work };
-        return [{ ...known, status: 'complete', tables: tables.length, ...facts }];
+        const staleTables = tables.filter((table) => table.stale).length;
+        return [{ ...known, status: 'complete', tables: tables.length, staleTables, ...facts }];
       }
       // Some S3 servers keep listing a folder that has been emptied.
-      const hasWork = (await store.get(workKeys.start(id))) !== undefined || (await store.list(id)).length > 0;
+      const hasWork = (await store.list(workKeys.folder(id))).length > 0 || (await store.list(id)).length > 0;
       return hasWork ? [{ ...known, status: 'unfinished' }] : [];
     } catch (error) {
       if (!(error instanceof RangesnapError) || error.kind === 'transient' || error.kind === 'usage') throw error;

@@ -4,8 +4,7 @@ import type { Key, TableSchema } from '../contract/manifest.ts';
 import { tableLabel } from '../contract/names.ts';
 import { isSealed, planSettings } from '../contract/settings.ts';
 import { firstOutOfOrder } from './mysql/boundaries.ts';
-import { isSchemaChange } from './mysql/errors.ts';
-import { isSameDefinition } from './mysql/schema.ts';
+import { isSameDefinition, metSchemaChange } from './mysql/schema.ts';
 import { mapWithSessions, type Session } from './mysql/session.ts';
 import { TableKey } from './mysql/table-key.ts';
 import { carriedAsItIs, carryOver, leftToSeal } from './plan/carry-over.ts';
@@ -51,7 +50,7 @@ export async function probe(run: Run, report: ReportTables): Promise<PlanSummary
       const isSame = index && isSameDefinition(index.schema.createTable, table.schema.createTable);
       return await (isSame ? carryOver(session, table, index, sizing) : planAfresh(session, table));
     } catch (error) {
-      if (!isSchemaChange(error) || !isSealed(start.input)) throw error;
+      if (!isSealed(start.input) || !(await metSchemaChange(error, table.schema, run))) throw error;
       // Its copy will meet the change too, and leave the table to the seal.
       return { ...leftToSeal(table.schema), ranges: [{ estimatedRows: 0 }] };
     }

@@ -3,7 +3,7 @@ import { usageError } from '../contract/errors.ts';
 import type { PruneInput } from '../contract/input.ts';
 import { timeOfId } from '../contract/names.ts';
 import { ageOf } from '../contract/settings.ts';
-import { listIds } from './find-snapshot.ts';
+import { holdsNone, listIds } from './find-snapshot.ts';
 import { listSnapshots } from './list-snapshots.ts';
 import { hasManifest } from './run.ts';
 import { snapshotKeys, workKeys } from './store/layout.ts';
@@ -76,6 +76,8 @@ export async function prune(
   const record = (id: string, status: 'complete' | 'unfinished', reason: string | undefined): void =>
     void (reason ? result.kept.push({ id, reason }) : result.removed.push({ id, status }));
   const listed = await listSnapshots(store);
+  // A mistyped path in a cron job would otherwise never prune, and never fail.
+  if (listed.length === 0) throw usageError(holdsNone(store));
   const isAbandoned = async (id: string): Promise<boolean> =>
     abandoned !== undefined && Date.now() - (await lastWrite(store, id)) >= ageOf(abandoned);
 

@@ -7,6 +7,7 @@ import {
   type ManifestTable,
   type TableIndex,
 } from '../contract/manifest.ts';
+import { someOf, tableLabel } from '../contract/names.ts';
 import { snapshotKeys } from './store/layout.ts';
 import { sha256Of } from './store/receipts.ts';
 import type { Store } from './store/store.ts';
@@ -44,4 +45,12 @@ export async function readIndex(store: Store, id: string, table: ManifestTable):
   const parsed = tableIndex.safeParse(parseJson(bytes));
   if (parsed.success) return parsed.data;
   throw refuse(`is damaged: its ${parsed.error.issues[0]!.path.join('.') || 'JSON'} is wrong`);
+}
+
+/** For whoever takes these tables to be of one instant. */
+export function staleNotes(tables: ManifestTable[]): string[] {
+  const stale = tables
+    .filter((table) => table.stale)
+    .map((table) => `${tableLabel(table)} (${table.instant ?? 'per-range'})`);
+  return stale.length > 0 ? [`Kept stale, and so older than the snapshot: ${someOf(stale)}.`] : [];
 }

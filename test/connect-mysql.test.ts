@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
-import { findEndpoint, parseEndpoint } from '../engine/mysql/endpoint.ts';
+import { findEndpoint } from '../engine/mysql/endpoint.ts';
 import { withFirstSession } from '../engine/mysql/session.ts';
 import { authority } from './support/certificates.ts';
 import { ownMysql, sql } from './support/mysql.ts';
@@ -32,7 +32,7 @@ function fileWith(text) {
 /** How the server says that the connection is made, or the error. */
 async function attempt(url) {
   try {
-    const endpoint = parseEndpoint(url, 'RANGESNAP_SOURCE');
+    const endpoint = findEndpoint('source', undefined, { RANGESNAP_SOURCE: url });
     return await withFirstSession({ endpoint }, AbortSignal.timeout(20_000), (session) =>
       session.value('SELECT CONNECTION_TYPE FROM performance_schema.threads WHERE PROCESSLIST_ID = CONNECTION_ID()'),
     );

@@ -45,6 +45,15 @@ test('the command says what it did, needs a rule, and touches nothing that it di
     code: 2,
     stderr: expect.stringContaining('Give --keep'),
   });
+  for (const [wrong, advice] of [
+    ['typo', 'Check the path'],
+    [ids[0], `Give its destination, ${destination}.`],
+  ]) {
+    expect(await rangesnap(['prune', join(destination, wrong), '--keep', '1'])).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining(advice),
+    });
+  }
   const { stdout } = await rangesnap(['prune', destination, '--keep', '1']);
   expect(stdout).toBe(
     `${ids[0]}  removed\n${ids[1]}  removed\n${ids[2]}  kept     the newest\n2 runs removed, 1 kept\n`,
@@ -92,6 +101,8 @@ test('a refresh whose base is pruned just before it claims it is retried', async
     kind: 'transient',
     message: expect.stringContaining('is being pruned'),
   });
+  // Its claim is all that it wrote.
+  expect(await removed({ abandoned: '0' })).toHaveLength(1);
 });
 
 test.each([

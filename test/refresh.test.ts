@@ -1,5 +1,5 @@
 import { statSync } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { rangesnap, rangesnapJson, temporal, useWorker } from './support/cli.ts';
 import { beginRefresh, takeRefresh, takeSnapshot } from './support/engine.ts';
@@ -11,7 +11,7 @@ import { startS3Proxy } from './support/s3-proxy.ts';
 import { table } from './support/sealing.ts';
 import { s3Prefix, tempDir, unique, until } from './support/stack.ts';
 
-const worker = useWorker();
+const worker = useWorker({ env: { RANGESNAP_TARGET: sourceUrl } });
 const partitioned = `CREATE TABLE p (id INT PRIMARY KEY) PARTITION BY RANGE (id)
   (PARTITION a VALUES LESS THAN (10), PARTITION b VALUES LESS THAN (20), PARTITION c VALUES LESS THAN MAXVALUE);
   INSERT INTO p VALUES (5), (15), (25);`;
@@ -140,7 +140,11 @@ test('a stale table keeps its own instant, and a later refresh catches it up exa
   const entries = Object.fromEntries(readJson(stale.url, 'manifest.json').tables.map((entry) => [entry.table, entry]));
   const old = { rows: 100, stale: true, instant: first.instant };
   expect(entries).toMatchObject({ big: old, altered: old, t: { rows: 98, instant: stale.instant } });
-  await rangesnapJson(['verify', stale.url, '--deep']);
+  const note = expect.stringMatching(new RegExp(`^Kept stale.*${db}.big \\(${first.instant}\\)`));
+  expect((await rangesnapJson(['verify', stale.url, '--deep'])).notes).toEqual([note]);
+  expect((await rangesnap(['list', dirname(stale.url)])).stdout).toContain('point-in-time, 2 stale');
+  const dryRun = ['restore', stale.url, '--replace', '--dry-run', ...worker.flags];
+  expect((await rangesnapJson(dryRun)).notes).toEqual([note]);
 
   const result = await refresh('DO 0', { ifChanged: true });
   expect(result).toMatchObject({ sourceRowsRead: 101, work: { dirtyKeys: 2 } });

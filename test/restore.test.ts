@@ -252,12 +252,19 @@ test('a user who may not write is told the GRANT, before anything is loaded', as
   await onTarget(`CREATE USER ${user}`);
   process.env.RANGESNAP_TARGET_LIMITED = target.url.replace('root:rangesnap', user);
   for (const on of ['rangesnap', db]) {
-    const { message } = await restoreSnapshot({ snapshot: url, target: 'limited' }).catch((error) => error);
+    const refusal = (dryRun) => restoreSnapshot({ snapshot: url, target: 'limited', dryRun }).catch((error) => error);
+    const { message } = await refusal(false);
+    expect((await refusal(true)).message).toBe(message);
     expect(message).toMatch(new RegExp(`Run: GRANT ALL ON \`\\S*${on}`));
     await onTarget(/GRANT .*/.exec(message)[0]);
   }
   await restoreSnapshot({ snapshot: url, target: 'limited' });
   await expectRestored(db);
+});
+
+test("a database in a target's URL is refused, since the tables would not go there", async () => {
+  process.env.RANGESNAP_TARGET_NAMED = `${target.url}/staging`;
+  await expect(beginRestore({ snapshot: tempDir(), target: 'named' })).rejects.toThrow('must not name a database');
 });
 
 test('what is left out is said: views, triggers, routines, and what each excluded column gets', async () => {

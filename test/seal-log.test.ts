@@ -4,7 +4,7 @@ import { withGlobals } from './support/cases.ts';
 import { rangesnap } from './support/cli.ts';
 import { beginRun, copiedRun, takeRefresh, takeSnapshot } from './support/engine.ts';
 import { checkGap } from './support/gap.ts';
-import { connect } from './support/mysql.ts';
+import { connect, seq } from './support/mysql.ts';
 import { readJson } from './support/read-back.ts';
 import { table, useOwnSource } from './support/sealing.ts';
 import { tempDir, unique } from './support/stack.ts';
@@ -98,6 +98,15 @@ test('a table that changes its schema before it is copied is read whole too, and
     tables: 2,
     notes: [expect.stringContaining('schema changed'), `${db}.gone: left out, because it was dropped or renamed.`],
   });
+});
+
+test('so is one whose key gets a type that refuses the boundaries', async () => {
+  const db = await source.database(
+    `CREATE TABLE t (k CHAR(36) PRIMARY KEY); INSERT INTO t SELECT MD5(i) FROM ${seq(100)}`,
+  );
+  const run = await beginRun({ tables: [db], ranges: 3, minRangeRows: 1 });
+  await source.sql(`USE ${db}; TRUNCATE t; ALTER TABLE t MODIFY k DATE; INSERT INTO t VALUES ('2020-01-01')`);
+  await source.expectSame(await (await run.copy()).finish(), db);
 });
 
 test('a table that is swapped in just before the view opens is not read as empty', async () => {

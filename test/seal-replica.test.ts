@@ -66,3 +66,26 @@ test.each([
   await caughtUp();
   await expectSameRows((await run.finish()).url, db, 't', replica.url);
 });
+
+test('writes that the log missed are not lost once it is back, if any run has met the outage', async () => {
+  const restart = async (...flags) => (await replica.stop(), replica.start(flags));
+  await restart();
+  const db = await database(table('t') + table('u'), replica.url);
+  const [refused, stale] = [tempDir(), tempDir()];
+  for (const to of [refused, stale]) await takeSnapshot({ tables: [db], to });
+  const run = await copiedRun({ tables: [db], maxSerialSize: '1KB' });
+
+  await restart('--skip-log-bin');
+  await sql(`UPDATE ${db}.t SET n = -1 WHERE id = 5`, replica.url);
+  await expect(run.seal()).rejects.toThrow('--max-serial-size');
+  await expect(takeRefresh({ destination: refused, maxSerialSize: '1KB' })).rejects.toThrow('--max-serial-size');
+  await takeRefresh({ destination: stale, keepStale: [`${db}.t`] });
+
+  await restart();
+  run.ref.pace.maxSerialBytes = 2 ** 30;
+  await expectSameRows((await run.finish()).url, db, 't', replica.url);
+  for (const destination of [refused, stale]) {
+    await expectSameRows((await takeRefresh({ destination, ifChanged: true })).url, db, 't', replica.url);
+    expect(await takeRefresh({ destination })).toMatchObject({ kind: 'refresh', sourceRowsRead: 0 });
+  }
+});

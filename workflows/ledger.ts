@@ -142,7 +142,8 @@ export class Ledger {
     // Rows that a resume finds already copied are no sign of speed.
     const rowsRead = this.state.sourceRowsRead + sum(running.map((job) => job.rows));
     const busyMs = this.state.busyMs + (running.length > 0 ? Date.now() - this.countedAt : 0);
-    const rowsPerSecond = busyMs > 0 ? Math.round((1000 * rowsRead) / busyMs) : 0;
+    // That rate says nothing of a later round.
+    const rowsPerSecond = busyMs > 0 && !this.state.setAside ? Math.round((1000 * rowsRead) / busyMs) : 0;
     return {
       ...{ id, phase, paused },
       ranges: {

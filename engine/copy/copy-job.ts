@@ -2,7 +2,7 @@ import { RangesnapError, type ErrorKind } from '../../contract/errors.ts';
 import { shownFailures, TablesFailed, type Job, type JobProgress, type JobResult } from '../../contract/jobs.ts';
 import { tableLabel } from '../../contract/names.ts';
 import { isSealed } from '../../contract/settings.ts';
-import { isSchemaChange } from '../mysql/errors.ts';
+import { metSchemaChange } from '../mysql/schema.ts';
 import { TableKey } from '../mysql/table-key.ts';
 import { boundsOfRange, type TablePlan } from '../plan/plan-table.ts';
 import { readWork, type Run } from '../run.ts';
@@ -78,8 +78,10 @@ export class JobCopy {
         await output.finish();
         return output.rows;
       } catch (error) {
-        if (isSchemaChange(error) && isSealed(this.run.start.input)) await this.abandon(table, output);
-        else if (!(error instanceof LostRace)) throw error;
+        if (error instanceof LostRace) continue;
+        await this.reader.close();
+        if (!isSealed(this.run.start.input) || !(await metSchemaChange(error, plan.schema, this.run))) throw error;
+        await this.abandon(table, output);
       } finally {
         await output.settle();
         this.output = undefined;

@@ -8,7 +8,7 @@ const options = ['ssl-mode', 'ssl-ca', 'ssl-cert', 'ssl-key', 'socket', 'get-ser
 /** How to reach a server. It holds the password, so it never leaves the process. */
 export interface Endpoint {
   role: 'source' | 'target';
-  /** The environment variable that defines it, for messages. */
+  /** What defines it, for messages: an environment variable, or the file that one names. */
   variable: string;
   host: string;
   port: number;
@@ -40,18 +40,18 @@ export function findEndpoint(role: 'source' | 'target', name: string | undefined
   if (variable.endsWith('_FILE')) throw usageError(`A ${role}'s name cannot end in "file". Choose another.`);
   const [url, file] = [env[variable], env[`${variable}_FILE`]];
   if (url && file) throw usageError(`Both ${variable} and ${variable}_FILE are set. Unset one.`);
-  if (url) return { role, ...parseEndpoint(url, variable) };
-  if (file) return { role, ...parseEndpoint(readSetting(file, `${variable}_FILE`), variable) };
+  if (url) return parseEndpoint(role, url, variable);
+  if (file) return parseEndpoint(role, readSetting(file, `${variable}_FILE`), `the file of ${variable}_FILE`);
   throw usageError(
     `${variable} is not set. Set it, where the worker runs, to mysql://user:password@host:3306, ` +
-      `or set ${variable}_FILE to a file that holds that URL.`,
+      `or set ${variable}_FILE to a file that holds that URL. With --local, the command is its own worker.`,
   );
 }
 
 /** Parsed here because mysql2 ignores options that it does not know, `ssl-mode` among them. */
-export function parseEndpoint(text: string, variable: string): Omit<Endpoint, 'role'> {
+function parseEndpoint(role: Endpoint['role'], text: string, variable: string): Endpoint {
   const refuse = (problem: string): never => {
-    throw usageError(`${variable} ${problem}.`);
+    throw usageError(`${variable.replace(/^the/, 'The')} ${problem}.`);
   };
   const malformed = (): never =>
     refuse('must look like mysql://user:password@host:3306, with any / ? # or % in the password percent-encoded');
@@ -67,6 +67,10 @@ export function parseEndpoint(text: string, variable: string): Omit<Endpoint, 'r
   // An @ further on means that the password broke the URL up, and that what looks like a host or an option is secret.
   const isTorn = url.hash !== '' || `${url.pathname}${url.search}`.includes('@');
   if (url.protocol !== 'mysql:' || !url.hostname || !url.username || isTorn) malformed();
+
+  // Ignoring it could replace the tables of another database than the user meant.
+  if (role === 'target' && url.pathname.length > 1)
+    refuse('must not name a database. Choose that with --rename old=new');
 
   const given = new Map<string, string>();
   for (const pair of url.search.slice(1).split('&').filter(Boolean)) {
@@ -91,6 +95,7 @@ export function parseEndpoint(text: string, variable: string): Omit<Endpoint, 'r
   }
 
   return {
+    role,
     variable,
     host: url.hostname.replace(/^\[(.*)\]$/, '$1'),
     port: Number(url.port || 3306),

@@ -3,8 +3,8 @@ import type { ColumnSchema, KeySchema, TableSchema } from '../../contract/manife
 import { printable, quoteName, tableLabel, type TableName } from '../../contract/names.ts';
 import { findType } from '../columns/types.ts';
 import { grantStatement } from './catalog.ts';
-import { errnos, hasErrno, isDenied } from './errors.ts';
-import type { Session } from './session.ts';
+import { errnos, hasErrno, isDenied, isSchemaChange, MysqlError } from './errors.ts';
+import { withSession, type Session } from './session.ts';
 import { quoteTable, quoteText } from './sql.ts';
 
 /** What the server's statistics say of a table. They may be badly out of date. */
@@ -38,6 +38,17 @@ export async function isUnchanged(session: Session, schema: TableSchema): Promis
     if (hasErrno(error, errnos.noSuchTable, errnos.unknownDatabase)) return false;
     throw error;
   }
+}
+
+/** Whether a read failed because its table has changed. A key of a new type refuses old boundaries in many ways. */
+export async function metSchemaChange(
+  error: unknown,
+  schema: TableSchema,
+  via: Pick<Session, 'server' | 'signal'>,
+): Promise<boolean> {
+  if (isSchemaChange(error)) return true;
+  if (!(error instanceof MysqlError) || error.errno === 0 || error.kind !== 'transient') return false;
+  return !(await withSession(via.server, via.signal, (session) => isUnchanged(session, schema)));
 }
 
 /** Reads a table's schema, and makes sure that the user may read all of it. */

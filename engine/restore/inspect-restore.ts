@@ -54,7 +54,9 @@ export async function inspectRestore(
     let start: RestoreStart | undefined;
     try {
       if (!dryRun) await staging.takeOver(control);
-      start = dryRun ? undefined : await staging.read<RestoreStart>(restoreKeys.start);
+      // A dry run reads it too, to learn whether the user may.
+      const earlier = await staging.read<RestoreStart>(restoreKeys.start);
+      start = dryRun ? undefined : earlier;
       if (start) assertSameInput(start, input, named.id);
       else if (resume) throw usageError(`The target has no restore ${id} to resume. Check the id, or drop --resume.`);
       else start = await begin(staging, store, named.id, input, dryRun);

@@ -3,7 +3,7 @@ import { usageError } from '../../contract/errors.ts';
 import type { RestoreInput } from '../../contract/input.ts';
 import type { Manifest, ManifestTable, TableSchema } from '../../contract/manifest.ts';
 import { printable, someOf, tableLabel, type TableName } from '../../contract/names.ts';
-import { readIndex } from '../read-manifest.ts';
+import { readIndex, staleNotes } from '../read-manifest.ts';
 import { storeConcurrency, type Store } from '../store/store.ts';
 import { CreateTable } from '../mysql/create-table.ts';
 import { renamer, selectRestored } from './renames.ts';
@@ -97,7 +97,7 @@ export async function planRestore(
   for (const [kind, left] of Object.entries(manifest.leftOut)) {
     if (left.length > 0) notes.push(`The snapshot does not hold the source's ${kind}: ${someOf(left)}.`);
   }
-  return { tables, notes };
+  return { tables, notes: [...staleNotes(tables.map(({ from }) => from)), ...notes] };
 }
 
 /** A constraint keeps its name unless it was named after its renamed table, or another table's has it. */

@@ -13,6 +13,8 @@ export interface Cascade {
   onDelete: boolean;
   /** The places of the parent's columns whose change cascades. */
   onUpdate: number[];
+  /** MariaDB logs a delete from a system-versioned parent as an update. */
+  isVersioned?: boolean;
   /** The parent cannot be read, so what cascades into it in turn is unknown. */
   isBlind?: boolean;
 }
@@ -48,7 +50,9 @@ export async function readCascades(session: Session, tables: Table[], ignoreCase
       if (!followsDelete && !followsUpdate) continue;
       const key = nameKey(parent, ignoreCase);
       if (!known.has(key)) known.set(key, { name: parent, definition: await readDefinition(session, parent) });
-      const names = known.get(key)!.definition?.columnNames.map((name) => name.toLowerCase()) ?? [];
+      const ofParent = known.get(key)!.definition;
+      const isVersioned = ofParent?.createTable.includes(' WITH SYSTEM VERSIONING') || undefined;
+      const names = ofParent?.columnNames.map((name) => name.toLowerCase()) ?? [];
       const places = parentColumns.map((column) => names.indexOf(column.toLowerCase()));
       const isBlind = places.includes(-1) || undefined;
       cascades.push({
@@ -56,6 +60,7 @@ export async function readCascades(session: Session, tables: Table[], ignoreCase
         child,
         onDelete: followsDelete,
         onUpdate: followsUpdate && !isBlind ? places : [],
+        isVersioned,
         isBlind,
       });
     }

@@ -44,7 +44,7 @@ export class RowChanges {
     this.images = columns && new RowImages(columns);
     this.key = table ? keyPlaces(table, columns) : [];
     this.onDelete = cascades.filter((cascade) => cascade.onDelete);
-    this.onUpdate = cascades.filter((cascade) => cascade.onUpdate.length > 0);
+    this.onUpdate = cascades.filter((cascade) => cascade.onUpdate.length > 0 || cascade.isVersioned);
   }
 
   /** Without `onKey`, only cascades are looked for. */
@@ -59,16 +59,19 @@ export class RowChanges {
     if (watched.length === 0 && (!onKey || found.reason)) return found;
     try {
       const { before, after } = images!;
+      // Only MariaDB writes this version of the event. Its minimal images omit what a trigger or a default has changed.
+      const isInDoubt = (place: number): boolean => isUpdate && !kind.hasExtra && after.starts[place] === absent;
       images!.forEach(kind, body, (data) => {
         for (const cascade of watched) {
           if (found.cascades.includes(cascade)) continue;
-          if (cascade.onUpdate.some((place) => images!.hasChanged(data, place))) found.cascades.push(cascade);
+          const hasFired = cascade.onUpdate.some((place) => isInDoubt(place) || images!.hasChanged(data, place));
+          if (hasFired || cascade.isVersioned) found.cascades.push(cascade);
         }
         if (!onKey || typeof key === 'string') return;
         const hasMoved = isUpdate && key.some(({ place }) => images!.hasChanged(data, place));
         const first = keyIn(key, data, kind.change === 'insert' ? after : before);
         const second = hasMoved ? keyIn(key, data, after, before) : first;
-        if (first === undefined || second === undefined)
+        if (first === undefined || second === undefined || key.some(({ place }) => isInDoubt(place)))
           found.reason = 'the log lacks a part of a key, or one is too long';
         else {
           onKey(first);

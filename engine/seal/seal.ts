@@ -15,6 +15,7 @@ import { workKeys } from '../store/layout.ts';
 import { fixReceipt, readReceipt, toJson } from '../store/receipts.ts';
 import { DirtyRanges } from './dirty-ranges.ts';
 import { Follower } from './follower.ts';
+import { noteOutage, outageSince } from './outage.ts';
 import { pinned, type View } from './pin.ts';
 import { Rereader } from './rereader.ts';
 import type { Sealed, SealedTable, SealReceipt } from './sealed.ts';
@@ -115,8 +116,11 @@ export class Sealer {
 
   /** A log that has stopped being usable may have missed anything. */
   private async hasLog(session: Session): Promise<boolean> {
+    const { id, store, start } = this.run;
     const { obstacle } = await readLogSettings(session);
-    if (obstacle) this.follower!.giveUp(obstacle);
+    if (obstacle && start.floor) await noteOutage(store);
+    const reason = obstacle ?? (await outageSince(store, id));
+    if (reason) this.follower!.giveUp(reason);
     return !obstacle;
   }
 

@@ -22,6 +22,8 @@ export function normalizeDestination(text: string, base?: string): string {
   if (text === '' || /^[a-z][\w+.-]+:\//i.test(text)) {
     throw usageError('A destination must be s3://bucket/prefix or the path of a directory.');
   }
+  if (text.startsWith('~'))
+    throw usageError('Only a shell expands the ~ of a destination. Leave it unquoted, or spell it out.');
   if (!base && !isAbsolute(text)) {
     throw usageError(`The destination ${text} is relative, and workers have no common directory. Make it absolute.`);
   }
@@ -38,7 +40,7 @@ async function assertAllowed(destination: string, allowed: string[]): Promise<vo
   if ((await Promise.all(allowed.map(real))).some((prefix) => wanted.startsWith(prefix))) return;
   throw usageError(
     `The worker does not allow the destination ${destination}; it allows ${allowed.join(', ') || 'none'}. ` +
-      `Start every worker with --allow ${shellWord(destination)}.`,
+      `Start every worker with --allow ${shellWord(destination)}, or run the command with --local.`,
   );
 }
 

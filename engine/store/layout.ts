@@ -48,5 +48,7 @@ export const workKeys = {
   pruning: (id: string): string => `_work/${id}/pruning`,
   /** How far a refresh has looked without finding a change. */
   looked: '_work/looked/note.json',
+  /** When a run last found the log unusable. */
+  outage: '_work/looked/outage.json',
   verified: (id: string): string => `_work/${id}/verified.json`,
 };

@@ -24,8 +24,8 @@ describe.each([
   let source, target, worker;
   beforeAll(async () => {
     const program = serverProgram(flavour);
-    const logging = ['--log-bin=binlog', '--binlog-format=ROW'];
-    [source, target] = await Promise.all([ownMysql(logging, program), ownMysql([], program)]);
+    const args = ['--log-bin=binlog', '--binlog-format=ROW', '--max-allowed-packet=64M'];
+    [source, target] = await Promise.all([ownMysql(args, program), ownMysql(args, program)]);
     worker = await startWorker({ env: { RANGESNAP_SOURCE: source.url, RANGESNAP_TARGET: target.url } });
   });
   afterAll(() => Promise.all([worker?.stop(), source?.stop(), target?.stop()]));

@@ -17,7 +17,7 @@ const withGtids = ['--gtid-mode=ON', '--enforce-gtid-consistency'];
 describe.each([
   ['mysql-8.0', []],
   ['mysql-9', withGtids],
-  ['mariadb', ['--log-bin=binlog', '--binlog-format=ROW']],
+  ['mariadb', ['--log-bin=binlog', '--binlog-format=ROW', '--max-allowed-packet=64M']],
 ])('%s', (flavour, args) => {
   const isMariadb = flavour === 'mariadb';
   const source = useOwnSource(args, () => serverProgram(flavour));
@@ -40,7 +40,12 @@ describe.each([
 
   // MariaDB lacks some collations.
   test('the keys in the log are those that SELECT returns', () =>
-    checkLoggedKeys(source.url, 30, (type) => !isMariadb || !/0900|gb18030/.test(type)));
+    checkLoggedKeys(
+      source.url,
+      30,
+      (type) => !isMariadb || !/0900|gb18030/.test(type),
+      isMariadb ? ['FULL', 'NOBLOB'] : undefined,
+    ));
 
   test.each(cases.filter(({ changes }) => changes))('$name', (one) =>
     checkChanges(source.url, isMariadb ? forMariadb(one) : one),
@@ -60,6 +65,22 @@ describe.each([
 
   if (!isMariadb) test('a commit that is logged but not yet visible is caught', () => checkGap(source));
   else {
+    test.each([
+      [
+        'a key that a default changes, under minimal images',
+        'CREATE TABLE t (id INT PRIMARY KEY DEFAULT 999, u INT UNIQUE, n INT); INSERT INTO t SELECT seq, seq, 0 FROM seq_1_to_9',
+        'SET binlog_row_image = MINIMAL; REPLACE INTO t (u, n) VALUES (5, -1)',
+      ],
+      [
+        'a delete from a system-versioned parent',
+        `CREATE TABLE p (id INT PRIMARY KEY) WITH SYSTEM VERSIONING; INSERT INTO p VALUES (0), (1); ${table('t', 2, 'FOREIGN KEY (n) REFERENCES p (id) ON DELETE CASCADE')}`,
+        'DELETE FROM p WHERE id = 1',
+      ],
+      ['ANALYZE UPDATE', table('t'), 'SET binlog_format = MIXED; ANALYZE UPDATE t SET n = -1 WHERE id = 5'],
+    ])('%s is not missed', async (_, setup, changes) => {
+      expect((await source.sealAfter(setup, changes)).notes.join()).toMatch(/\bt\b.*: read serially/);
+    });
+
     test.each([
       ['UUID', 'UUID()'],
       ['UUID', 'MD5(seq)'],

@@ -28,7 +28,7 @@ export async function openBank(seed, url, pauseMs = 20) {
   const create = (
     name,
     book,
-  ) => `CREATE TABLE ${name} (name VARCHAR(20) COLLATE utf8mb4_0900_ai_ci PRIMARY KEY, money INT NOT NULL);
+  ) => `CREATE TABLE ${name} (name VARCHAR(20) COLLATE utf8mb4_unicode_520_ci PRIMARY KEY, money INT NOT NULL);
     INSERT INTO ${name} VALUES ${first[book].map(([key, money]) => `('${key}', ${money})`)}; ANALYZE TABLE ${name};`;
   const db = await database(
     `${books.map(create).join('')} CREATE TABLE clock (id INT PRIMARY KEY, now INT); INSERT INTO clock VALUES (1, 0)`,

@@ -11,25 +11,26 @@ import { expectSameRows } from './read-back.ts';
 const keyPart = fc.record({ column: keyColumns, descending: fc.boolean(), prefix: fc.constantFrom(0, 0, 0, 0, 3) });
 
 /** Other columns stand before and between the key's, so that the decoder must step over every type. */
-const tables = fc.array(fc.tuple(valueColumns, keyPart), { minLength: 1, maxLength: 3 }).chain((pairs) =>
-  fc.record({
-    pairs: fc.constant(
-      Object.assign(pairs, {
-        [fc.toStringMethod]: () =>
-          JSON.stringify(pairs.map(([value, key]) => [value.type, { ...key, column: key.column.type }])),
+const tables = (images) =>
+  fc.array(fc.tuple(valueColumns, keyPart), { minLength: 1, maxLength: 3 }).chain((pairs) =>
+    fc.record({
+      pairs: fc.constant(
+        Object.assign(pairs, {
+          [fc.toStringMethod]: () =>
+            JSON.stringify(pairs.map(([value, key]) => [value.type, { ...key, column: key.column.type }])),
+        }),
+      ),
+      keys: rowsOf(
+        pairs.map(([, part]) => part.column),
+        40,
+      ),
+      values: fc.array(fc.tuple(...pairs.map(([{ value }]) => fc.option(value, { nil: 'NULL' }))), {
+        minLength: 3,
+        maxLength: 3,
       }),
-    ),
-    keys: rowsOf(
-      pairs.map(([, part]) => part.column),
-      40,
-    ),
-    values: fc.array(fc.tuple(...pairs.map(([{ value }]) => fc.option(value, { nil: 'NULL' }))), {
-      minLength: 3,
-      maxLength: 3,
+      image: fc.constantFrom(...images),
     }),
-    image: fc.constantFrom('FULL', 'MINIMAL', 'NOBLOB'),
-  }),
-);
+  );
 
 /** How MySQL itself shows a key's value, and how to bring that and the decoded text to one form. */
 function shown(name, type) {
@@ -53,13 +54,15 @@ export async function followedKeys(run) {
 }
 
 /** For random schemas: the keys in the log are those that SELECT returns, and a seal by key gives the table. */
-export async function checkLoggedKeys(url, numRuns, accepts = () => true) {
+export async function checkLoggedKeys(url, numRuns, accepts = () => true, images = ['FULL', 'MINIMAL', 'NOBLOB']) {
   const db = await database('DO 0', url);
   const inDb = (statements) =>
     sql(`USE ${db}; SET sql_mode = 'ALLOW_INVALID_DATES', time_zone = '+00:00'; ${statements}`, url);
   let patched = 0;
   const property = fc.asyncProperty(
-    tables.filter(({ pairs }) => pairs.every(([value, part]) => accepts(value.type) && accepts(part.column.type))),
+    tables(images).filter(({ pairs }) =>
+      pairs.every(([value, part]) => accepts(value.type) && accepts(part.column.type)),
+    ),
     async ({ pairs, keys, values, image }) => {
       const columns = pairs.map(
         ([value, { column }], nth) => `v${nth} ${value.type} NULL, k${nth} ${column.type} NOT NULL`,

@@ -55,7 +55,7 @@ function tokenize({ text, backslashEscapes }: Statement): Token[] {
     backslashEscapes
       ? `${quote}(?:[^${quote}\\\\]+|${quote}${quote}|\\\\.)*${quote}`
       : `(?:${quote}[^${quote}]*${quote})+`;
-  const skipped = String.raw`/\*M?!\d*|/\*.*?\*/|\*/|(?:#|--(?=[\0- ]))[^\n]*|[\0- ]+`;
+  const skipped = String.raw`/\*!\d*|/\*.*?\*/|\*/|(?:#|--(?=[\0- ]))[^\n]*|[\0- ]+`;
   const pattern = new RegExp(
     `${skipped}|((?:\`[^\`]*\`)+|${string('"')}|${string("'")})|([\\w$\\x80-\\uffff]+|.)`,
     'gs',
@@ -70,7 +70,7 @@ const objects = 'USER|ROLE|VIEW|TRIGGER|PROCEDURE|FUNCTION|EVENT|SERVER|PACKAGE|
 const options = String.raw`(OR REPLACE |ALGORITHM = \w+ |DEFINER = \S* (@ \S* |\( \) )?|SQL SECURITY \w+ )*`;
 /** These change no table outside the database `mysql`. */
 const administrative = new RegExp(
-  `^((GRANT|REVOKE|FLUSH|ANALYZE|OPTIMIZE|SET PASSWORD|SET DEFAULT ROLE|(CREATE|ALTER) (DATABASE|SCHEMA)) |` +
+  `^((GRANT|REVOKE|FLUSH|ANALYZE (LOCAL |NO_WRITE_TO_BINLOG )?TABLES?|OPTIMIZE|SET PASSWORD|SET DEFAULT ROLE|(CREATE|ALTER) (DATABASE|SCHEMA)) |` +
     `(CREATE|ALTER|DROP|RENAME) ${options}(${objects}) )`,
 );
 
@@ -83,6 +83,9 @@ export function effectOf(statement: Statement): Effect {
   if (xid) return { kind: step === 'END' ? 'prepare' : step === 'COMMIT' ? 'commit' : 'rollback', xid };
   // Only a write is this long, and a regular expression could run out of stack on it.
   if (statement.text.length > 2 ** 21) return { kind: 'anything' };
+
+  // MariaDB runs what is in such a comment, and MySQL does not.
+  if (statement.text.includes('/*M!')) return { kind: 'anything' };
 
   const tokens = tokenize(statement);
   const words = tokens.map(({ word }) => word);
@@ -110,7 +113,8 @@ export function effectOf(statement: Statement): Effect {
   if (place) return { kind: 'names', names: [{ database: tokens[place]!.name }] };
   if ((place = past(/^CREATE (OR REPLACE )?(TEMPORARY )?TABLE (IF NOT EXISTS )?/))) {
     // Its query could call a function that writes.
-    if (words.includes('SELECT')) return { kind: 'anything' };
+    const hasValues = following('VALUES').some((next) => !['LESS', 'IN'].includes(words[next]!));
+    if (hasValues || words.includes('SELECT')) return { kind: 'anything' };
     return words[1] === 'OR' ? tablesAt([place]) : none;
   }
   if (/^DROP TEMPORARY /.test(head)) return none;
