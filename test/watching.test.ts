@@ -136,8 +136,13 @@ test("--metrics serves the rows read and the seals' work beside the metrics of t
   await rangesnapJson(['refresh', url.replace(id, ''), ...worker.flags]);
   const [status, text] = await get(metricsPort, 'metrics');
   expect(status).toBe(200);
-  expect(Number(/^rangesnap_source_rows_read\S* (\d+)$/m.exec(text)?.[1])).toBeGreaterThan(2000);
-  const counter = (name) => Number(new RegExp(`^rangesnap_${name}\\S* (\\d+)$`, 'gm').exec(text)?.[1]);
+  // Each kind of activity has a series of its own.
+  const counter = (name) =>
+    [...text.matchAll(new RegExp(`^rangesnap_${name}\\S* (\\d+)$`, 'gm'))].reduce(
+      (sum, [, count]) => sum + Number(count),
+      0,
+    );
+  expect(counter('source_rows_read')).toBeGreaterThan(2000);
   expect(['dirty_keys', 'rows_reread', 'parts_rewritten'].map(counter)).toEqual([7, 7, 1]);
   for (const name of ['log_events', 'bytes_spilled']) expect(counter(name)).toBeGreaterThan(0);
   for (const name of ['worker_task_slots_used', 'activity_execution_failed', 'activity_schedule_to_start_latency']) {
