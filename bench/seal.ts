@@ -18,7 +18,7 @@ import { randomUpdates, underLoad } from './writers.ts';
 // What sealing costs. The arguments name the parts to run: idle, busy, follow, memory.
 
 /** What a worker with two threads takes besides its --memory, as docs/production.md states it. */
-const fixedOverhead = 400 * 2 ** 20;
+const fixedOverhead = 512 * 2 ** 20;
 const nextUpdate = randomUpdates();
 
 async function againstPerRange(bench: Bench, perSecond: number, limit: number, rounds: number): Promise<void> {

@@ -58,9 +58,9 @@ test('a set of lines gives each once and in order, with at most eight reads unde
   const property = fc.asyncProperty(
     fc.array(fc.nat(400), { minLength: 200, maxLength: 700, size: 'max' }),
     async (numbers) => {
-      const lines = new LineSet(new SpillSpace({ id: 'x', store }, 2 ** 14));
+      const lines = new LineSet(new SpillSpace({ id: 'x', store }, 2 ** 12));
       for (const number of numbers) {
-        lines.add(`line ${number}`);
+        lines.add('line ', String(number));
         if (lines.isFull) await lines.spill();
       }
       const drained = [];

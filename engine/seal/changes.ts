@@ -4,7 +4,7 @@ import type { OnEvent } from '../mysql/log/dump.ts';
 import { Cursor, eventTypes, harmlessTypes, rowsKinds, type RowsKind } from '../mysql/log/events.ts';
 import { eventsOfPayload } from '../mysql/log/payload.ts';
 import { isBefore } from '../mysql/log/position.ts';
-import { effectOf, readStatement, type Statement } from '../mysql/log/statements.ts';
+import { effectOf, isBegin, readStatement, type Statement } from '../mysql/log/statements.ts';
 import { readTableMap } from '../mysql/log/table-map.ts';
 import type { Table } from '../mysql/schema.ts';
 import { CascadeGraph, type Cascade } from './cascades.ts';
@@ -81,6 +81,7 @@ export class Changes {
     this.events++;
     if (harmlessTypes.has(type)) return;
     try {
+      if (type === eventTypes.query && isBegin(body)) return;
       const kind = rowsKinds.get(type);
       if (kind) this.readRows(kind, body);
       else if (type === eventTypes.tableMap) this.readMap(body);

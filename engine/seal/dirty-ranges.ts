@@ -84,7 +84,7 @@ export class DirtyRanges {
       for (const [nth, { range, fingerprint }] of (await placer.of.place(this.session, texts.map(toKey))).entries()) {
         const head = `${tag} ${range}`;
         counts.set(head, (counts.get(head) ?? 0) + 1);
-        placed.add([head, texts[nth], fingerprint].join(fieldSeparator));
+        placed.add(head + fieldSeparator, [texts[nth], fingerprint].join(fieldSeparator));
       }
       this.keys += texts.length;
       if (placed.isFull) await placed.spill();

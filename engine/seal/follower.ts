@@ -86,7 +86,7 @@ export class Follower implements Marks {
   }
 
   key(table: number, key: string): void {
-    this.keys.add(this.tags[table]! + key);
+    this.keys.add(this.tags[table]!, key);
   }
 
   whole(table: number, reason: string): void {

@@ -1,11 +1,10 @@
-import { SpillWriter, type Spill, type SpillSpace } from './spill.ts';
+import { LineBatch } from './line-batch.ts';
+import { linesOf, SpillWriter, type Spill, type SpillSpace } from './spill.ts';
 
-/** What a string and its entry in a Set take besides its characters. */
-export const lineOverhead = 96;
 /** How many spills are read at once. */
 const fanIn = 8;
 
-type Sorted = AsyncIterator<string[], void> | Iterator<string[], void>;
+type Sorted = AsyncIterator<string[], void>;
 
 /** Merges sorted sources, a piece at a time: all that cannot be undercut by a line that is still to come. */
 async function* merge(sources: Sorted[]): AsyncGenerator<string[], void> {
@@ -24,31 +23,33 @@ async function* merge(sources: Sorted[]): AsyncGenerator<string[], void> {
 
 /** A set of lines that may outgrow memory. It holds one open batch, and closes that into a sorted spill when it is full. */
 export class LineSet {
-  private batch = new Set<string>();
-  private bytes = 0;
+  private batch = new LineBatch();
 
   constructor(
     private readonly space: SpillSpace,
     readonly spills: Spill[] = [],
   ) {}
 
-  add(line: string): void {
-    const { size } = this.batch;
-    if (this.batch.add(line).size > size) this.bytes += line.length + lineOverhead;
+  /** Adds the line that is these two pieces. */
+  add(head: string, rest: string): void {
+    this.batch.add(head, rest);
   }
 
   get isFull(): boolean {
-    return this.bytes >= this.space.budget;
+    return this.batch.bytes >= this.space.budget;
   }
 
   async spill(): Promise<void> {
-    if (this.batch.size > 0) await this.store([this.takeBatch()]);
+    if (this.batch.count === 0) return;
+    const writer = new SpillWriter(this.space);
+    for (const chunk of this.takeBatch()) await writer.writeChunk(chunk);
+    this.spills.push(await writer.finish());
   }
 
   /** Every line once, in order, in pieces. This uses the set up. */
   async *drain(): AsyncGenerator<string[], void, void> {
     const read = (spills: Spill[]): Sorted[] => spills.map((spill) => this.space.read(spill));
-    if (this.spills.length === 0) return yield this.takeBatch();
+    if (this.spills.length === 0) for (const chunk of this.takeBatch()) yield linesOf(chunk);
     await this.spill();
     while (this.spills.length > fanIn) {
       await this.store(merge(read(this.spills.splice(0, Math.min(fanIn, this.spills.length - fanIn + 1)))));
@@ -56,13 +57,13 @@ export class LineSet {
     yield* merge(read(this.spills.splice(0)));
   }
 
-  private takeBatch(): string[] {
-    const lines = [...this.batch].sort();
-    [this.batch, this.bytes] = [new Set(), 0];
-    return lines;
+  private takeBatch(): Iterable<Buffer> {
+    const chunks = this.batch.sorted(this.space.chunkBytes);
+    this.batch = new LineBatch();
+    return chunks;
   }
 
-  private async store(pieces: AsyncIterable<string[]> | Iterable<string[]>): Promise<void> {
+  private async store(pieces: AsyncIterable<string[]>): Promise<void> {
     const writer = new SpillWriter(this.space);
     for await (const lines of pieces) await writer.write(lines);
     this.spills.push(await writer.finish());

@@ -10,7 +10,6 @@ import { rowGroupBytes } from '../parquet/part-writer.ts';
 import type { TablePlan } from '../plan/plan-table.ts';
 import type { Run } from '../run.ts';
 import { KeyFilter } from './key-filter.ts';
-import { lineOverhead } from './line-set.ts';
 import type { Order } from './sealed.ts';
 import { SpillSpace } from './spill.ts';
 
@@ -24,6 +23,9 @@ export interface Patched {
 
 /** By row group, a bit for each row that goes. */
 type Drops = Map<number, Uint8Array>;
+
+/** What a string and its entry in a Set take besides its characters. */
+const lineOverhead = 96;
 
 /** A range may have this many parts of under a quarter of the full size. One more, and they are merged. */
 export const maxSmallParts = 3;

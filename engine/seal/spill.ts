@@ -11,6 +11,8 @@ export interface Spill {
   chunks: number;
 }
 
+export const linesOf = (chunk: Buffer): string[] => chunk.toString('latin1').split('\n');
+
 /** Where spills go, and what their buffers may take. */
 export class SpillSpace {
   bytesWritten = 0;
@@ -27,8 +29,8 @@ export class SpillSpace {
     this.chunkBytes = Math.min(2 * 2 ** 20, this.budget / 16);
   }
 
-  async put({ name }: Spill, chunk: number, lines: string[]): Promise<void> {
-    const stored = compressPage(Buffer.from(lines.join('\n'), 'latin1'));
+  async put({ name }: Spill, chunk: number, text: Buffer): Promise<void> {
+    const stored = compressPage(text);
     const checksum = Buffer.alloc(4);
     checksum.writeUInt32LE(crc32(stored));
     this.bytesWritten += 4 + stored.length;
@@ -50,7 +52,7 @@ export class SpillSpace {
       if (!bytes || bytes.length < 4 || crc32(bytes.subarray(4)) !== bytes.readUInt32LE()) {
         throw permanentError(`${store.url}/${this.keyOf(name, chunk)} is missing or damaged. Start a new run.`);
       }
-      yield decompressPage(bytes.subarray(4)).toString('latin1').split('\n');
+      yield linesOf(decompressPage(bytes.subarray(4)));
     }
   }
 
@@ -63,6 +65,8 @@ export class SpillWriter {
   private readonly spill: Spill = { name: randomBytes(8).toString('hex'), chunks: 0 };
   private lines: string[] = [];
   private bytes = 0;
+  /** One chunk is stored while the next is filled. */
+  private storing?: Promise<void>;
 
   constructor(private readonly space: SpillSpace) {}
 
@@ -74,14 +78,23 @@ export class SpillWriter {
     }
   }
 
+  /** For lines that are joined already. */
+  async writeChunk(text: Buffer): Promise<void> {
+    await this.storing;
+    this.storing = this.space.put(this.spill, this.spill.chunks++, text);
+    // Its failure is met when it is awaited.
+    this.storing.catch(() => undefined);
+  }
+
   async finish(): Promise<Spill> {
     await this.flush();
+    await this.storing;
     return this.spill;
   }
 
   private async flush(): Promise<void> {
     const { lines } = this;
     [this.lines, this.bytes] = [[], 0];
-    if (lines.length > 0) await this.space.put(this.spill, this.spill.chunks++, lines);
+    if (lines.length > 0) await this.writeChunk(Buffer.from(lines.join('\n'), 'latin1'));
   }
 }

@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { crc32 } from 'node:zlib';
 import { RangesnapError, transientError } from '../../../contract/errors.ts';
 import type { LogPosition } from '../../../contract/manifest.ts';
 import { printable } from '../../../contract/names.ts';
 import type { PacketRows } from '../../columns/packet-rows.ts';
 import { errnos, hasErrno, type MysqlError } from '../errors.ts';
 import { withSession, type Session } from '../session.ts';
+import { hasChecksum } from './checksum.ts';
 import { Cursor, eventTypes, headerLength } from './events.ts';
 import { firstOffset, isBefore } from './position.ts';
 
@@ -28,9 +28,6 @@ type Connecting = Pick<Session, 'server' | 'signal'>;
 
 const stallMs = 60_000;
 const reached = transientError('The log was read as far as it was asked for.');
-
-const hasChecksum = (data: Buffer, start: number, end: number): boolean =>
-  crc32(data.subarray(start, end - 4)) === data.readUInt32LE(end - 4);
 
 /** Reads the log's events in order, across files, and checks each one's checksum. */
 export class LogReader {
@@ -83,7 +80,8 @@ export class LogReader {
   private take(packets: PacketRows, first: number, until: LogPosition, onEvent: OnEvent): Promise<void> | undefined {
     const { data, starts, ends, count } = packets;
     for (let index = first; index < count; index++) {
-      const [start, end] = [starts[index]! + 1, ends[index]!];
+      const start = starts[index]! + 1;
+      const end = ends[index]!;
       const type = data[start + 4]!;
       const next = data.readUInt32LE(start + 13);
       if (type === eventTypes.rotate) this.rotate(data, start, end);
@@ -93,14 +91,23 @@ export class LogReader {
           throw transientError(`An event of the binary log ${printable(this.position.file)} fails its checksum.`);
         }
         const wait = onEvent(type, new Cursor(data, start + headerLength, end - this.checksumLength));
-        if (wait) {
-          const rest = copyOf(packets, index + 1);
-          return wait.then(() => (this.advance(next, until), this.take(rest, 0, until, onEvent)));
-        }
+        if (wait) return this.takeAfter(wait, next, copyOf(packets, index + 1), until, onEvent);
         this.advance(next, until);
       }
     }
     return undefined;
+  }
+
+  private async takeAfter(
+    wait: Promise<void>,
+    next: number,
+    rest: PacketRows,
+    until: LogPosition,
+    onEvent: OnEvent,
+  ): Promise<void> {
+    await wait;
+    this.advance(next, until);
+    await this.take(rest, 0, until, onEvent);
   }
 
   /** An event that the server made up for this reader has no position. One past 4 GB has only its low bits. */

@@ -23,6 +23,12 @@ const noBackslashEscapes = 1 << 20;
 const isUtf8Collation = (id: number): boolean =>
   [33, 45, 46, 76, 83].includes(id) || (id >= 192 && id <= 247) || (id >= 255 && id <= 323);
 
+/** Nearly every statement is this, so it is known without being decoded. */
+export function isBegin({ data, at, end }: Cursor): boolean {
+  const text = at + 14 + data[at + 8]! + data.readUInt16LE(at + 11);
+  return end - text === 5 && data[text] === 0x42 && data.readUInt32BE(text + 1) === 0x4547_494e;
+}
+
 export function readStatement(body: Cursor, isCompressed: boolean): Statement {
   body.at += 8;
   const databaseLength = body.whole(1);
