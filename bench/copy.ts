@@ -21,9 +21,10 @@ type Figures = Usage & { outputBytes: number };
 const fields = ['seconds', 'clientCpu', 'serverCpu', 'peakBytes', 'outputBytes'] as const;
 const dump = 'mysqldump | zstd -1';
 
-/** No target rests on the dump tools at ten times the size, where a turn takes minutes. */
+/** Slow contenders on which no target rests get fewer turns. */
 function turnsOf(set: DataSet, name: ContenderName): number {
   if (name.startsWith('rangesnap') && name !== 'rangesnap') return set === orders ? rounds : 0;
+  if (name === 'mydumper --compress') return set === tenfold ? 0 : 1;
   return set === tenfold && name.includes('dump') ? 1 : rounds;
 }
 
