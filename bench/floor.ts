@@ -1,6 +1,6 @@
 import { availableParallelism } from 'node:os';
 import { findEndpoint } from '../engine/mysql/endpoint.ts';
-import { mapWithSessions } from '../engine/mysql/session.ts';
+import { mapWithSessions } from '../engine/mysql/session-pool.ts';
 
 // The floor: runs these SELECTs in the binary protocol, one for each core at a time, and only counts their rows.
 

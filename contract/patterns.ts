@@ -16,7 +16,7 @@ export function parsePattern(pattern: string): Piece[] | undefined {
   return pieces.some((piece) => piece.length === 1 && piece[0] === '') ? undefined : pieces;
 }
 
-export const anyName: Piece = ['', ''];
+const anyName: Piece = ['', ''];
 export const isWild = (piece: Piece): boolean => piece.length > 1;
 
 export function matchesPiece(piece: Piece, name: string, ignoreCase: boolean): boolean {

@@ -8,7 +8,7 @@ const oneLine = (text: string): string => text.replace(/[\r\n]/g, ' ');
  * Unescaped, the UI would make `__tmp__` bold, drop `<name>`, link `www.example.com`, and typeset `--` and `1/2`. The
  * harmless `_` of `order_items` is left alone, because the Timeline shows a summary with its escapes.
  */
-export const escapeMarkdown = (text: string): string =>
+const escapeMarkdown = (text: string): string =>
   oneLine(text)
     .replace(/[\\`*[\]<>&|~!#$:(]|(?<![a-z\d])_|_(?![a-z\d])|(?<=www)\.|-(?=-)/gi, '\\$&')
     .replace(/(?<=\d)\/(?=\d)/g, '&#47;');
