@@ -17,8 +17,9 @@ test.each(lots.map((lot) => [lot]))(
   'under writers, with a worker killed in the copy and one in the seal, a snapshot is one committed state: seeds %j',
   async (lot) => {
     const [s3, taskQueue] = [kept(await startS3Proxy()), unique('queue')];
-    const spawn = async () =>
-      kept(await startWorker({ taskQueue, env: s3.env, args: ['--threads', String(Math.min(lot.length + 1, 11))] }));
+    // Every run needs a thread of its own in which to be held.
+    const spawn = async (threads = lot.length + 1) =>
+      kept(await startWorker({ taskQueue, env: s3.env, args: ['--threads', String(threads)] }));
     const banks = await Promise.all([...lot, lot[0]].map((one) => openBank(one, undefined, 600)));
     const copying = s3.hold(/^PUT .*receipts\/0-1-0\.json/);
     let worker = await spawn();
@@ -38,7 +39,7 @@ test.each(lots.map((lot) => [lot]))(
     await worker.stop();
     const atKill = banks.map((bank) => bank.commits());
     await sealing.release();
-    worker = await spawn();
+    worker = await spawn(2);
 
     const results = await Promise.all(handles.map((handle) => handle.result()));
     await Promise.all(banks.map((bank) => bank.close()));
