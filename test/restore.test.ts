@@ -254,8 +254,7 @@ test('a user who may not write is told the GRANT, before anything is loaded', as
   for (const on of ['rangesnap', db]) {
     const refusal = (dryRun) => restoreSnapshot({ snapshot: url, target: 'limited', dryRun }).catch((error) => error);
     const { message } = await refusal(false);
-    // The other grant is tested by creating a table, which a dry run may not do.
-    if (on === 'rangesnap') expect((await refusal(true)).message).toBe(message);
+    expect((await refusal(true)).message).toBe(message);
     expect(message).toMatch(new RegExp(`Run: GRANT ALL ON \`\\S*${on}`));
     await onTarget(/GRANT .*/.exec(message)[0]);
   }

@@ -20,7 +20,7 @@ test.each(lots.map((lot) => [lot]))(
     // Every run needs a thread of its own in which to be held.
     const spawn = async (threads = lot.length + 1) =>
       kept(await startWorker({ taskQueue, env: s3.env, args: ['--threads', String(threads)] }));
-    const banks = await Promise.all([...lot, lot[0]].map((one) => openBank(one, undefined, 600)));
+    const banks = await Promise.all([...lot, lot[0]].map((one) => openBank(one, undefined, 1500)));
     const copying = s3.hold(/^PUT .*receipts\/0-1-0\.json/);
     let worker = await spawn();
     // The last is the control: the same run without its seal.

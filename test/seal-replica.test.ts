@@ -28,7 +28,7 @@ test('a replica is sealed while it applies writes, with the three grants alone',
   const { found, expected, now } = await bank.audit(url);
   expect([found, notes]).toEqual([expected, []]);
   expect(now).toBeGreaterThan(copiedAt);
-  expect(work.partsRewritten).toBeGreaterThan(0);
+  expect(work.dirtyKeys).toBeGreaterThan(0);
 });
 
 test('a failover stops a run by name, and makes a refresh a full snapshot', async () => {

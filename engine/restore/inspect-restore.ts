@@ -14,6 +14,7 @@ import type { Scope } from '../run.ts';
 import { openAllowed } from '../store/destination.ts';
 import type { Store } from '../store/store.ts';
 import { planRestore, type RestorePlan } from './plan-restore.ts';
+import { assertMayWrite } from './prepare.ts';
 import { control, restoreKeys } from './restore-run.ts';
 import { Staging } from './staging.ts';
 
@@ -53,7 +54,7 @@ export async function inspectRestore(
     const staging = new Staging(session, id);
     let start: RestoreStart | undefined;
     try {
-      if (!dryRun) await staging.takeOver(control);
+      await staging.takeOver(dryRun ? 'dry run' : control);
       // A dry run reads it too, to learn whether the user may.
       const earlier = await staging.read<RestoreStart>(restoreKeys.start);
       start = dryRun ? undefined : earlier;
@@ -92,7 +93,10 @@ async function begin(
   const { manifest, url } = await findSnapshot(store, id);
   const plan = await planRestore(staging, store, manifest, input);
   const start = { input, snapshotId: manifest.id, result: resultOf(staging.id, url, plan, dryRun) };
-  if (dryRun) return start;
+  if (dryRun) {
+    for (const { to } of plan.tables) await assertMayWrite(staging.session, to);
+    return start;
+  }
   await staging.create();
   const tables = Object.fromEntries(plan.tables.map((table, index) => [restoreKeys.table(index), table]));
   await staging.write({ ...tables, [restoreKeys.start]: start });

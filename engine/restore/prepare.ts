@@ -24,7 +24,7 @@ export async function readRestoredTables(staging: Staging): Promise<RestoredTabl
 }
 
 /** Finds out now, and not after hours of loading, that the tables could not be moved into their database. */
-async function assertMayWrite(session: Session, { database }: RestoredTable['to']): Promise<void> {
+export async function assertMayWrite(session: Session, { database }: RestoredTable['to']): Promise<void> {
   const absent = quoteTable({ database, table: anyTable });
   await session.query(`RENAME TABLE ${absent} TO ${absent}`).catch(async (error: unknown) => {
     if (hasErrno(error, errnos.noSuchTable, errnos.unknownDatabase, tableExists, 1017)) return;
