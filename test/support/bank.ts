@@ -72,7 +72,7 @@ export async function openBank(seed, url, pauseMs = 20) {
   let isOpen = true;
   const writing = owned.map(async (own) => {
     const connection = await connect(url);
-    await connection.query("SET transaction_isolation = 'READ-COMMITTED'");
+    await connection.query('SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED');
     for (; isOpen; await sleep(pauseMs)) {
       const { statements, entries } = transaction(own);
       const [results] = await connection.query(
