@@ -6,7 +6,7 @@ import { rangesnapJson, temporal, useWorker } from '../support/cli.ts';
 import { database, seq } from '../support/mysql.ts';
 import { s3Prefix, stack, unique, until } from '../support/stack.ts';
 
-const executablePath = ['chromium', 'chromium-browser', 'google-chrome'].map(findProgram).find(Boolean);
+const executablePath = ['chromium', 'chromium-browser', 'google-chrome'].map((name) => findProgram(name)).find(Boolean);
 if (!executablePath) throw new Error('No chromium is on PATH. Install it, as with: apt-get install chromium');
 
 const worker = useWorker({ args: ['--threads', '4'] });
