@@ -4,7 +4,7 @@ import { createRequire } from 'node:module';
 /** A place in the scratch memory. Counts, offsets and lengths lie there as lists of 32-bit numbers. */
 type Address = number;
 
-/** The loops of ./assembly. In JavaScript they took three times as long. */
+/** The loops of ./assembly. With the delta encodings that they make cheap, a copy takes over a quarter less CPU. */
 export interface Kernels {
   // These decode one field of the listed rows, and move each row's entry of `at` past it.
   /** Numbers of 4 or 8 bytes, bit for bit. */
