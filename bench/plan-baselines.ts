@@ -1,4 +1,5 @@
 import type { Key } from '../contract/manifest.ts';
+import { hexOf } from '../engine/columns/digits.ts';
 import type { Session } from '../engine/mysql/session.ts';
 import { quoteText } from '../engine/mysql/sql.ts';
 import type { TableKey } from '../engine/mysql/table-key.ts';
@@ -57,7 +58,7 @@ export async function everyPrefix(session: Session, key: TableKey, ranges: numbe
   let before = 0;
   for (const cell of cells) {
     if (before + cell.rows / 2 >= (boundaries.length + 1) * share) {
-      boundaries.push([Buffer.from(cell.first).toString('hex').toUpperCase()]);
+      boundaries.push([hexOf(Buffer.from(cell.first))]);
     }
     before += cell.rows;
   }

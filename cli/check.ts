@@ -5,6 +5,7 @@ import { printable } from '../contract/names.ts';
 import { defaults, isSealed, paceOf } from '../contract/settings.ts';
 import { countOf, formatSize } from '../contract/units.ts';
 import { findEndpoint } from '../engine/mysql/endpoint.ts';
+import { bytesOfTables } from '../engine/mysql/schema.ts';
 import { withFirstSession } from '../engine/mysql/session.ts';
 import { foresee } from '../engine/seal/forecast.ts';
 import { knownSerial, serialNotes } from '../engine/seal/serial.ts';
@@ -36,7 +37,7 @@ function checkSource(input: SnapshotInput, signal: AbortSignal): Promise<Finding
 }
 
 function describeGrants({ tables }: SourceTables): Finding {
-  const bytes = tables.reduce((sum, table) => sum + table.statistics.bytes, 0);
+  const bytes = bytesOfTables(tables);
   return ok(`${countOf(tables.length, 'table')} readable, about ${formatSize(bytes)}`);
 }
 

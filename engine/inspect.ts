@@ -1,9 +1,8 @@
-import { isDeepStrictEqual } from 'node:util';
 import { usageError } from '../contract/errors.ts';
 import { parseInput, refreshInput, snapshotInput } from '../contract/input.ts';
 import type { SnapshotInspection } from '../contract/jobs.ts';
 import { commandLine, someOf, tableLabel } from '../contract/names.ts';
-import { ageOf, defaults, isSealed, paceOf, planSettings } from '../contract/settings.ts';
+import { ageOf, isSealed, paceOf, planSettings } from '../contract/settings.ts';
 import { beginRefresh } from './begin-refresh.ts';
 import { beginRun, surveySource } from './begin-run.ts';
 import { findEndpoint } from './mysql/endpoint.ts';
@@ -12,6 +11,7 @@ import { mapWithSessions } from './mysql/session-pool.ts';
 import { withFirstSession } from './mysql/session.ts';
 import { planningConnections } from './plan/plan-tables.ts';
 import { readManifest } from './read-manifest.ts';
+import { changedOptions, resumeFlags } from './resume.ts';
 import { openRunStore, readStart, readWork, type RunInput, type RunTables, type Scope, type Start } from './run.ts';
 import { workKeys } from './store/layout.ts';
 import type { Store } from './store/store.ts';
@@ -68,28 +68,22 @@ async function enter(newId: string, taskQueue: string, scope: Scope, request: Re
   }
   const begun = manifest ? undefined : (earlier ?? (await request.begin(store, id)));
   const [start, existing] = typeof begun === 'string' ? [undefined, begun] : [begun];
-  const queue = taskQueue === defaults.taskQueue ? [] : ['--task-queue', taskQueue];
   const sealed = start !== undefined && isSealed(start.input);
   return {
     ref: { destination: store.url, id: existing ?? id, pace: paceOf({ ...start?.input, ...given }) },
     ...{ finished: !start, skipped: existing !== undefined, notes: start?.notes },
     ...{ isSealed: sealed, follows: sealed && start.floor !== undefined, hasBase: start?.base !== undefined },
     retryWindowMs: retryWindow === undefined ? undefined : ageOf(retryWindow),
-    resumeCommand: request.command(store.url, ['--resume', id, ...queue]),
+    resumeCommand: request.command(store.url, resumeFlags(id, taskQueue)),
   };
 }
 
 function assertSameOptions(id: string, firstInput: object, given: Request['given']): void {
   const first: Record<string, unknown> = { count: 'all', consistency: 'point-in-time', ...firstInput };
-  const conflicts = Object.entries(given).filter(
-    ([field, value]) => !adjustable.includes(field) && !isDeepStrictEqual(value, first[field]),
-  );
-  if (conflicts.length > 0) {
-    const was = conflicts.map(
-      ([field]) => `${field} was ${JSON.stringify(first[field])?.slice(0, 200) ?? 'not given'}`,
-    );
-    throw usageError(`The run ${id} cannot resume with other options: ${was.join(', ')}. Repeat those, or start anew.`);
-  }
+  const fixed = Object.keys(given).filter((field) => !adjustable.includes(field));
+  const was = changedOptions(fixed, given, first);
+  if (was.length === 0) return;
+  throw usageError(`The run ${id} cannot resume with other options: ${was.join(', ')}. Repeat those, or start anew.`);
 }
 
 async function adopt(

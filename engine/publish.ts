@@ -4,6 +4,7 @@ import type { RunRef } from '../contract/jobs.ts';
 import { formatVersion, type Manifest, type ManifestTable } from '../contract/manifest.ts';
 import { tableLabel } from '../contract/names.ts';
 import type { SnapshotResult } from '../contract/results.ts';
+import { rowsIn, sumOf } from '../contract/sums.ts';
 import { listSizes } from './check-parts.ts';
 import { keyOfPart, type PlacedPart } from './copy/range-receipts.ts';
 import { snapshotUrl } from './find-snapshot.ts';
@@ -35,7 +36,7 @@ export async function publish(
   const some = (names: string[]): string[] => names.slice(0, namesInResult);
   return {
     ...{ id, url: snapshotUrl(store, id), kind, base, consistency, instant, tables: tables.length },
-    ...{ ranges: tables.reduce((sum, table) => sum + table.ranges, 0), rows, bytes, checks, work, notes },
+    ...{ ranges: sumOf(tables, 'ranges'), rows, bytes, checks, work, notes },
     leftOut: { views: some(views), triggers: some(triggers), routines: some(routines) },
   };
 }
@@ -69,12 +70,11 @@ async function publishRun(run: Run, report: ReportTables): Promise<void> {
   };
   await pMap(tables, publishTable, { concurrency: 8 });
 
-  const sum = (field: 'rows' | 'bytes'): number => tables.reduce((total, table) => total + table[field], 0);
   const consistency = tables.every((table) => table.consistency === 'point-in-time') ? 'point-in-time' : 'per-range';
   const manifest: Manifest = {
     ...{ formatVersion, id, kind: start.base ? 'refresh' : 'snapshot', base: start.base },
     ...{ input: start.input, server: start.server, startedAt: start.startedAt, finishedAt: new Date().toISOString() },
-    ...{ consistency, instant: sealed?.instant, checks, rows: sum('rows'), bytes: sum('bytes'), work },
+    ...{ consistency, instant: sealed?.instant, checks, rows: rowsIn(tables), bytes: sumOf(tables, 'bytes'), work },
     ...{ notes: [...new Set([...start.notes, ...(sealed?.notes ?? [])])], leftOut, tables },
   };
   // A prune that abandons the run fixes its fate first, and removes its start before its fate.

@@ -1,7 +1,8 @@
 import pMap from 'p-map';
 import type { LeftOut, Part, TableIndex } from '../contract/manifest.ts';
 import { isSealed } from '../contract/settings.ts';
-import { copiedParts, rowsIn, type PlacedPart } from './copy/range-receipts.ts';
+import { rowsIn } from '../contract/sums.ts';
+import { copiedParts, type PlacedPart } from './copy/range-receipts.ts';
 import { leftToSeal } from './plan/carry-over.ts';
 import type { TablePlan } from './plan/plan-table.ts';
 import { readWork, type Run, type RunTable, type RunTables } from './run.ts';

@@ -2,6 +2,7 @@ import pMap from 'p-map';
 import { verificationError } from '../contract/errors.ts';
 import type { Checks, ManifestTable, Work } from '../contract/manifest.ts';
 import { tableLabel } from '../contract/names.ts';
+import { sum, sumOf } from '../contract/sums.ts';
 import { countOf, formatCount } from '../contract/units.ts';
 import { checkPart, listSizes } from './check-parts.ts';
 import { keyOfPart, type PlacedPart } from './copy/range-receipts.ts';
@@ -80,7 +81,7 @@ export async function verifyRun(run: Run, reportedRows: number[], report: Report
       const key = keyOfPart(run, index, part);
       return checkPart(store, key, sizes.get(key), part, schema);
     };
-    const rows = (await pMap(parts, check, { concurrency: storeConcurrency })).reduce((sum, one) => sum + one, 0);
+    const rows = sum(await pMap(parts, check, { concurrency: storeConcurrency }));
     const agree = (own: number, other: number | undefined, who: string, advice = ''): void => {
       if (other === undefined || own === other) return;
       const message = `The parts of ${tableLabel(schema)} hold ${countOf(own, 'row')}, but ${who} ${formatCount(other)}. ${advice}`;
@@ -95,10 +96,15 @@ export async function verifyRun(run: Run, reportedRows: number[], report: Report
 
     work.partsRewritten += expected.partsRewritten;
     work.partsReused += parts.filter((part) => part.isCarried).length;
-    const sum = (field: 'bytes' | 'originals'): number => parts.reduce((total, part) => total + part[field], 0);
     return {
-      ...{ database: schema.database, table: schema.table, ...momentOf(run, final, sealed), rows, bytes: sum('bytes') },
-      ...{ ranges: index.ranges.length, parts: parts.length, originals: sum('originals') },
+      ...{
+        database: schema.database,
+        table: schema.table,
+        ...momentOf(run, final, sealed),
+        rows,
+        bytes: sumOf(parts, 'bytes'),
+      },
+      ...{ ranges: index.ranges.length, parts: parts.length, originals: sumOf(parts, 'originals') },
       indexSha256: sha256Of(toJson(index)),
     };
   };

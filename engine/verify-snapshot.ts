@@ -2,6 +2,7 @@ import pMap from 'p-map';
 import { RangesnapError, verificationError } from '../contract/errors.ts';
 import type { Manifest, ManifestTable, Part } from '../contract/manifest.ts';
 import { printable, tableLabel } from '../contract/names.ts';
+import { rowsIn, sumOf } from '../contract/sums.ts';
 import { formatAge } from '../contract/units.ts';
 import { checkPart, listSizes } from './check-parts.ts';
 import { PartReader } from './parquet/part-reader.ts';
@@ -23,8 +24,6 @@ export interface Findings {
 }
 
 const deepMemory = 192 * 2 ** 20;
-const sum = <Field extends string>(items: Record<Field, number>[], field: Field): number =>
-  items.reduce((total, item) => total + item[field], 0);
 
 /** Checks a published snapshot from the destination alone, and goes on after a problem to find them all. */
 export async function verifySnapshot(store: Store, manifest: Manifest, options: VerifyOptions): Promise<Findings> {
@@ -41,7 +40,7 @@ export async function verifySnapshot(store: Store, manifest: Manifest, options: 
   if (age > (options.maxAgeMs ?? Infinity)) {
     problems.push(`The snapshot began ${formatAge(age)} ago, which is more than ${formatAge(options.maxAgeMs!)}.`);
   }
-  if (sum(tables, 'rows') !== manifest.rows || sum(tables, 'bytes') !== manifest.bytes) {
+  if (rowsIn(tables) !== manifest.rows || sumOf(tables, 'bytes') !== manifest.bytes) {
     problems.push("The manifest's totals are not those of its tables.");
   }
 
@@ -56,7 +55,7 @@ export async function verifySnapshot(store: Store, manifest: Manifest, options: 
     // Without the index there is no telling parts from strays.
     if (!index) return [...unnamed].filter((key) => key.startsWith(`${folder}/`)).forEach((key) => unnamed.delete(key));
     const parts = partsOf(index);
-    if (sum(parts, 'rows') !== entry.rows || sum(parts, 'bytes') !== entry.bytes || parts.length !== entry.parts) {
+    if (rowsIn(parts) !== entry.rows || sumOf(parts, 'bytes') !== entry.bytes || parts.length !== entry.parts) {
       problems.push(`The manifest's totals for ${tableLabel(entry)} are not those of its index.`);
     }
     const check = async (part: Part): Promise<void> => {
@@ -65,7 +64,7 @@ export async function verifySnapshot(store: Store, manifest: Manifest, options: 
       await checkPart(store, key, sizes.get(key), part, entry);
       if (options.deep)
         await decodeAll(await PartReader.open(store, key, part, index.schema.columns, deepMemory), key, part);
-      options.onPart?.(++done, sum(tables, 'parts'));
+      options.onPart?.(++done, sumOf(tables, 'parts'));
     };
     await pMap(parts, (part) => noting(() => check(part)), { concurrency: options.deep ? 2 : storeConcurrency });
   };

@@ -1,5 +1,6 @@
 import { shownFailures, type Job, type JobResult, type PartialResult, type PlanSummary } from '../contract/jobs.ts';
 import type { Phase, Progress } from '../contract/results.ts';
+import { sum } from '../contract/sums.ts';
 
 /** All that a parent carries into its next run: a cursor and counts. */
 export interface LedgerState {
@@ -40,7 +41,6 @@ export interface RunningJob {
 
 const maxCauseLength = 600;
 const maxNotes = 10;
-const sum = (numbers: number[]): number => numbers.reduce((total, number) => total + number, 0);
 
 export function newLedgerState(id: string): LedgerState {
   return {

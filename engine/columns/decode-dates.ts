@@ -1,7 +1,6 @@
+import { pad } from './digits.ts';
 import { listAt } from './kernels.ts';
 import type { Decoder } from './packet-rows.ts';
-
-const pad = (value: number, digits = 2): string => String(value).padStart(digits, '0');
 
 /** The server's own text for a value that starts at `from`, after its length. */
 function textOf(data: Buffer, from: number, fractionDigits: number | undefined): string {

@@ -9,8 +9,8 @@ export interface Kernels {
   // These decode one field of the listed rows, and move each row's entry of `at` past it.
   /** Numbers of 4 or 8 bytes, bit for bit. */
   decodeFixed(at: Address, rows: Address, count: number, out: Address, width: number): void;
-  /** A length and that many bytes. Writes each value's end, counted from `base`, and returns the bytes of all. */
-  decodeBytes(at: Address, rows: Address, count: number, out: Address, offsets: Address, base: number): number;
+  /** A length and that many bytes. Writes each value's end, counted from `base`. */
+  decodeBytes(at: Address, rows: Address, count: number, out: Address, offsets: Address, base: number): void;
   /** DECIMALs of up to 18 digits, as unscaled integers. */
   decodeDecimals(at: Address, rows: Address, count: number, out: Address, width: number): void;
   /** As days in 4 bytes or microseconds in 8. Skips impossible ones, lists their rows and starts, and counts them. */

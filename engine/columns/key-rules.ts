@@ -1,5 +1,6 @@
 import { permanentError } from '../../contract/errors.ts';
 import type { ColumnSchema } from '../../contract/manifest.ts';
+import { hexOf } from './digits.ts';
 
 export type Operator = '<' | '<=' | '=' | '>=' | '>';
 
@@ -31,7 +32,6 @@ const asNumber = (expression: string): string => `${expression} + 0`;
 const asText = (expression: string): string => `CAST(${expression} AS CHAR)`;
 const asHex = (expression: string): string => `HEX(${expression})`;
 const hexLiteral = (value: string): string => `x'${checked(value, /^([0-9A-F]{2})*$/)}'`;
-const hexFromBatch = (bytes: Buffer): string => bytes.toString('hex').toUpperCase();
 
 /** DECIMAL, BIT and YEAR. */
 export const decimalKey = rule('decimal', asNumber, (value) => checked(value, /^-?\d+(\.\d+)?$/));
@@ -56,12 +56,12 @@ export const dateKey = rule('date', asText, (value) => `'${checked(value, /^\d{4
 
 export const timeKey = rule('time', asText, (value) => `CAST('${checked(value, /^-?[\d:.]+$/)}' AS TIME(6))`);
 
-export const bytesKey: KeyRule = { ...rule('bytes', asHex, hexLiteral), fromBatch: hexFromBatch };
+export const bytesKey: KeyRule = { ...rule('bytes', asHex, hexLiteral), fromBatch: hexOf };
 
 /** Text goes as its stored bytes, because some character sets lose keys on the way through UTF-8. */
 export function textKey({ charset, collation }: ColumnSchema): KeyRule {
   const text = rule('text', asHex, (value) => `_${charset} ${hexLiteral(value)} COLLATE ${collation}`);
-  return charset!.startsWith('utf8') ? { ...text, fromBatch: hexFromBatch } : text;
+  return charset!.startsWith('utf8') ? { ...text, fromBatch: hexOf } : text;
 }
 
 /** An ENUM sorts by position, and its index serves only equality, so a comparison lists the positions that pass. */

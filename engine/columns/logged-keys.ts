@@ -1,3 +1,4 @@
+import { hexOf } from './digits.ts';
 import { formatFloat, type Formatter } from './format.ts';
 import * as values from './logged-values.ts';
 
@@ -18,13 +19,13 @@ export interface LoggedKey {
 
 export const originalMark = 'FF';
 
-const hexOf = (text: string): string => Buffer.from(text).toString('hex').toUpperCase();
+const hexOfText = (text: string): string => hexOf(Buffer.from(text));
 
 /** For a type whose fingerprint is its text. */
 export const loggedAsText = (code: number, read: values.ReadLogged): LoggedKey => ({
   codes: [code],
   read,
-  fingerprint: hexOf,
+  fingerprint: hexOfText,
 });
 
 export function loggedFloat(code: number, width: number): LoggedKey {
@@ -50,7 +51,7 @@ export function loggedBits(bits: number): LoggedKey {
 /** CHAR, VARCHAR and TEXT, or their binary twins. `padTo` is the length of a BINARY. */
 export const loggedBytes = (padTo = 0): LoggedKey => ({
   codes: [254, 15, 252],
-  read: padTo > 0 ? values.readPadded(padTo) : values.readHex,
+  read: padTo > 0 ? values.readPadded(padTo) : hexOf,
   fingerprint: (value) => value,
 });
 
@@ -66,8 +67,8 @@ export const loggedConverted = (selectOriginal = (_: string): string => 'NULL'):
 /** Undefined unless each position has a label of its own that the server shows as it is. */
 export function loggedEnum(labels: string[]): LoggedKey | undefined {
   if (new Set(labels).size < labels.length || labels.some((label) => label.includes('?'))) return undefined;
-  const invalid = labels.includes('') ? originalMark + hexOf('number:0') : '';
-  const fingerprints = [invalid, ...labels.map(hexOf)];
+  const invalid = labels.includes('') ? originalMark + hexOfText('number:0') : '';
+  const fingerprints = [invalid, ...labels.map(hexOfText)];
   return { codes: [247], read: values.readInteger(true), fingerprint: (value) => fingerprints[Number(value)] ?? '' };
 }
 

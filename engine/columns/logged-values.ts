@@ -1,16 +1,14 @@
+import { hexOf, pad } from './digits.ts';
+
 // A value as a row image of the log holds it, turned into the text that a `Key` holds.
 
 export type ReadLogged = (data: Buffer, start: number, end: number) => string;
-
-const pad = (value: number, digits = 2): string => String(value).padStart(digits, '0');
-
-export const readHex: ReadLogged = (data, start, end) => data.toString('hex', start, end).toUpperCase();
 
 /** The log drops the zeros that pad a BINARY. */
 export const readPadded =
   (length: number): ReadLogged =>
   (data, start, end) =>
-    readHex(data, start, end).padEnd(2 * length, '0');
+    hexOf(data, start, end).padEnd(2 * length, '0');
 
 export function readInteger(unsigned: boolean): ReadLogged {
   return (data, start, end) => {

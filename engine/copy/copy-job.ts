@@ -2,6 +2,7 @@ import { RangesnapError, type ErrorKind } from '../../contract/errors.ts';
 import { shownFailures, TablesFailed, type Job, type JobProgress, type JobResult } from '../../contract/jobs.ts';
 import { tableLabel } from '../../contract/names.ts';
 import { isSealed } from '../../contract/settings.ts';
+import { rowsIn, sum } from '../../contract/sums.ts';
 import { metSchemaChange } from '../mysql/schema.ts';
 import { TableKey } from '../mysql/table-key.ts';
 import { boundsOfRange, type TablePlan } from '../plan/plan-table.ts';
@@ -11,7 +12,7 @@ import { fixReceipt } from '../store/receipts.ts';
 import { partBytesFor } from './part-output.ts';
 import { LostRace, RangeOutput } from './range-output.ts';
 import { RangeReader } from './range-reader.ts';
-import { readRangeState, rowsIn, type RangeReceipt } from './range-receipts.ts';
+import { readRangeState, type RangeReceipt } from './range-receipts.ts';
 import { Throttle } from './throttle.ts';
 
 /** Copies the ranges of one job, going on from whatever their receipts have fixed. */
@@ -33,7 +34,7 @@ export class JobCopy {
   }
 
   get progress(): JobProgress {
-    const rows = this.rows.reduce((sum, count) => sum + count, this.output?.rows ?? 0);
+    const rows = sum(this.rows) + (this.output?.rows ?? 0);
     return { rows, sourceRowsRead: this.reader.rowsRead, waiting: this.waiting };
   }
 

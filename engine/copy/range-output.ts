@@ -1,10 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Key, TableSchema } from '../../contract/manifest.ts';
+import { rowsIn } from '../../contract/sums.ts';
 import type { Run } from '../run.ts';
 import { workKeys } from '../store/layout.ts';
 import { fixReceipt } from '../store/receipts.ts';
 import { PartOutput } from './part-output.ts';
-import { rowsIn, type RangeReceipt, type RangeState } from './range-receipts.ts';
+import type { RangeReceipt, RangeState } from './range-receipts.ts';
 
 /** Another attempt fixed this step first. */
 export class LostRace extends Error {}

@@ -24,8 +24,6 @@ export interface RangeState {
   isAbandoned?: boolean;
 }
 
-export const rowsIn = (parts: { rows: number }[]): number => parts.reduce((sum, part) => sum + part.rows, 0);
-
 /** Follows a range's receipts as far as they go. */
 export async function readRangeState(run: Run, table: number, range: number): Promise<RangeState> {
   const state: RangeState = { steps: 0, parts: [], done: false };

@@ -1,6 +1,7 @@
 import { usageError } from '../../contract/errors.ts';
 import type { ColumnSchema, KeySchema, TableSchema } from '../../contract/manifest.ts';
 import { printable, quoteName, tableLabel, type TableName } from '../../contract/names.ts';
+import { sum } from '../../contract/sums.ts';
 import { findType } from '../columns/types.ts';
 import { grantStatement } from './catalog.ts';
 import { errnos, hasErrno, isDenied, isSchemaChange, MysqlError } from './errors.ts';
@@ -19,6 +20,9 @@ export interface Table {
   /** All of them, excluded ones too, in the order that the log has them in. */
   columnNames: string[];
 }
+
+/** By their statistics. */
+export const bytesOfTables = (tables: Table[]): number => sum(tables.map(({ statistics }) => statistics.bytes));
 
 export async function showCreateTable(session: Session, name: TableName): Promise<string> {
   return (await session.query(`SHOW CREATE TABLE ${quoteTable(name)}`))[0]![1]!;

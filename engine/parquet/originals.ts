@@ -1,4 +1,5 @@
 import type { Part } from '../../contract/manifest.ts';
+import { sumOf } from '../../contract/sums.ts';
 
 const originalsKey = 'rangesnap.originals';
 
@@ -59,7 +60,7 @@ export class OriginalsReader {
       for (const [original, pairs] of Object.entries(byOriginal)) {
         for (let at = 0; at < pairs.length; at += 2) runs.push({ first: pairs[at]!, length: pairs[at + 1]!, original });
       }
-      count += runs.reduce((sum, run) => sum + run.length, 0);
+      count += sumOf(runs, 'length');
       this.byColumn.set(
         Number(field) - 1,
         runs.sort((one, other) => one.first - other.first),

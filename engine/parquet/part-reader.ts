@@ -4,6 +4,7 @@ import { Encodings } from 'hyparquet/src/constants.js';
 import { deserializeTCompactProtocol } from 'hyparquet/src/thrift.js';
 import { RangesnapError, verificationError } from '../../contract/errors.ts';
 import type { ColumnSchema, Part } from '../../contract/manifest.ts';
+import { sum } from '../../contract/sums.ts';
 import { ColumnBatch } from '../columns/batch.ts';
 import { typeOf } from '../columns/types.ts';
 import type { Store } from '../store/store.ts';
@@ -52,8 +53,7 @@ export class PartReader {
       JSON.stringify(elements.map((one) => [one.name, one.type, one.type_length, one.repetition_type, one.scale]));
     if (shape(footer.schema.slice(1)) !== shape(this.schema))
       throw damagedPart(name, "its columns are not the table's");
-    if (this.groupRows.reduce((sum, rows) => sum + rows, 0) !== part.rows)
-      throw damagedPart(name, 'its rows do not add up');
+    if (sum(this.groupRows) !== part.rows) throw damagedPart(name, 'its rows do not add up');
     this.originals = this.guarded(() => new OriginalsReader(footer.key_value_metadata, part));
   }
 
@@ -126,7 +126,7 @@ export class PartReader {
   }
 
   private firstRowOf(group: number): number {
-    return this.groupRows.slice(0, group).reduce((sum, rows) => sum + rows, 0);
+    return sum(this.groupRows.slice(0, group));
   }
 
   private within(offset?: bigint, size?: bigint): Promise<Buffer> {

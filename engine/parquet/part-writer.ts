@@ -5,6 +5,7 @@ import { ByteWriter } from 'hyparquet-writer/src/bytewriter.js';
 import { writeMetadata } from 'hyparquet-writer/src/metadata.js';
 import { serializeTCompactProtocol } from 'hyparquet-writer/src/thrift.js';
 import type { ColumnSchema, Part } from '../../contract/manifest.ts';
+import { sumOf } from '../../contract/sums.ts';
 import type { ColumnBatch } from '../columns/batch.ts';
 import { typeOf } from '../columns/types.ts';
 import { encodePage, stage } from './encode-page.ts';
@@ -132,7 +133,7 @@ export class PartWriter {
   }
 
   private openSize(measure: 'compressed' | 'uncompressed'): number {
-    return this.open.reduce((sum, chunk) => sum + chunk[measure], 0);
+    return sumOf(this.open, measure);
   }
 
   private write(bytes: Uint8Array): void {

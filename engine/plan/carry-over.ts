@@ -1,5 +1,5 @@
 import type { Key, TableIndex, TableSchema } from '../../contract/manifest.ts';
-import { rowsIn } from '../copy/range-receipts.ts';
+import { rowsIn, sumOf } from '../../contract/sums.ts';
 import { givingWay } from '../mysql/give-way.ts';
 import type { Table } from '../mysql/schema.ts';
 import type { Session } from '../mysql/session.ts';
@@ -36,7 +36,7 @@ export async function carryOver(session: Session, table: Table, index: TableInde
   const parts = index.ranges.flatMap((range) => range.parts);
   const rows = Math.max(1, rowsIn(parts));
   const areFresh = statistics.rows > rows / 2 && statistics.rows < 2 * rows;
-  const bytes = areFresh ? statistics.bytes : expansion * parts.reduce((sum, part) => sum + part.bytes, 0);
+  const bytes = areFresh ? statistics.bytes : expansion * sumOf(parts, 'bytes');
   const usualRows = Math.ceil(rows / wantedRanges(sizing, rows, bytes));
   // A greater --parallel asks for smaller ranges, which is no reason to read a table again.
   const mostRows = (2 * rows) / wantedRanges({ ...sizing, parallel: 1 }, rows, bytes);

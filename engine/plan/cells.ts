@@ -1,3 +1,4 @@
+import { rowsIn } from '../../contract/sums.ts';
 import type { Guess, Point } from './guess.ts';
 
 /** A stretch of the key, from a real key up to the next cell's. */
@@ -24,8 +25,6 @@ export interface Cell {
 
 export type Stretch = Pick<Cell, 'first' | 'rows'>;
 
-export const totalRows = (cells: { rows: number }[]): number => cells.reduce((sum, cell) => sum + cell.rows, 0);
-
 /** Cells are split down to this part of a range, so that the errors of their estimates average out. */
 const cellsPerRange = 7;
 /** A cut this near to a cell's edge, as a part of a range, is good enough. */
@@ -41,7 +40,7 @@ const pooledRanges = 4;
  * brought the largest of 20 ranges from 1.30 times its share to 1.14.
  */
 export function weigh(cells: Cell[], ranges: number): number[] {
-  const most = (pooledRanges * totalRows(cells)) / ranges;
+  const most = (pooledRanges * rowsIn(cells)) / ranges;
   const pools = new Map<Cell, { rows: number; pages: number }>();
   const members = cells.map((cell) => {
     if (cell.exact) return undefined;
@@ -63,7 +62,7 @@ export function weigh(cells: Cell[], ranges: number): number[] {
 
 /** The cells to split next, the most useful first: the heaviest until all are small, then those that straddle a cut. */
 export function cellsToSplit(cells: Cell[], ranges: number): Cell[] {
-  const share = totalRows(cells) / ranges;
+  const share = rowsIn(cells) / ranges;
   const open = cells.filter((cell) => !cell.final);
   const heaviest = open.reduce((max, cell) => Math.max(max, cell.rows), 0);
   if (heaviest > share / cellsPerRange) {
@@ -86,7 +85,7 @@ export function cellsToSplit(cells: Cell[], ranges: number): Cell[] {
 /** Walks the cells in order and cuts at the edges nearest to equal shares of the sum of their estimates. */
 export function cut(cells: Stretch[], ranges: number): Stretch[] {
   const result: Stretch[] = [];
-  const total = totalRows(cells);
+  const total = rowsIn(cells);
   let before = 0;
   let current = -1;
   for (const { first, rows } of cells) {

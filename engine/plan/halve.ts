@@ -1,3 +1,4 @@
+import { pad } from '../columns/digits.ts';
 import type { KeyRule } from '../columns/key-rules.ts';
 import type { Alphabet } from './alphabet.ts';
 
@@ -31,7 +32,6 @@ const halveBytes: Halve = (low, high) => {
   return high.slice(0, shared) + value.replace(/(?<=..)(00)+$/, '');
 };
 
-const pad = (value: bigint | number, digits: number): string => String(value).padStart(digits, '0');
 const microseconds = (text: string): bigint => BigInt((text.split('.')[1] ?? '').padEnd(6, '0'));
 
 const halveDate: Halve = (low, high) => {
@@ -58,7 +58,7 @@ const halveTime: Halve = (low, high) => {
   const value = middle(length(low), length(high));
   const size = value < 0 ? -value : value;
   const seconds = size / 1_000_000n;
-  const clock = [seconds / 3600n, (seconds / 60n) % 60n, seconds % 60n].map((part) => pad(part, 2)).join(':');
+  const clock = [seconds / 3600n, (seconds / 60n) % 60n, seconds % 60n].map((part) => pad(part)).join(':');
   return `${value < 0 ? '-' : ''}${clock}.${pad(size % 1_000_000n, 6)}`;
 };
 

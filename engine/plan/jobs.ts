@@ -1,5 +1,6 @@
 import { jobsPerPage, maxGroups, type Job, type PlanSummary, type TableGroup } from '../../contract/jobs.ts';
 import { tableLabel } from '../../contract/names.ts';
+import { sumOf } from '../../contract/sums.ts';
 import { countOf } from '../../contract/units.ts';
 import { TableKey } from '../mysql/table-key.ts';
 import type { TablePlan } from './plan-table.ts';
@@ -17,7 +18,7 @@ const sharedBytes = 16 * 2 ** 20;
 const maxSharedTables = 100;
 
 export function outline({ schema, ranges, rowBytes }: TablePlan): TableOutline {
-  const estimatedRows = ranges.reduce((sum, range) => sum + range.estimatedRows, 0);
+  const estimatedRows = sumOf(ranges, 'estimatedRows');
   // A read that is not in key order has a second connection watching for DDL.
   const connections = new TableKey(schema).ordered ? 1 : 2;
   return {
@@ -70,12 +71,11 @@ export function summarize(outlines: TableGroup[], jobs: Job[]): PlanSummary {
     .slice(0, shown)
     .map(({ name, ranges, estimatedRows }) => ({ name: shorten(name), ranges, estimatedRows }));
   const rest = tables.slice(shown);
-  const sum = (field: 'ranges' | 'estimatedRows'): number => rest.reduce((total, table) => total + table[field], 0);
   if (rest.length > 0) {
     groups.push({
       name: countOf(rest.length, 'more table'),
-      ranges: sum('ranges'),
-      estimatedRows: sum('estimatedRows'),
+      ranges: sumOf(rest, 'ranges'),
+      estimatedRows: sumOf(rest, 'estimatedRows'),
     });
   }
   return { jobs: jobs.length, tables: tables.length, groups, firstJobs: jobs.slice(0, jobsPerPage) };

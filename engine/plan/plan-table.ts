@@ -1,10 +1,11 @@
 import type { Key, Part, TableSchema } from '../../contract/manifest.ts';
+import { rowsIn, sum } from '../../contract/sums.ts';
 import { formatCount } from '../../contract/units.ts';
 import { isStatementTimeout } from '../mysql/errors.ts';
 import { isSafeBoundary } from '../mysql/prefix-keys.ts';
 import type { Table } from '../mysql/schema.ts';
 import type { Bounds, TableKey } from '../mysql/table-key.ts';
-import { cellsToSplit, cut, totalRows, weigh, type Cell, type Stretch } from './cells.ts';
+import { cellsToSplit, cut, weigh, type Cell, type Stretch } from './cells.ts';
 import type { Prober } from './prober.ts';
 import { assertRangeCount, probeBudget, wantedRanges, type Sizing } from './sizing.ts';
 import { makeCell, Splitter } from './splitter.ts';
@@ -101,7 +102,7 @@ class Planner {
     await this.measure();
 
     // The first rows may be unlike the rest, so statistics are better where they agree on the row count.
-    const agreement = statistics.rows / totalRows(this.cells);
+    const agreement = statistics.rows / rowsIn(this.cells);
     const areFresh = agreement > 0.5 && agreement < 2 && statistics.bytes / statistics.rows > leastRowBytes;
     if (areFresh && statistics.bytes > 2 ** 20) this.rowBytes = statistics.bytes / statistics.rows;
     await this.refine();
@@ -148,7 +149,7 @@ class Planner {
         this.isStale ||= this.cells.some((cell) => cell.saturated && cell.rows < placeholderRows / 16);
       } while (this.isStale && densities.length < 8 && this.prober.probes < budget / 3);
     } finally {
-      const density = densities.reduce((sum, one) => sum + one, 0) / (densities.length || 1);
+      const density = sum(densities) / (densities.length || 1);
       for (const cell of this.cells) if (cell.saturated) cell.rows = Math.max(least, cell.rows * density);
     }
   }
@@ -160,7 +161,7 @@ class Planner {
       const halves = (await this.split([cell])).get(cell);
       if (!halves) continue;
       const saturated = halves.filter((half) => half.saturated);
-      if (saturated.length === 0) return totalRows(halves) / cell.rows;
+      if (saturated.length === 0) return rowsIn(halves) / cell.rows;
       cell = saturated[(step + turn) % saturated.length]!;
     }
     return cell.saturated ? least / cell.rows : 0;
@@ -168,7 +169,7 @@ class Planner {
 
   private async refine(): Promise<void> {
     for (;;) {
-      const ranges = this.rangesFor(totalRows(this.cells));
+      const ranges = this.rangesFor(rowsIn(this.cells));
       assertRangeCount(ranges);
       const wanted = ranges > 1 ? cellsToSplit(this.cells, ranges) : [];
       if (wanted.length === 0) this.note = undefined;
@@ -176,8 +177,8 @@ class Planner {
       if (splits === 0) break;
       await this.split(wanted.slice(0, Math.min(splits, maxSplitsPerRound)));
     }
-    const ranges = this.rangesFor(totalRows(this.cells));
-    const share = totalRows(this.cells) / ranges;
+    const ranges = this.rangesFor(rowsIn(this.cells));
+    const share = rowsIn(this.cells) / ranges;
     // Running out while only polishing the cuts is not worth a warning.
     if (cut(this.weighed(), ranges).every(({ rows }) => rows < 1.05 * share) && ranges > 1) this.note = undefined;
     if (this.isStale && this.cells.some((cell) => cell.saturated)) {
@@ -186,7 +187,7 @@ class Planner {
   }
 
   private weighed(): Stretch[] {
-    const weights = weigh(this.cells, this.rangesFor(totalRows(this.cells)));
+    const weights = weigh(this.cells, this.rangesFor(rowsIn(this.cells)));
     return this.cells.map(({ first }, index) => ({ first, rows: weights[index]! }));
   }
 
@@ -198,7 +199,7 @@ class Planner {
       if (isUnsafe) usable.at(-1)!.rows += cell.rows;
       else usable.push(cell);
     }
-    const ranges = cut(usable, this.rangesFor(totalRows(usable)));
+    const ranges = cut(usable, this.rangesFor(rowsIn(usable)));
     if (ranges.length === 1 && usable.length < this.cells.length) {
       this.note = 'one range, because its key is a prefix and has no value that can safely be a boundary';
     }

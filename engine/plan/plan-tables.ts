@@ -1,5 +1,5 @@
 import type { PlanSettings } from '../../contract/settings.ts';
-import type { Table } from '../mysql/schema.ts';
+import { bytesOfTables, type Table } from '../mysql/schema.ts';
 import type { Session } from '../mysql/session.ts';
 import { TableKey } from '../mysql/table-key.ts';
 import { MysqlProber } from './mysql-prober.ts';
@@ -14,7 +14,7 @@ export const planningConnections = ({ parallel }: { parallel: number }): number 
 
 export const sizingOf = (tables: Table[], settings: PlanSettings): Sizing => ({
   ...settings,
-  totalBytes: tables.reduce((sum, table) => sum + table.statistics.bytes, 0),
+  totalBytes: bytesOfTables(tables),
 });
 
 /** Returns the function that plans any one of a run's tables on a session. */

@@ -2,6 +2,7 @@ import type { PlanInput } from '../../contract/input.ts';
 import type { Key } from '../../contract/manifest.ts';
 import type { TableName } from '../../contract/names.ts';
 import { isSealed, planSettings } from '../../contract/settings.ts';
+import { sum } from '../../contract/sums.ts';
 import { countRows } from '../mysql/count.ts';
 import { findEndpoint } from '../mysql/endpoint.ts';
 import { mapWithSessions } from '../mysql/session-pool.ts';
@@ -76,7 +77,7 @@ export async function reportPlan(input: PlanInput, options: ReportOptions, signa
       });
     }
     const counts = ranges.map((range) => range.rows ?? 0);
-    const skew = (Math.max(...counts) * counts.length) / counts.reduce((sum, rows) => sum + rows) || 1;
+    const skew = (Math.max(...counts) * counts.length) / sum(counts) || 1;
     return {
       ...{ database: schema.database, table: schema.table, key: schema.key?.columns.map(({ name }) => name) ?? [] },
       ...{ method: ranges.length > 1 ? 'halving' : 'whole', probes, milliseconds, note },

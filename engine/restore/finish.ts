@@ -6,7 +6,7 @@ import type { Session } from '../mysql/session.ts';
 import { quoteTable } from '../mysql/sql.ts';
 import type { ReportTables } from '../probe.ts';
 import type { RestoreStart } from './inspect-restore.ts';
-import { assertRoom, type RestoredTable } from './plan-restore.ts';
+import { assertRoom, oneOfEachDatabase, type RestoredTable } from './plan-restore.ts';
 import { readRestoredTables } from './prepare.ts';
 import { repointForeignKeys } from './repoint.ts';
 import { restoreKeys, type RestoreRun } from './restore-run.ts';
@@ -49,8 +49,7 @@ export async function swapIn({ staging }: RestoreRun): Promise<void> {
       tables.map(({ to }) => to),
       input.replace,
     );
-    for (const table of new Map(tables.map((one) => [one.to.database, one])).values())
-      await createDatabases(session, table);
+    for (const table of oneOfEachDatabase(tables)) await createDatabases(session, table);
     const moves = [
       ...tables.filter(({ to }) => exists(to)).map(({ to, retired }) => [to, retired]),
       ...tables.map(({ staged, to }) => [staged, to]),

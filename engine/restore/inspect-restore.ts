@@ -1,19 +1,19 @@
-import { isDeepStrictEqual } from 'node:util';
 import { usageError } from '../../contract/errors.ts';
 import { parseInput, restoreInput, type RestoreInput } from '../../contract/input.ts';
 import type { Inspection, RestoreRef } from '../../contract/jobs.ts';
 import { commandLine, tableLabel } from '../../contract/names.ts';
 import type { RestoreResult } from '../../contract/results.ts';
-import { ageOf, defaults, paceOf } from '../../contract/settings.ts';
+import { ageOf, paceOf } from '../../contract/settings.ts';
 import { findSnapshot, splitSnapshot } from '../find-snapshot.ts';
 import { grantStatement } from '../mysql/catalog.ts';
 import { findEndpoint } from '../mysql/endpoint.ts';
 import { isDenied } from '../mysql/errors.ts';
 import { withFirstSession } from '../mysql/session.ts';
+import { changedOptions, resumeFlags } from '../resume.ts';
 import type { Scope } from '../run.ts';
 import { openAllowed } from '../store/destination.ts';
 import type { Store } from '../store/store.ts';
-import { planRestore, type RestorePlan } from './plan-restore.ts';
+import { oneOfEachDatabase, planRestore, type RestorePlan } from './plan-restore.ts';
 import { assertMayWrite } from './prepare.ts';
 import { control, restoreKeys } from './restore-run.ts';
 import { Staging } from './staging.ts';
@@ -68,8 +68,7 @@ export async function inspectRestore(
     }
 
     const { snapshotId, result } = start;
-    const flags = ['--resume', id, ...(input.target ? ['--target', input.target] : [])];
-    if (taskQueue !== defaults.taskQueue) flags.push('--task-queue', taskQueue);
+    const flags = [...resumeFlags(id, taskQueue), ...(input.target ? ['--target', input.target] : [])];
     return {
       ref: {
         ...{ destination: store.url, id, pace: paceOf({ parallel }) },
@@ -94,7 +93,7 @@ async function begin(
   const plan = await planRestore(staging, store, manifest, input);
   const start = { input, snapshotId: manifest.id, result: resultOf(staging.id, url, plan, dryRun) };
   if (dryRun) {
-    for (const { to } of plan.tables) await assertMayWrite(staging.session, to);
+    for (const { to } of oneOfEachDatabase(plan.tables)) await assertMayWrite(staging.session, to);
     return start;
   }
   await staging.create();
@@ -104,9 +103,7 @@ async function begin(
 }
 
 function assertSameInput(start: RestoreStart, input: RestoreInput, snapshotId: string | undefined): void {
-  const conflicts = (['tables', 'rename', 'replace'] as const)
-    .filter((field) => input[field] !== undefined && !isDeepStrictEqual(input[field], start.input[field]))
-    .map((field) => `${field} was ${JSON.stringify(start.input[field])?.slice(0, 200) ?? 'not given'}`);
+  const conflicts = changedOptions(['tables', 'rename', 'replace'], input, start.input);
   if (snapshotId && snapshotId !== start.snapshotId) conflicts.push(`snapshot was ${start.result.snapshot}`);
   if (conflicts.length === 0) return;
   throw usageError(

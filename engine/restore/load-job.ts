@@ -1,5 +1,6 @@
 import type { Job, JobProgress, JobResult } from '../../contract/jobs.ts';
 import type { Part, TableSchema } from '../../contract/manifest.ts';
+import { rowsIn } from '../../contract/sums.ts';
 import { quoteTable } from '../mysql/sql.ts';
 import { PartReader } from '../parquet/part-reader.ts';
 import { readIndex } from '../read-manifest.ts';
@@ -42,7 +43,7 @@ export class JobLoad {
         this.progress,
       );
       await load.load(parts);
-      rows.push(parts.reduce((sum, [, part]) => sum + part.rows, 0));
+      rows.push(rowsIn(parts.map(([, part]) => part)));
     }
     return { rows, sourceRowsRead: this.progress.sourceRowsRead };
   }

@@ -31,6 +31,11 @@ export interface RestorePlan {
   notes: string[];
 }
 
+/** One of the tables that go into each database. */
+export const oneOfEachDatabase = (tables: RestoredTable[]): RestoredTable[] => [
+  ...new Map(tables.map((table) => [table.to.database, table])).values(),
+];
+
 /** Refuses whatever would stop the tables from taking their places. */
 export function assertRoom(target: Target, names: TableName[], replace: boolean | undefined): void {
   const refuse = (found: (id: string) => boolean, problem: string): void => {

@@ -9,7 +9,7 @@ import { quoteTable } from '../mysql/sql.ts';
 import { packJobs, summarize } from '../plan/jobs.ts';
 import type { ReportTables } from '../probe.ts';
 import type { RestoreStart } from './inspect-restore.ts';
-import type { RestoredTable } from './plan-restore.ts';
+import { oneOfEachDatabase, type RestoredTable } from './plan-restore.ts';
 import { restoreKeys, type RestoreRun } from './restore-run.ts';
 import type { Staging } from './staging.ts';
 
@@ -39,7 +39,7 @@ export async function prepareRestore({ staging }: RestoreRun, report: ReportTabl
   const { session } = staging;
   if (await staging.read(restoreKeys.verified)) return undefined;
   const tables = await readRestoredTables(staging);
-  for (const { to, staged } of new Map(tables.map((table) => [table.to.database, table])).values()) {
+  for (const { to, staged } of oneOfEachDatabase(tables)) {
     await assertMayWrite(session, to);
     await session.query(`CREATE DATABASE IF NOT EXISTS ${quoteName(staged.database)}`);
   }

@@ -1,6 +1,7 @@
 import type { Key, Part } from '../../contract/manifest.ts';
 import { tableLabel } from '../../contract/names.ts';
-import { copiedParts, rowsIn } from '../copy/range-receipts.ts';
+import { rowsIn, sumOf } from '../../contract/sums.ts';
+import { copiedParts } from '../copy/range-receipts.ts';
 import type { Session } from '../mysql/session.ts';
 import { TableKey } from '../mysql/table-key.ts';
 import type { TableOutline } from '../plan/jobs.ts';
@@ -122,7 +123,7 @@ export class DirtyRanges {
         this.ordered.set(place, sums);
         sums.todo.push(range);
         sums.rows += rowsIn(parts);
-        sums.bytes += parts.reduce((sum, part) => sum + part.bytes, 0);
+        sums.bytes += sumOf(parts, 'bytes');
         return reread.finish(true, writeOrder);
       },
     };

@@ -1,5 +1,6 @@
 import type { TableSchema } from '../../contract/manifest.ts';
 import { Column, type ColumnBatch } from '../columns/batch.ts';
+import { hexOf } from '../columns/digits.ts';
 import { formatColumn, type Formatter } from '../columns/format.ts';
 import { originalMark } from '../columns/logged-keys.ts';
 import { typeOf } from '../columns/types.ts';
@@ -15,8 +16,6 @@ function hashBytes(hash: number, view: DataView, start: number, end: number): nu
   for (; start < end; start++) hash = Math.imul(hash ^ view.getUint8(start), prime);
   return Math.imul(hash ^ (hash >>> 15), prime);
 }
-
-const hexOf = (bytes: Buffer): string => bytes.toString('hex').toUpperCase();
 
 /** Finds the rows of a batch whose keys have certain fingerprints. Nearly all others cost it a hash and no string. */
 export class KeyFilter {

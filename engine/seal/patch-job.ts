@@ -1,5 +1,5 @@
 import type { Job, JobProgress, JobResult } from '../../contract/jobs.ts';
-import { rowsIn } from '../copy/range-receipts.ts';
+import { rowsIn, sum } from '../../contract/sums.ts';
 import type { TablePlan } from '../plan/plan-table.ts';
 import { readWork, type Run } from '../run.ts';
 import { workKeys } from '../store/layout.ts';
@@ -19,7 +19,7 @@ export class JobPatch {
   ) {}
 
   get progress(): JobProgress {
-    const rows = this.rows.reduce((sum, count) => sum + count, 0);
+    const rows = sum(this.rows);
     return { rows, sourceRowsRead: 0, work: { partsRewritten: this.partsRewritten } };
   }
 

@@ -1,10 +1,11 @@
 import { setImmediate } from 'node:timers/promises';
 import { verificationError } from '../../contract/errors.ts';
 import { tableLabel } from '../../contract/names.ts';
+import { rowsIn } from '../../contract/sums.ts';
 import { batchBytes, ColumnBatch } from '../columns/batch.ts';
 import { typeOf } from '../columns/types.ts';
 import { PartOutput, partBytesFor } from '../copy/part-output.ts';
-import { copiedParts, keyOfPart, rowsIn, type PlacedPart } from '../copy/range-receipts.ts';
+import { copiedParts, keyOfPart, type PlacedPart } from '../copy/range-receipts.ts';
 import { PartReader } from '../parquet/part-reader.ts';
 import { rowGroupBytes } from '../parquet/part-writer.ts';
 import type { TablePlan } from '../plan/plan-table.ts';

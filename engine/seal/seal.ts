@@ -5,7 +5,7 @@ import { nameKey, type TableName } from '../../contract/names.ts';
 import { Throttle } from '../copy/throttle.ts';
 import { takeFloor } from '../mysql/log/floor.ts';
 import { logEnd, readLogSettings } from '../mysql/log/status.ts';
-import { isSameDefinition, showCreateTable, type Table } from '../mysql/schema.ts';
+import { bytesOfTables, isSameDefinition, showCreateTable, type Table } from '../mysql/schema.ts';
 import { withSession, type Session } from '../mysql/session.ts';
 import { quoteTable } from '../mysql/sql.ts';
 import { packJobs, summarize } from '../plan/jobs.ts';
@@ -83,7 +83,7 @@ export class Sealer {
     if (earlier) return earlier.summary;
     const tables = await readWork<RunTables>(run, workKeys.tables(id));
     const follower = (this.follower = await Follower.open(run, tables, this.space));
-    const bytes = tables.tables.reduce((sum, table) => sum + table.statistics.bytes, 0);
+    const bytes = bytesOfTables(tables.tables);
     deadlineMs ??= 600_000 + (1000 * bytes) / Math.min(slowestBytesPerSecond, (pace.maxBytesPerSecond ?? Infinity) / 2);
     const stale = new Set(
       tables.tables.filter((table) => table.isStale).map(({ schema }) => nameKey(schema, tables.ignoreCase)),

@@ -1,7 +1,7 @@
 import { usageError } from '../../contract/errors.ts';
 import { someOf, tableLabel, type TableName } from '../../contract/names.ts';
 import { formatSize } from '../../contract/units.ts';
-import type { Table } from '../mysql/schema.ts';
+import { bytesOfTables, type Table } from '../mysql/schema.ts';
 import type { RunTable } from '../run.ts';
 
 const maxNotes = 10;
@@ -32,7 +32,7 @@ export function serialNotes(tables: { table: Table; reason: string }[], limit: n
   const largestFirst = tables.toSorted((one, other) => other.table.statistics.bytes - one.table.statistics.bytes);
   const because = largestFirst.map(({ table, reason }) => ({ name: table.schema, reason }));
   const notes = notesByReason('read serially inside the seal', because);
-  const bytes = tables.reduce((sum, { table }) => sum + table.statistics.bytes, 0);
+  const bytes = bytesOfTables(tables.map(({ table }) => table));
   if (bytes <= limit) return notes;
   throw usageError(
     `${formatSize(bytes)} would be read in one transaction, and --max-serial-size is ${formatSize(limit)}. ` +

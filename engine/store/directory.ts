@@ -4,6 +4,7 @@ import * as fs from 'node:fs/promises';
 import { dirname, join, relative, sep } from 'node:path';
 import { permanentError, RangesnapError, transientError, usageError } from '../../contract/errors.ts';
 import { printable } from '../../contract/names.ts';
+import { sumOf } from '../../contract/sums.ts';
 import type { Store, StoredObject } from './store.ts';
 
 const codeOf = (error: unknown): string => (error as NodeJS.ErrnoException).code ?? '';
@@ -131,7 +132,7 @@ export class DirectoryStore implements Store {
       try {
         const { bytesWritten } = await file.writev(chunks);
         // A write that runs out of space part of the way reports success; the rest of it reports why.
-        if (bytesWritten < chunks.reduce((sum, chunk) => sum + chunk.length, 0)) {
+        if (bytesWritten < sumOf(chunks, 'length')) {
           await file.writeFile(Buffer.concat(chunks).subarray(bytesWritten));
         }
         await file.datasync();

@@ -4,6 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import * as s3 from '@aws-sdk/client-s3';
 import { RangesnapError, transientError, usageError } from '../../contract/errors.ts';
 import { printable } from '../../contract/names.ts';
+import { sumOf } from '../../contract/sums.ts';
 import type { Store, StoredObject } from './store.ts';
 
 const tries = 4;
@@ -169,7 +170,7 @@ export class S3Store implements Store {
     sha256?: string,
     IfNoneMatch?: string,
   ): Promise<void> {
-    const ContentLength = chunks.reduce((sum, chunk) => sum + chunk.length, 0);
+    const ContentLength = sumOf(chunks, 'length');
     function* slices(): Generator<Uint8Array> {
       for (const chunk of chunks) {
         for (let start = 0; start < chunk.length; start += 2 ** 18) {

@@ -11,7 +11,7 @@ export function decodeFixed(at: usize, rows: usize, count: u32, out: usize, widt
   }
 }
 
-export function decodeBytes(at: usize, rows: usize, count: u32, out: usize, offsets: usize, base: u32): u32 {
+export function decodeBytes(at: usize, rows: usize, count: u32, out: usize, offsets: usize, base: u32): void {
   let size: u32 = 0;
   for (let index: u32 = 0; index < count; index++) {
     const row = nth(rows, index);
@@ -27,7 +27,6 @@ export function decodeBytes(at: usize, rows: usize, count: u32, out: usize, offs
     setNth(at, row, from + length);
     setNth(offsets, index, base + size);
   }
-  return size;
 }
 
 /** The server sends text with every decimal place, so skipping the point is all the scaling that it takes. */
