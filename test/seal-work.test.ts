@@ -2,8 +2,9 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
+import { LineBatch } from '../engine/seal/line-batch.ts';
 import { LineSet } from '../engine/seal/line-set.ts';
-import { SpillSpace } from '../engine/seal/spill.ts';
+import { linesOf, SpillSpace } from '../engine/seal/spill.ts';
 import { DirectoryStore } from '../engine/store/directory.ts';
 import { seed } from './support/arbitrary.ts';
 import { rangesnapJson } from './support/cli.ts';
@@ -70,6 +71,20 @@ test('a set of lines gives each once and in order, with at most eight reads unde
   );
   await fc.assert(property, { seed, numRuns: 4 });
   expect(reads.most).toBe(8);
+});
+
+test('a batch of lines sorts them as strings sort, however much they share', () => {
+  const line = fc.string({ unit: fc.constantFrom('\t', ' ', '0', 'A', '~'), maxLength: 11 });
+  const property = fc.property(
+    fc.nat(9),
+    fc.array(line, { minLength: 1, maxLength: 300, size: 'max' }),
+    (stem, rests) => {
+      const [batch, head] = [new LineBatch(), 'x'.repeat(stem)];
+      for (const rest of rests) batch.add(head, rest);
+      expect([...batch.sorted(64)].flatMap(linesOf)).toEqual([...new Set(rests)].map((rest) => head + rest).sort());
+    },
+  );
+  fc.assert(property, { seed, numRuns: 200 });
 });
 
 test('a range where most rows are dirty is read whole, and the others are left alone', async () => {

@@ -96,7 +96,7 @@ export class Changes {
   private readMap(body: Cursor): void {
     const id = body.whole(tableIdBytes);
     body.at += 2;
-    if (this.mapped.get(id)?.bytes.compare(body.data, body.at, body.end) === 0) return;
+    if (body.restIs(this.mapped.get(id)?.bytes)) return;
     const bytes = Buffer.from(body.data.subarray(body.at, body.end));
     const { columns, ...name } = readTableMap(body);
     const table = this.places.get(nameKey(name, this.watch.ignoreCase));

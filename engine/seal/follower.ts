@@ -26,6 +26,8 @@ export interface Checkpoint {
 }
 
 const checkpointEveryMs = 30_000;
+/** Reading the clock for each small transaction would slow following down. */
+const eventsPerClock = 100;
 const nothingLeft = transientError('Every table is dirty, so the rest of the log does not matter.');
 
 export async function readCheckpoint({ id, store }: Run): Promise<Checkpoint> {
@@ -45,6 +47,7 @@ export class Follower implements Marks {
   private readonly reader?: LogReader;
   private readonly changes?: Changes;
   private followed: number;
+  private eventsAtClock = 0;
   private tags: string[];
   private saved: { at: number; position?: Place; spills: number; marks: number };
 
@@ -112,13 +115,8 @@ export class Follower implements Marks {
   async followTo(until: LogPosition, saves: boolean): Promise<void> {
     const { reader, changes } = this;
     if (!reader || !changes) return;
-    const saving: OnEvent = (type, body) => {
-      const isDue =
-        beginsTransaction(type) &&
-        (this.keys.spills.length > this.saved.spills || performance.now() > this.saved.at + checkpointEveryMs);
-      // A read cannot begin past 4 GB.
-      return isDue && reader.position.offset < 2 ** 32 ? this.save() : changes.onEvent(type, body);
-    };
+    const saving: OnEvent = (type, body) =>
+      beginsTransaction(type) && this.isDue(reader) ? this.save() : changes.onEvent(type, body);
     while (this.followed > 0) {
       try {
         return await reader.readTo(until, saves ? saving : changes.onEvent);
@@ -128,6 +126,15 @@ export class Follower implements Marks {
         this.lose(error.reason);
       }
     }
+  }
+
+  private isDue({ position }: LogReader): boolean {
+    // A read cannot begin past 4 GB.
+    if (position.offset >= 2 ** 32) return false;
+    if (this.keys.spills.length > this.saved.spills) return true;
+    if (this.events < this.eventsAtClock + eventsPerClock) return false;
+    this.eventsAtClock = this.events;
+    return performance.now() > this.saved.at + checkpointEveryMs;
   }
 
   /** For a log that is of no more use. */

@@ -3,7 +3,7 @@ const overhead = 32;
 const newline = 0x0a;
 
 /**
- * Distinct lines of ASCII, back to back in one buffer. As strings in a Set they took most of the time of following, much
+ * Distinct lines of ASCII with no NUL, back to back in one buffer. As strings in a Set they took most of the time of following, much
  * of it in the collector.
  */
 export class LineBatch {
@@ -26,7 +26,7 @@ export class LineBatch {
     const { text, view, slots, count } = this;
     let end = start;
     for (let index = 0; index < head.length; index++) text[end++] = head.charCodeAt(index);
-    for (let index = 0; index < rest.length; index++) text[end++] = rest.charCodeAt(index);
+    end += text.write(rest, end, 'latin1');
     // Zeros follow it, so that it can be hashed four bytes at a time.
     view.setInt32(end, newline, true);
     this.starts[count + 1] = ++end;
@@ -39,7 +39,7 @@ export class LineBatch {
     const mask = slots.length - 2;
     let slot = hash & mask;
     for (; slots[slot + 1] !== 0; slot = (slot + 2) & mask) {
-      if (slots[slot] === hash && this.compare(slots[slot + 1]! - 1, count) === 0) return;
+      if (slots[slot] === hash && this.areEqual(slots[slot + 1]! - 1, count)) return;
     }
     slots[slot] = hash;
     slots[slot + 1] = ++this.count;
@@ -48,14 +48,14 @@ export class LineBatch {
   /** The lines in order, with newlines between them, in chunks of at most this size or of one line. */
   *sorted(chunkBytes: number): Generator<Buffer, void> {
     const { view, starts, count } = this;
-    const order = Array.from({ length: count }, (_, line) => line).sort((one, other) => this.compare(one, other));
-    const lengthAt = (place: number): number => starts[order[place]! + 1]! - starts[order[place]!]!;
+    const order = this.order();
+    const lengthAt = (place: number): number => starts[order[2 * place]! + 1]! - starts[order[2 * place]!]!;
     for (let first = 0, last = 0; first < count; first = last) {
       let size = lengthAt(last++);
       while (last < count && size + lengthAt(last) <= chunkBytes) size += lengthAt(last++);
       const chunk = new DataView(Buffer.allocUnsafeSlow(size + 4).buffer);
       for (let place = first, to = 0; place < last; place++) {
-        const [from, length] = [starts[order[place]!]!, lengthAt(place)];
+        const [from, length] = [starts[order[2 * place]!]!, lengthAt(place)];
         for (let done = 0; done < length; done += 4) chunk.setInt32(to + done, view.getInt32(from + done, true), true);
         to += length;
       }
@@ -63,15 +63,41 @@ export class LineBatch {
     }
   }
 
-  private compare(one: number, other: number): number {
-    const { text, view, starts } = this;
-    const [first, second] = [starts[one]!, starts[other]!];
-    const [firstLength, secondLength] = [starts[one + 1]! - first, starts[other + 1]! - second];
-    const shorter = Math.min(firstLength, secondLength) - 1;
-    let at = 0;
-    while (at + 4 <= shorter && view.getInt32(first + at, true) === view.getInt32(second + at, true)) at += 4;
-    while (at < shorter && text[first + at] === text[second + at]) at++;
-    return at < shorter ? text[first + at]! - text[second + at]! : firstLength - secondLength;
+  /**
+   * The lines' numbers in order, in every second entry. Each is paired with four of its bytes, so that the pairs sort as
+   * 64-bit numbers, with no callback. Lines that tie are sorted again by their next four.
+   */
+  private order(): Uint32Array {
+    const { view, starts, count } = this;
+    const pairs = new BigUint64Array(count);
+    const halves = new Uint32Array(pairs.buffer);
+    for (let line = 0; line < count; line++) halves[2 * line] = line;
+    for (const ties = [0, count, 0]; ties.length > 0;) {
+      const [depth, end, first] = [ties.pop()!, ties.pop()!, ties.pop()!];
+      let isSorted = true;
+      for (let place = first; place < end; place++) {
+        const line = halves[2 * place]!;
+        const at = starts[line]! + depth;
+        const left = starts[line + 1]! - 1 - at;
+        halves[2 * place + 1] = view.getInt32(at) & (left < 4 ? ~(-1 >>> (8 * left)) : -1);
+        isSorted &&= place === first || halves[2 * place - 1]! <= halves[2 * place + 1]!;
+      }
+      if (!isSorted) pairs.subarray(first, end).sort();
+      for (let from = first, to = first + 1; to <= end; to++) {
+        if (to < end && halves[2 * to + 1] === halves[2 * from + 1]) continue;
+        if (to - from > 1) ties.push(from, to, depth + 4);
+        from = to;
+      }
+    }
+    return halves;
+  }
+
+  /** A line's newline is the only one in it, so the shorter of two differs there at the latest. */
+  private areEqual(one: number, other: number): boolean {
+    const { text, starts } = this;
+    const shift = starts[other]! - starts[one]!;
+    for (let at = starts[one]!; at < starts[one + 1]!; at++) if (text[at] !== text[at + shift]) return false;
+    return true;
   }
 
   /** Makes room for one more line that ends here. */

@@ -13,6 +13,8 @@ export interface Unpinned {
   cascades: Cascade[];
 }
 
+type OnKey = (key: string) => void;
+
 interface KeyPlace {
   place: number;
   read: ReadLogged;
@@ -48,7 +50,7 @@ export class RowChanges {
   }
 
   /** Without `onKey`, only cascades are looked for. */
-  read(kind: RowsKind, body: Cursor, onKey?: (key: string) => void): Unpinned {
+  read(kind: RowsKind, body: Cursor, onKey?: OnKey): Unpinned {
     const { images, key } = this;
     const isUpdate = kind.change === 'update';
     const found: Unpinned = {
@@ -58,31 +60,41 @@ export class RowChanges {
     const watched = isUpdate ? this.onUpdate : [];
     if (watched.length === 0 && (!onKey || found.reason)) return found;
     try {
-      const { before, after } = images!;
-      // Only MariaDB writes this version of the event. Its minimal images omit what a trigger or a default has changed.
-      const isInDoubt = (place: number): boolean => isUpdate && !kind.hasExtra && after.starts[place] === absent;
       images!.forEach(kind, body, (data) => {
         for (const cascade of watched) {
-          if (found.cascades.includes(cascade)) continue;
-          const hasFired = cascade.onUpdate.some((place) => isInDoubt(place) || images!.hasChanged(data, place));
-          if (hasFired || cascade.isVersioned) found.cascades.push(cascade);
+          if (!found.cascades.includes(cascade) && fires(cascade, images!, kind, data)) found.cascades.push(cascade);
         }
-        if (!onKey || typeof key === 'string') return;
-        const hasMoved = isUpdate && key.some(({ place }) => images!.hasChanged(data, place));
-        const first = keyIn(key, data, kind.change === 'insert' ? after : before);
-        const second = hasMoved ? keyIn(key, data, after, before) : first;
-        if (first === undefined || second === undefined || key.some(({ place }) => isInDoubt(place)))
-          found.reason = 'the log lacks a part of a key, or one is too long';
-        else {
-          onKey(first);
-          if (hasMoved) onKey(second);
-        }
+        if (!onKey || typeof key === 'string' || readKeys(key, images!, kind, data, onKey)) return;
+        found.reason = 'the log lacks a part of a key, or one is too long';
       });
       return found;
     } catch {
       return { reason: misfit, cascades: isUpdate ? watched : found.cascades };
     }
   }
+}
+
+/** Only MariaDB writes this version of an update. Its minimal images omit what a trigger or a default has changed. */
+const isInDoubt = ({ after }: RowImages, kind: RowsKind, place: number): boolean =>
+  kind.change === 'update' && !kind.hasExtra && after.starts[place] === absent;
+
+const fires = ({ isVersioned, onUpdate }: Cascade, images: RowImages, kind: RowsKind, data: Buffer): boolean =>
+  isVersioned || onUpdate.some((place) => isInDoubt(images, kind, place) || images.hasChanged(data, place));
+
+/** Reports the key of the row at hand, and its new one if it has moved. False if the log does not tell them. */
+function readKeys(key: KeyPlace[], images: RowImages, kind: RowsKind, data: Buffer, onKey: OnKey): boolean {
+  const { before, after } = images;
+  let hasMoved = false;
+  for (const { place } of key) {
+    if (isInDoubt(images, kind, place)) return false;
+    hasMoved ||= kind.change === 'update' && images.hasChanged(data, place);
+  }
+  const first = keyIn(key, data, kind.change === 'insert' ? after : before);
+  const second = hasMoved ? keyIn(key, data, after, before) : first;
+  if (first === undefined || second === undefined) return false;
+  onKey(first);
+  if (hasMoved) onKey(second);
+  return true;
 }
 
 /** A minimal after-image leaves out the columns that stay as they were `earlier`. */

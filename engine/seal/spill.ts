@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { crc32 } from 'node:zlib';
 import { permanentError } from '../../contract/errors.ts';
-import { compressPage, decompressPage } from '../parquet/zstd.ts';
+import { compressAside, decompressPage } from '../parquet/zstd.ts';
 import type { Run } from '../run.ts';
 import { workKeys } from '../store/layout.ts';
 
@@ -30,7 +30,7 @@ export class SpillSpace {
   }
 
   async put({ name }: Spill, chunk: number, text: Buffer): Promise<void> {
-    const stored = compressPage(text);
+    const stored = await compressAside(text);
     const checksum = Buffer.alloc(4);
     checksum.writeUInt32LE(crc32(stored));
     this.bytesWritten += 4 + stored.length;

@@ -5,7 +5,7 @@ import { printable } from '../../../contract/names.ts';
 import type { PacketRows } from '../../columns/packet-rows.ts';
 import { errnos, hasErrno, type MysqlError } from '../errors.ts';
 import { withSession, type Session } from '../session.ts';
-import { hasChecksum } from './checksum.ts';
+import { allHaveChecksums, hasChecksum } from './checksum.ts';
 import { Cursor, eventTypes, headerLength } from './events.ts';
 import { firstOffset, isBefore } from './position.ts';
 
@@ -64,7 +64,7 @@ export class LogReader {
       await withSession(this.via.server, this.via.signal, async (session) => {
         await session.query(`SET @master_binlog_checksum = 'CRC32', @source_binlog_checksum = 'CRC32',
           @mariadb_slave_capability = 4`);
-        await session.readLog(command, (packets) => this.take(packets, 0, until, onEvent));
+        await session.readLog(command, (packets) => this.take(packets, until, onEvent));
       });
     } catch (error) {
       if (error === reached) return;
@@ -77,9 +77,10 @@ export class LogReader {
     }
   }
 
-  private take(packets: PacketRows, first: number, until: LogPosition, onEvent: OnEvent): Promise<void> | undefined {
+  private take(packets: PacketRows, until: LogPosition, onEvent: OnEvent): Promise<void> | undefined {
     const { data, starts, ends, count } = packets;
-    for (let index = first; index < count; index++) {
+    const areSound = count > 0 && this.checksumLength > 0 && allHaveChecksums(packets);
+    for (let index = 0; index < count; index++) {
       const start = starts[index]! + 1;
       const end = ends[index]!;
       const type = data[start + 4]!;
@@ -87,7 +88,7 @@ export class LogReader {
       if (type === eventTypes.rotate) this.rotate(data, start, end);
       else {
         if (type === eventTypes.format) this.adoptFormat(data, start, end);
-        else if (this.checksumLength > 0 && !hasChecksum(data, start, end)) {
+        else if (!areSound && this.checksumLength > 0 && !hasChecksum(data, start, end)) {
           throw transientError(`An event of the binary log ${printable(this.position.file)} fails its checksum.`);
         }
         const wait = onEvent(type, new Cursor(data, start + headerLength, end - this.checksumLength));
@@ -107,7 +108,7 @@ export class LogReader {
   ): Promise<void> {
     await wait;
     this.advance(next, until);
-    await this.take(rest, 0, until, onEvent);
+    await this.take(rest, until, onEvent);
   }
 
   /** An event that the server made up for this reader has no position. One past 4 GB has only its low bits. */

@@ -56,6 +56,14 @@ export class Cursor {
     return this.data.subarray(this.at, (this.at += length));
   }
 
+  /** For a few bytes, this is faster than a call to `compare`. */
+  restIs(bytes: Buffer | undefined): boolean {
+    const { data, at } = this;
+    if (bytes?.length !== this.end - at) return false;
+    for (let index = 0; index < bytes.length; index++) if (bytes[index] !== data[at + index]) return false;
+    return true;
+  }
+
   /** The rest of one of MariaDB's compressed events: a byte that says how long the length is, the length, and zlib. */
   inflated(): Cursor {
     const data = inflateSync(this.data.subarray(this.at + 1 + (this.data[this.at]! & 7), this.end));
