@@ -1,6 +1,6 @@
-import { WorkflowFailedError } from '@temporalio/client';
 import { permanentError } from '../contract/errors.ts';
 import { printable } from '../contract/names.ts';
+import { WorkflowFailedError } from '../workers/client-sdk.ts';
 import { adviceToResume, describeRun, findRun, noWorker } from './observe.ts';
 import { print, printJson } from './output.ts';
 

@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { CancelledFailure, TerminatedFailure, WorkflowFailedError, type Client } from '@temporalio/client';
+import type { Client } from '@temporalio/client';
 import { permanentError, RangesnapError } from '../contract/errors.ts';
 import { rootCause } from '../contract/failure-chain.ts';
 import { shellWord } from '../contract/names.ts';
+import { CancelledFailure, TerminatedFailure, WorkflowFailedError } from '../workers/client-sdk.ts';
 import { describeRun, noWorker, queryProgress, retriedFor } from './observe.ts';
 import type { ProgressView } from './progress-view.ts';
 

@@ -1,10 +1,11 @@
-import { WorkflowFailedError, type Client, type WorkflowExecutionDescription } from '@temporalio/client';
+import type { Client, WorkflowExecutionDescription } from '@temporalio/client';
 import { rootCause } from '../contract/failure-chain.ts';
 import { shownFailures } from '../contract/jobs.ts';
 import { printable, shellWord } from '../contract/names.ts';
 import { fractionDone, progressLine } from '../contract/progress-text.ts';
 import type { Progress } from '../contract/results.ts';
 import { countOf, formatAge, formatBar } from '../contract/units.ts';
+import { WorkflowFailedError } from '../workers/client-sdk.ts';
 import { hasPollers } from '../workers/temporal-client.ts';
 import { follow } from './follow.ts';
 import { adviceToResume, describeRun, findRun, noWorker, queryProgress, retriedFor } from './observe.ts';

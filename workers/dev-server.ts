@@ -3,8 +3,8 @@ import { mkdir, readdir } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { Connection } from '@temporalio/client';
 import { usageError } from '../contract/errors.ts';
+import { Connection } from './client-sdk.ts';
 import { findProgram, startServer, type ServerProcess } from './server-process.ts';
 
 export interface DevServerOptions {

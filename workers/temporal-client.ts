@@ -1,6 +1,6 @@
-import { Client, Connection, isGrpcServiceError } from '@temporalio/client';
 import { usageError } from '../contract/errors.ts';
 import { printable } from '../contract/names.ts';
+import { Client, Connection, isGrpcServiceError } from './client-sdk.ts';
 import { unreachable, type TemporalConfig } from './temporal-config.ts';
 
 const grpc = { notFound: 5, permissionDenied: 7, unauthenticated: 16 };

@@ -1,8 +1,10 @@
+import { setFlagsFromString } from 'node:v8';
 import { MessageChannel } from 'node:worker_threads';
 import { Piscina } from 'piscina';
 import type { RunOnThread } from '../activities/data.ts';
 import { RangesnapError } from '../contract/errors.ts';
 import { TablesFailed } from '../contract/jobs.ts';
+import { partBytesFor } from '../engine/copy/part-size.ts';
 import type { WorkerSettings } from './settings.ts';
 import type { ThreadReply, ThreadRequest } from './thread.ts';
 
@@ -11,8 +13,14 @@ export interface ThreadPool {
   close(): Promise<void>;
 }
 
+/** What a thread's code and tables take of its heap. */
+const baseHeapMb = 16;
+
 /** Copies run on threads of their own, so that they use every core and never delay a heartbeat. */
 export function startThreadPool({ threads, memory, allowed }: WorkerSettings): ThreadPool {
+  // V8 counts a part's pages against a thread's small heap, and would collect all of that for every 8 MB of them, at a
+  // sixth of a copy's CPU. A thread's resourceLimits cannot raise that threshold. It holds for threads started later.
+  setFlagsFromString(`--initial-old-space-size=${baseHeapMb + Math.floor(partBytesFor(memory / threads) / 2 ** 20)}`);
   const pool = new Piscina<ThreadRequest, ThreadReply>({
     filename: new URL('./thread.js', import.meta.url).href,
     minThreads: threads,

@@ -9,7 +9,7 @@ import { boundsOfRange, type TablePlan } from '../plan/plan-table.ts';
 import { readWork, type Run } from '../run.ts';
 import { workKeys } from '../store/layout.ts';
 import { fixReceipt } from '../store/receipts.ts';
-import { partBytesFor } from './part-output.ts';
+import { partBytesFor } from './part-size.ts';
 import { LostRace, RangeOutput } from './range-output.ts';
 import { RangeReader } from './range-reader.ts';
 import { readRangeState, type RangeReceipt } from './range-receipts.ts';

@@ -6,9 +6,6 @@ import type { Run } from '../run.ts';
 import { workKeys } from '../store/layout.ts';
 import type { BatchSink } from './batcher.ts';
 
-/** `memory` is a thread's share of the worker's: for two parts, and those that the collector has yet to free. */
-export const partBytesFor = (memory: number): number => Math.min(64 * 2 ** 20, memory / 4);
-
 /** One attempt's parts for a range. It uploads one part while it fills the next, and holds no more than those two. */
 export class PartOutput implements BatchSink {
   rows = 0;

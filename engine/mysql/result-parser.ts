@@ -19,6 +19,16 @@ const maxPayload = 0xff_ffff;
 const usualSize = 256 * 1024;
 const [eofHeader, errorHeader] = [0xfe, 0xff];
 
+let lists = { starts: new Int32Array(0), ends: new Int32Array(0) };
+
+/** Room for the places of a chunk's rows. They are valid only while it is fed, so a thread's parsers share it. */
+function listsFor(chunk: Buffer): typeof lists {
+  // A row takes six bytes or more, and only the first can have begun before this chunk.
+  const rows = Math.ceil(chunk.length / 6) + 1;
+  if (lists.starts.length < rows) lists = { starts: new Int32Array(rows), ends: new Int32Array(rows) };
+  return lists;
+}
+
 /** Finds the packets of one binary-protocol result in the socket's chunks. */
 export class ResultParser {
   /** Set once the result's last packet has arrived. */
@@ -27,8 +37,6 @@ export class ResultParser {
   private data = Buffer.allocUnsafeSlow(usualSize);
   private view = new DataView(this.data.buffer);
   private size = 0;
-  private starts = new Int32Array(0);
-  private ends = new Int32Array(0);
   private readonly fields: FieldDefinition[] = [];
 
   /** The log's events come as the rows of a result do, with nothing before them. */
@@ -39,7 +47,8 @@ export class ResultParser {
 
   feed(chunk: Buffer): Promise<void> | undefined {
     this.append(chunk);
-    const { data, view, size, starts, ends } = this;
+    const { data, view, size } = this;
+    const { starts, ends } = listsFor(chunk);
     let count = 0;
     let at = 0;
     while (at + 4 <= size && !this.end) {
@@ -63,11 +72,6 @@ export class ResultParser {
     const needed = this.size + chunk.length;
     if (needed > this.data.length) this.resize(2 * needed);
     this.size += chunk.copy(this.data, this.size);
-    // A row takes seven bytes or more, and only the first can have begun before this chunk.
-    if (this.starts.length < chunk.length / 7 + 2) {
-      this.starts = new Int32Array(chunk.length + 2);
-      this.ends = new Int32Array(chunk.length + 2);
-    }
   }
 
   private keep(from: number): void {

@@ -1,7 +1,8 @@
 import type { Part, TableSchema } from '../../contract/manifest.ts';
 import { RowDecoder } from '../columns/row-decoder.ts';
 import { Batcher } from '../copy/batcher.ts';
-import { PartOutput, partBytesFor } from '../copy/part-output.ts';
+import { PartOutput } from '../copy/part-output.ts';
+import { partBytesFor } from '../copy/part-size.ts';
 import { Throttle } from '../copy/throttle.ts';
 import type { Session } from '../mysql/session.ts';
 import { TableKey } from '../mysql/table-key.ts';
