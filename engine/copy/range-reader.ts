@@ -1,6 +1,6 @@
 import type { Key } from '../../contract/manifest.ts';
 import { RowDecoder } from '../columns/row-decoder.ts';
-import { isConnectionLoss, isStatementTimeout } from '../mysql/errors.ts';
+import { errnos, hasErrno, isConnectionLoss, isStatementTimeout } from '../mysql/errors.ts';
 import { givingWay } from '../mysql/give-way.ts';
 import { Session, type Server } from '../mysql/session.ts';
 import { allOf, type Bounds, type TableKey } from '../mysql/table-key.ts';
@@ -64,13 +64,16 @@ export class RangeReader {
   ): Promise<void> {
     let wanted = firstStatementBytes / rowBytes;
     let isStuck = false;
+    let tripwire = bounds.to && key.tripwire(bounds.to);
     let rowsAtLoss = this.rowsRead;
     for (;;) {
       const session = await this.ready(!isStuck);
       const limit = Math.ceil(Math.min(wanted, ((this.throttle.bytesPerSecond / rowBytes) * aimMs) / 1000));
-      if (limit * rowBytes > 8 * firstStatementBytes) await session.widenReplies();
+      const isLarge = limit * rowBytes > 8 * firstStatementBytes;
+      if (isLarge) await session.widenReplies();
       const { lastKey } = decoder;
-      const where = lastKey ? allOf(key.compare('>', lastKey), key.within({ to: bounds.to })) : key.within(bounds);
+      const upper = isLarge && tripwire ? tripwire : key.within({ to: bounds.to });
+      const where = lastKey ? allOf(key.compare('>', lastKey), upper) : key.within(bounds);
       const sql = `SELECT ${decoder.selectList} FROM ${key.from} WHERE ${where} ${key.orderBy()} LIMIT ${limit}`;
       const got = { rows: 0, bytes: 0 };
       const read = (): Promise<void> => session.readRows(sql, this.batcher.decoding(decoder, sink, got));
@@ -82,6 +85,7 @@ export class RangeReader {
       } catch (error) {
         // The rows that arrived are whole, so the read goes on after them.
         if (isStatementTimeout(error) && !isStuck) isStuck = got.rows === 0;
+        else if (tripwire && hasErrno(error, errnos.outOfRange)) tripwire = undefined;
         else if (isConnectionLoss(error) && this.rowsRead > rowsAtLoss) rowsAtLoss = this.rowsRead;
         else throw error;
       }

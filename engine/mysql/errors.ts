@@ -9,6 +9,7 @@ export const errnos = {
   deadlock: 1213,
   syntax: 1064,
   cannotSendLog: 1236,
+  outOfRange: 1690,
   badName: [1059, 1102, 1103],
 };
 

@@ -122,6 +122,16 @@ export class TableKey {
     return points.length > 0 ? `(${exact} OR ${points.join(' OR ')}) AND IF(${exact}, 1, 0)` : exact;
   }
 
+  /**
+   * A cheaper upper boundary for a read of text keys in order. The server compares each row with a plain one twice, in the
+   * index and in the filter, which is an eighth of its work. This hides it from the index, and ends the statement with an
+   * overflow at the first row that is not before it. That only says where to go on with the plain boundary.
+   */
+  tripwire(to: Key): string | undefined {
+    if (!this.columns.some(({ rule }) => rule.kind === 'text')) return undefined;
+    return `IF(${this.compare('<', to)}, TRUE, EXP(1000) = 0)`;
+  }
+
   /** An expression that is 1 if the server puts one key before the other. */
   precedes(one: Key, other: Key): string {
     const term: Term = ({ rule }, index, sign) => `${rule.literal(one[index]!)} ${sign} ${rule.literal(other[index]!)}`;

@@ -8,6 +8,7 @@ import { expectSameDatabase, tablesOf } from '../support/round-trip.ts';
 import { client } from '../support/runs.ts';
 import { s3Prefix, tempDir, unique } from '../support/stack.ts';
 import { forMariadb } from './mariadb.ts';
+import { checkTripwire } from './tripwire.ts';
 
 const vectors = `CREATE TABLE t (id INT PRIMARY KEY, v VECTOR(3));
   INSERT INTO t VALUES (1, STRING_TO_VECTOR('[1.5, -0, 3e38]')), (2, NULL)`;
@@ -57,6 +58,8 @@ describe.each([
     const plan = ['plan', db, '--ranges', '8', '--min-range-rows', '1', '--exact'];
     expect((await rangesnapJson(plan, { env: { RANGESNAP_SOURCE: source.url } })).tables[0].skew).toBeLessThan(1.25);
   });
+
+  test('a large range of text keys ends at its tripwire', () => checkTripwire(source.url));
 
   test.each([...ownCases, ...cases])('$name', async (one) => {
     const { setup, globals } = flavour === 'mariadb' ? forMariadb(one) : one;
