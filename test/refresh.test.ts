@@ -94,10 +94,10 @@ test('a per-range snapshot can be refreshed, and its options are inherited', asy
   expect(findTable(result.url, db, 't').index.schema.excludedColumns).toEqual(['note']);
 });
 
-test('a table that grows at one end and shrinks at the other stays as well laid out as at first', async () => {
+test('a table that grows at one end and shrinks at the other is as well laid out after 100 refreshes as at first', async () => {
   const { db, refresh, expectSame } = await snapshotOf(table('t', 1000));
   let result;
-  for (let round = 0; round < 30; round++) {
+  for (let round = 0; round < 100; round++) {
     result = await refresh(
       `INSERT INTO t SELECT ${1000 + 60 * round} + i, 0, '' FROM ${seq(60)}; DELETE FROM t WHERE id < ${60 * round + 60}`,
     );
@@ -109,6 +109,24 @@ test('a table that grows at one end and shrinks at the other stays as well laid 
     }
   }
   await expectSame(result);
+});
+
+test('--parallel bounds how many ranges a refresh works on at once', async () => {
+  const { db, destination, expectSame } = await snapshotOf(table('t', 1000), { ranges: 5 });
+  await sql(`UPDATE ${db}.t SET n = -1 WHERE id % 20 = 0`);
+  const args = [{ destination, parallel: 2 }];
+  const handle = await client.workflow.start('refresh', {
+    workflowId: unique('run'),
+    taskQueue: worker.taskQueue,
+    args,
+  });
+  await expectSame(await handle.result());
+  let open = 0;
+  const counts = (await handle.fetchHistory()).events.flatMap((event) => {
+    if (event.childWorkflowExecutionCompletedEventAttributes) open--;
+    return event.startChildWorkflowExecutionInitiatedEventAttributes ? ++open : [];
+  });
+  expect([counts.length, Math.max(...counts)]).toEqual([5, 2]);
 });
 
 test('--if-changed and --ignore-changes decide whether to run, and never what a run holds', async () => {
