@@ -5,7 +5,7 @@ const escapes = new Uint8Array(256);
 for (const [byte, letter] of Object.entries({ '\0': '0', '\t': 't', '\n': 'n', '\\': '\\' })) {
   escapes[byte.charCodeAt(0)] = letter.charCodeAt(0);
 }
-const [backslash, tab, newline, capitalN] = [0x5c, 0x09, 0x0a, 0x4e];
+const [backslash, tab, newline, capitalN, quote, smallX] = [0x5c, 0x09, 0x0a, 0x4e, 0x27, 0x78];
 const hexDigits = Buffer.from('0123456789abcdef');
 
 /** The statement that loads `tabSeparated` of this batch. The file's name means nothing: only our stream is served. */
@@ -44,12 +44,34 @@ export function tabSeparated({ rows, fields }: LoadBatch): Buffer {
   return out.subarray(0, to);
 }
 
-/** INSERTs of about `aimBytes` each, or of one row if that is larger. Bytes go as hex, so no character set touches them. */
+/** Printable ASCII goes between quotes, and any other value as hex, so no character set touches it. Returns the end. */
+function writeLiteral(out: Buffer, to: number, values: Buffer, start: number, end: number): number {
+  let [from, at] = [start, to];
+  out[at++] = quote;
+  for (; from < end; from++) {
+    const byte = values[from]!;
+    if (byte < 0x20 || byte > 0x7e || byte === quote || byte === backslash) break;
+    out[at++] = byte;
+  }
+  if (from < end) {
+    at = to;
+    out[at++] = smallX;
+    out[at++] = quote;
+    for (from = start; from < end; from++) {
+      out[at++] = hexDigits[values[from]! >> 4]!;
+      out[at++] = hexDigits[values[from]! & 15]!;
+    }
+  }
+  out[at] = quote;
+  return at + 1;
+}
+
+/** INSERTs of about `aimBytes` each, or of one row if that is larger. */
 export function* insertStatements(table: string, { rows, fields }: LoadBatch, aimBytes: number): Generator<string> {
   const head = `INSERT INTO ${table} (${fields.map(({ quoted }) => quoted).join(', ')}) VALUES `;
   // The text before each use of the value, and after the last.
   const templates = fields.map(({ isPlain, assign = (bytes) => bytes }) =>
-    assign(isPlain ? "'\0'" : "_binary x'\0'")
+    assign(isPlain ? '\0' : '_binary \0')
       .split('\0')
       .map((text) => Buffer.from(text)),
   );
@@ -59,7 +81,7 @@ export function* insertStatements(table: string, { rows, fields }: LoadBatch, ai
   for (let row = 0; row < rows; row++) {
     out[to++] = 0x28;
     for (let index = 0; index < fields.length; index++) {
-      const { text, isPlain } = fields[index]!;
+      const { text } = fields[index]!;
       const { values, offsets } = text;
       const value = text.present[row] === 0 ? -1 : next[index]!++;
       const start = value < 0 ? 0 : offsets[value]!;
@@ -68,11 +90,7 @@ export function* insertStatements(table: string, { rows, fields }: LoadBatch, ai
       const most = to + (template.length - 1) * 2 * (end - start) + 512;
       if (most > out.length) out = Buffer.concat([out.subarray(0, to)], most + aimBytes);
       for (let use = 0; use < template.length; use++) {
-        for (let from = start; use > 0 && from < end; from++) {
-          const byte = values[from]!;
-          if (!isPlain) out[to++] = hexDigits[byte >> 4]!;
-          out[to++] = isPlain ? byte : hexDigits[byte & 15]!;
-        }
+        if (use > 0) to = writeLiteral(out, to, values, start, end);
         const piece = template[use]!;
         for (let from = 0; from < piece.length; from++) out[to++] = piece[from]!;
       }
