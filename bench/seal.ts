@@ -57,6 +57,8 @@ async function againstPerRange(bench: Bench, perSecond: number, limit: number, r
     ratio.toFixed(2),
     ratio < limit,
   );
+  const least = Math.min(...levels.map(({ rates }) => median(rates)));
+  if (perSecond > 0) bench.target('the writers within 5% of that rate', formatCount(least), least >= 0.95 * perSecond);
 }
 
 /** The follow step alone, up to its checkpoint, on logs of two kinds. */

@@ -2,7 +2,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import mysql from 'mysql2/promise';
 import type { Bench } from './harness.ts';
 
-const connections = 4;
+/** Enough to hold the rate while the copy takes every core. */
+const connections = 32;
 
 /** Statements that each change one random row of bench.orders, and none of its sums. */
 export function randomUpdates(): () => string {
