@@ -9,7 +9,7 @@ export interface LoadField {
   quoted: string;
   /** Each value as bytes. */
   text: Column;
-  /** Whether those are plain ASCII that needs no escaping. */
+  /** Whether those are plain ASCII, which an INSERT need not mark as binary. */
   isPlain: boolean;
   /** SQL that turns such bytes, as a binary string, into the column's value; unset if they can be stored as they are. */
   assign?: (bytes: string) => string;
