@@ -2,7 +2,21 @@ import js from '@eslint/js';
 import globals from 'globals';
 import ts from 'typescript-eslint';
 
+/** Each may import only those after it. */
 const layers = ['cli', 'workers', 'activities', 'engine', 'contract'];
+/** A folder of the engine may import only those on the lines below its own. */
+const engineLines = [
+  ['snapshot', 'restore', 'views'],
+  ['changes'],
+  ['run'],
+  ['repository'],
+  ['planner', 'rows'],
+  ['binlog', 'iceberg'],
+  ['mysql', 'parquet'],
+  ['columns', 'store'],
+];
+/** A step of a snapshot may import only earlier ones. */
+const steps = ['inspect', 'refresh', 'probe', 'copy', 'seal', 'patch', 'publish'];
 
 const folders = (names, message, options) => ({ regex: `^(\\.\\./)+(${names.join('|')})/`, message, ...options });
 const noTemporal = { regex: '^@temporalio/', message: 'The engine and the contract know nothing of Temporal.' };
@@ -12,21 +26,59 @@ const restrict = (folder, patterns) => ({
   rules: { '@typescript-eslint/no-restricted-imports': ['error', { patterns }] },
 });
 
-export const importConfig = [
-  ts.configs.base,
-  ...layers.map((layer, depth) =>
-    restrict(layer, [
-      folders([...layers.slice(0, depth), 'dev', 'bench', 'test'], `Imports point one way: ${layers.join(' → ')}.`),
-      folders(['workflows'], 'Workflows run only from their bundle.', { allowTypeImports: true }),
-      ...(layer === 'engine' || layer === 'contract' ? [noTemporal] : []),
-      ...(layer === 'contract' ? [noNode] : []),
-    ]),
+const ofLayer = (layer) => [
+  folders(
+    [...layers.slice(0, layers.indexOf(layer)), 'dev', 'bench', 'test'],
+    `Imports point one way: ${layers.join(' → ')}.`,
   ),
+  folders(['workflows'], 'Workflows run only from their bundle.', { allowTypeImports: layer === 'cli' }),
+  ...(layer === 'engine' || layer === 'contract' ? [noTemporal] : []),
+  ...(layer === 'contract' ? [noNode] : []),
+];
+
+function ofEngineFolder(folder) {
+  const notBelow = engineLines.slice(0, 1 + engineLines.findIndex((line) => line.includes(folder))).flat();
+  const message = `The engine's imports point one way: ${engineLines.map((line) => line.join(', ')).join(' → ')}.`;
+  return [
+    ...ofLayer('engine'),
+    folders(notBelow, message),
+    folders(['engine'], 'Name a folder of the engine by itself.'),
+  ];
+}
+
+const ofStep = (step) => [
+  ...ofEngineFolder('snapshot'),
+  folders(steps.slice(steps.indexOf(step)), `A step imports only earlier ones: ${steps.join(', ')}.`),
+];
+
+const known = [
+  ...engineLines.flat().filter((folder) => folder !== 'snapshot'),
+  ...steps.map((step) => `snapshot/${step}`),
+];
+
+export const structureConfig = [
+  ts.configs.base,
+  ...layers.map((layer) => restrict(layer, ofLayer(layer))),
+  ...engineLines.flat().map((folder) => restrict(`engine/${folder}`, ofEngineFolder(folder))),
+  ...steps.map((step) => restrict(`engine/snapshot/${step}`, ofStep(step))),
   restrict('workflows', [
     folders(['cli', 'workers', 'engine', 'dev', 'bench', 'test'], 'Workflows import only the contract.'),
     folders(['activities'], "Workflows import only the activities' types.", { allowTypeImports: true }),
     noNode,
   ]),
+  {
+    files: ['engine/**/*.ts'],
+    ignores: known.map((folder) => `engine/${folder}/**`),
+    rules: {
+      'no-restricted-syntax': [
+        'error',
+        {
+          selector: 'Program',
+          message: 'Every file of the engine belongs to one of the folders in eslint.config.mjs.',
+        },
+      ],
+    },
+  },
 ];
 
 export default ts.config(
@@ -46,5 +98,5 @@ export default ts.config(
   },
   // There a cast converts a number.
   { files: ['engine/columns/assembly/*.ts'], rules: { '@typescript-eslint/no-unnecessary-type-assertion': 'off' } },
-  importConfig,
+  structureConfig,
 );

@@ -1,6 +1,6 @@
 export default {
   roots: ['test'],
-  testMatch: ['**/*.test.ts'],
+  testMatch: ['**/*.test.ts', '**/*.quick.ts'],
   transform: { '\\.ts$': ['@swc/jest', { jsc: { target: 'es2023' } }] },
   extensionsToTreatAsEsm: ['.ts'],
   globalSetup: './test/support/start-stack.mjs',

@@ -1,12 +1,13 @@
 import { activityInfo } from '@temporalio/activity';
-import type { Job, PlanSummary, RunRef, SnapshotInspection } from '../contract/jobs.ts';
+import type { Job, PlanSummary, ReportTables, RunRef, SnapshotInspection } from '../contract/jobs.ts';
 import type { SnapshotResult } from '../contract/results.ts';
-import { inspect, inspectRefresh } from '../engine/inspect.ts';
-import { probe, readJobs, type ReportTables } from '../engine/probe.ts';
-import { publish } from '../engine/publish.ts';
-import { inRun, type Run } from '../engine/run.ts';
-import { readPatchJobs } from '../engine/seal/sealed.ts';
-import { verifyRun } from '../engine/verify-run.ts';
+import { inRun, type Run } from '../engine/run/run.ts';
+import { inspect } from '../engine/snapshot/inspect/inspect.ts';
+import { probe, readJobs } from '../engine/snapshot/probe/probe.ts';
+import { publish } from '../engine/snapshot/publish/publish.ts';
+import { verifyRun } from '../engine/snapshot/publish/verify-run.ts';
+import { inspectRefresh } from '../engine/snapshot/refresh/inspect-refresh.ts';
+import { readPatchJobs } from '../engine/snapshot/seal/sealed.ts';
 import { adapt } from './adapt.ts';
 
 /** The activities on the workflows' own queue. Those that can return nothing do so if the snapshot already exists. */

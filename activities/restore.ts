@@ -1,7 +1,6 @@
 import { activityInfo } from '@temporalio/activity';
-import type { Inspection, Job, PlanSummary, RestoreRef } from '../contract/jobs.ts';
+import type { Inspection, Job, PlanSummary, ReportTables, RestoreRef } from '../contract/jobs.ts';
 import type { RestoreResult } from '../contract/results.ts';
-import type { ReportTables } from '../engine/probe.ts';
 import { swapIn, verifyRestore } from '../engine/restore/finish.ts';
 import { inspectRestore } from '../engine/restore/inspect-restore.ts';
 import { prepareRestore, readRestoreJobs } from '../engine/restore/prepare.ts';

@@ -2,12 +2,12 @@ import { randomUUID } from 'node:crypto';
 import { mkdir, rm } from 'node:fs/promises';
 import { cpus, totalmem } from 'node:os';
 import { join } from 'node:path';
-import type { SnapshotResult } from '../contract/results.ts';
-import { bucket } from '../dev/s3-server.ts';
 import { alignColumns } from '../cli/output.ts';
+import type { SnapshotResult } from '../contract/results.ts';
 import { formatSize } from '../contract/units.ts';
 import { rangesnap, runScript, startWorker } from '../dev/commands.ts';
 import { runSql } from '../dev/mysql-server.ts';
+import { bucket } from '../dev/s3-server.ts';
 import { enterStack, startStack, type Stack } from '../dev/stack.ts';
 
 export interface BenchWorker {

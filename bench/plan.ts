@@ -7,11 +7,11 @@ import { findEndpoint } from '../engine/mysql/endpoint.ts';
 import { describeTable } from '../engine/mysql/schema.ts';
 import { withSession, type Session } from '../engine/mysql/session.ts';
 import { TableKey } from '../engine/mysql/table-key.ts';
-import { sizingOf, tablePlanner } from '../engine/plan/plan-tables.ts';
-import type { TableReport } from '../engine/plan/report.ts';
+import { sizingOf, tablePlanner } from '../engine/planner/plan-tables.ts';
+import type { TableReport } from '../engine/snapshot/probe/report.ts';
+import { loadFile } from './data-sets.ts';
 import { benchmark, printTable, timed } from './harness.ts';
 import { everyPrefix, offsetWalk, type Boundaries } from './plan-baselines.ts';
-import { loadFile } from './data-sets.ts';
 import { startProxy } from './proxy.ts';
 
 // 16 ranges of each key shape: how even, with how many probes, and reading how many rows.

@@ -1,6 +1,6 @@
-import { rangesnap, startWorker } from '../dev/commands.ts';
 import type { SnapshotResult } from '../contract/results.ts';
 import { countOf } from '../contract/units.ts';
+import { rangesnap, startWorker } from '../dev/commands.ts';
 import { load, small } from './data-sets.ts';
 import { benchmark, timed } from './harness.ts';
 import { startProxy } from './proxy.ts';

@@ -1,6 +1,6 @@
 import { formatAge, formatCount, formatSize } from '../contract/units.ts';
-import { holdsNone } from '../engine/find-snapshot.ts';
-import { listSnapshots, type ListedSnapshot } from '../engine/list-snapshots.ts';
+import { holdsNone } from '../engine/repository/find-snapshot.ts';
+import { listSnapshots, type ListedSnapshot } from '../engine/repository/list-snapshots.ts';
 import { normalizeDestination, openStore } from '../engine/store/destination.ts';
 import { alignColumns, print, printJson, say } from './output.ts';
 

@@ -1,7 +1,7 @@
 import { planInput } from '../contract/input.ts';
 import { printable, tableLabel } from '../contract/names.ts';
 import { countOf, formatAge, formatBar, formatCount } from '../contract/units.ts';
-import { reportPlan, type ReportOptions, type TableReport } from '../engine/plan/report.ts';
+import { reportPlan, type ReportOptions, type TableReport } from '../engine/snapshot/probe/report.ts';
 import { inputFromFlags } from './flags.ts';
 import { interruption } from './interrupt.ts';
 import { alignColumns, print, printJson } from './output.ts';

@@ -1,6 +1,6 @@
 import { pruneInput } from '../contract/input.ts';
 import { countOf } from '../contract/units.ts';
-import { prune } from '../engine/prune.ts';
+import { prune } from '../engine/repository/prune.ts';
 import { normalizeDestination, openStore } from '../engine/store/destination.ts';
 import { inputFromFlags } from './flags.ts';
 import { alignColumns, print, printJson } from './output.ts';

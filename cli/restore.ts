@@ -1,7 +1,7 @@
 import { restoreInput } from '../contract/input.ts';
 import type { RestoreResult } from '../contract/results.ts';
 import { countOf, formatAge } from '../contract/units.ts';
-import { splitSnapshot } from '../engine/find-snapshot.ts';
+import { splitSnapshot } from '../engine/repository/find-snapshot.ts';
 import { normalizeDestination } from '../engine/store/destination.ts';
 import { inputFromFlags } from './flags.ts';
 import { launch, splitOptions, type LaunchFlags } from './launch.ts';

@@ -1,9 +1,9 @@
 import { exitCodes, usageError, verificationError } from '../contract/errors.ts';
 import { countOf, formatSize, parseAge } from '../contract/units.ts';
-import { findSnapshot, NoSnapshot, splitSnapshot } from '../engine/find-snapshot.ts';
-import { staleNotes } from '../engine/read-manifest.ts';
+import { findSnapshot, NoSnapshot, splitSnapshot } from '../engine/repository/find-snapshot.ts';
+import { staleNotes } from '../engine/repository/read-manifest.ts';
+import { verifySnapshot } from '../engine/repository/verify-snapshot.ts';
 import { openStore } from '../engine/store/destination.ts';
-import { verifySnapshot } from '../engine/verify-snapshot.ts';
 import { print, printJson, say } from './output.ts';
 
 export async function run(

@@ -108,3 +108,6 @@ export interface JobTask<Ref extends RunRef = RunRef> {
   ref: Ref;
   job: Job;
 }
+
+/** How a step that goes table by table says how far it is. */
+export type ReportTables = (progress: { tablesDone: number; tables: number }) => void;

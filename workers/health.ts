@@ -1,6 +1,6 @@
 import { once } from 'node:events';
-import { createServer, isIP, type Server } from 'node:net';
 import { createServer as createHttpServer } from 'node:http';
+import { createServer, isIP, type Server } from 'node:net';
 import { usageError } from '../contract/errors.ts';
 
 export interface Address {

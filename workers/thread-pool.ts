@@ -4,7 +4,7 @@ import { Piscina } from 'piscina';
 import type { RunOnThread } from '../activities/data.ts';
 import { RangesnapError } from '../contract/errors.ts';
 import { TablesFailed } from '../contract/jobs.ts';
-import { partBytesFor } from '../engine/copy/part-size.ts';
+import { partBytesFor } from '../engine/run/part-size.ts';
 import type { WorkerSettings } from './settings.ts';
 import type { ThreadReply, ThreadRequest } from './thread.ts';
 

@@ -2,12 +2,12 @@ import type { MessagePort } from 'node:worker_threads';
 import type { ThreadTask } from '../activities/data.ts';
 import { toSafeError, type ErrorKind } from '../contract/errors.ts';
 import { TablesFailed, type JobProgress, type PartialResult } from '../contract/jobs.ts';
-import { JobCopy } from '../engine/copy/copy-job.ts';
 import { JobLoad } from '../engine/restore/load-job.ts';
 import { inRestore } from '../engine/restore/restore-run.ts';
-import { inRun } from '../engine/run.ts';
-import { JobPatch } from '../engine/seal/patch-job.ts';
-import { Sealer } from '../engine/seal/seal.ts';
+import { inRun } from '../engine/run/run.ts';
+import { JobCopy } from '../engine/snapshot/copy/copy-job.ts';
+import { JobPatch } from '../engine/snapshot/patch/patch-job.ts';
+import { Sealer } from '../engine/snapshot/seal/seal.ts';
 
 export interface ThreadRequest {
   task: ThreadTask;

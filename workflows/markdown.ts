@@ -1,5 +1,5 @@
-import type { Progress } from '../contract/results.ts';
 import { fractionDone, progressLine } from '../contract/progress-text.ts';
+import type { Progress } from '../contract/results.ts';
 import { formatBar, formatCount } from '../contract/units.ts';
 
 const oneLine = (text: string): string => text.replace(/[\r\n]/g, ' ');

@@ -27,3 +27,11 @@ export interface Field extends Scratch {
  * in the batch of the field's row 0.
  */
 export type Decoder = (field: Field, column: Column, firstRow: number) => void;
+
+/** What the server says of one column of a result. */
+export interface FieldDefinition {
+  type: number;
+  length: number;
+  decimals: number;
+  unsigned: boolean;
+}

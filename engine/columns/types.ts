@@ -1,6 +1,5 @@
 import type { SchemaElement } from 'hyparquet';
 import type { ColumnSchema } from '../../contract/manifest.ts';
-import type { FieldDefinition } from '../mysql/result-parser.ts';
 import { decodeBytes, decodeText } from './decode-bytes.ts';
 import { decodeDates } from './decode-dates.ts';
 import * as numbers from './decode-numbers.ts';
@@ -8,7 +7,7 @@ import * as formats from './format.ts';
 import * as keys from './key-rules.ts';
 import * as logged from './logged-keys.ts';
 import * as read from './logged-values.ts';
-import type { Decoder } from './packet-rows.ts';
+import type { Decoder, FieldDefinition } from './packet-rows.ts';
 
 /** All that rangesnap knows about one MySQL type. */
 export interface ColumnType {

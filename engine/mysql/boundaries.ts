@@ -1,6 +1,8 @@
-import type { Key } from '../../contract/manifest.ts';
+import { verificationError } from '../../contract/errors.ts';
+import type { Key, TableSchema } from '../../contract/manifest.ts';
+import { tableLabel } from '../../contract/names.ts';
 import type { Session } from './session.ts';
-import type { TableKey } from './table-key.ts';
+import { TableKey } from './table-key.ts';
 
 const perStatement = 500;
 
@@ -13,4 +15,17 @@ export async function firstOutOfOrder(session: Session, key: TableKey, boundarie
     if (wrong >= 0) return start + wrong + 1;
   }
   return undefined;
+}
+
+/** Ranges between increasing boundaries hold every row once, whatever the boundaries are. */
+export async function assertIncreasing(
+  session: Session,
+  { schema, ranges }: { schema: TableSchema; ranges: { from?: Key }[] },
+): Promise<void> {
+  const boundaries = ranges.slice(1).map((range) => range.from!);
+  const wrong = await firstOutOfOrder(session, new TableKey(schema), boundaries);
+  if (wrong === undefined) return;
+  throw verificationError(
+    `The boundaries of ${tableLabel(schema)} are out of order at range ${wrong + 2}. Start a new snapshot.`,
+  );
 }

@@ -1,6 +1,5 @@
 import { once } from 'node:events';
-import type { TLSSocket } from 'node:tls';
-import { checkServerIdentity } from 'node:tls';
+import { checkServerIdentity, type TLSSocket } from 'node:tls';
 import mysql, { type Connection } from 'mysql2';
 import type { Endpoint } from './endpoint.ts';
 import { describeError, type RawError } from './errors.ts';

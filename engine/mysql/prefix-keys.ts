@@ -1,5 +1,5 @@
 import type { ColumnSchema } from '../../contract/manifest.ts';
-import type { KeyColumn } from './table-key.ts';
+import type { KeyColumn } from './key-column.ts';
 
 // An index on `name(4)` is ordered by the prefixes, while a condition compares whole values, and the two orders can
 // disagree. Under utf8mb4_0900_ai_ci 'ssb' follows 'ßa', but its two-character prefix precedes it, so the index skips

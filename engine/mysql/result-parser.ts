@@ -1,13 +1,5 @@
-import type { PacketRows } from '../columns/packet-rows.ts';
+import type { FieldDefinition, PacketRows } from '../columns/packet-rows.ts';
 import type { RawError } from './errors.ts';
-
-/** What the server says of one column of a result. */
-export interface FieldDefinition {
-  type: number;
-  length: number;
-  decimals: number;
-  unsigned: boolean;
-}
 
 export interface ResultSink {
   fields(definitions: FieldDefinition[]): void;

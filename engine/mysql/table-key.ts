@@ -1,24 +1,21 @@
-import type { ColumnSchema, Key, TableSchema } from '../../contract/manifest.ts';
+import type { Key, TableSchema } from '../../contract/manifest.ts';
 import { quoteName } from '../../contract/names.ts';
-import type { KeyRule, Operator } from '../columns/key-rules.ts';
+import type { Operator } from '../columns/key-rules.ts';
 import { typeOf } from '../columns/types.ts';
+import type { KeyColumn } from './key-column.ts';
 import { prefixIsSplittable, prefixPoints } from './prefix-keys.ts';
 import { quoteTable } from './sql.ts';
-
-export interface KeyColumn {
-  schema: ColumnSchema;
-  quoted: string;
-  rule: KeyRule;
-  descending: boolean;
-  /** How many characters, or bytes, the index holds of it; unset if all. */
-  prefix?: number;
-}
 
 /** `from` is included and `to` is not; an end left out is open. */
 export interface Bounds {
   from?: Key;
   to?: Key;
 }
+
+export const boundsOfRange = ({ ranges }: { ranges: { from?: Key }[] }, index: number): Bounds => ({
+  from: ranges[index]!.from,
+  to: ranges[index + 1]?.from,
+});
 
 type Inequality = Exclude<Operator, '='>;
 type Term = (column: KeyColumn, index: number, sign: Operator) => string;
@@ -29,10 +26,6 @@ const mirrored: Record<Operator, Operator> = { '<': '>', '<=': '>=', '=': '=', '
 
 export const allOf = (...conditions: (string | undefined)[]): string =>
   conditions.filter((condition) => condition !== undefined).join(' AND ') || 'TRUE';
-
-/** Unicode text as a value of the column. A character that the column cannot hold becomes `?`, so it is only a guess. */
-export const textLiteral = ({ schema }: KeyColumn, text: string): string =>
-  `CONVERT(_utf8mb4 x'${Buffer.from(text).toString('hex')}' USING ${schema.charset}) COLLATE ${schema.collation}`;
 
 /** Builds the SQL that speaks of a table's key. "Before" and "after" always mean the index's own order. */
 export class TableKey {

@@ -1,9 +1,9 @@
 import { createHash } from 'node:crypto';
 import type { ColumnChunk, Encoding, RowGroup, SchemaElement } from 'hyparquet';
-import { Encodings } from 'hyparquet/src/constants.js';
 import { ByteWriter } from 'hyparquet-writer/src/bytewriter.js';
 import { writeMetadata } from 'hyparquet-writer/src/metadata.js';
 import { serializeTCompactProtocol } from 'hyparquet-writer/src/thrift.js';
+import { Encodings } from 'hyparquet/src/constants.js';
 import type { ColumnSchema, Part } from '../../contract/manifest.ts';
 import { sumOf } from '../../contract/sums.ts';
 import type { ColumnBatch } from '../columns/batch.ts';

@@ -1,10 +1,10 @@
 import { permanentError, verificationError } from '../../contract/errors.ts';
+import type { ReportTables } from '../../contract/jobs.ts';
 import { quoteName, tableLabel } from '../../contract/names.ts';
 import { countOf, formatCount } from '../../contract/units.ts';
 import { hasErrno } from '../mysql/errors.ts';
 import type { Session } from '../mysql/session.ts';
 import { quoteTable } from '../mysql/sql.ts';
-import type { ReportTables } from '../probe.ts';
 import type { RestoreStart } from './inspect-restore.ts';
 import { assertRoom, oneOfEachDatabase, type RestoredTable } from './plan-restore.ts';
 import { readRestoredTables } from './prepare.ts';

@@ -1,13 +1,12 @@
 import { usageError } from '../../contract/errors.ts';
-import type { Job, PlanSummary } from '../../contract/jobs.ts';
+import type { Job, PlanSummary, ReportTables } from '../../contract/jobs.ts';
 import { limits } from '../../contract/limits.ts';
 import { quoteName, tableLabel } from '../../contract/names.ts';
 import { anyTable, grantStatement } from '../mysql/catalog.ts';
 import { errnos, hasErrno, isDenied } from '../mysql/errors.ts';
 import type { Session } from '../mysql/session.ts';
 import { quoteTable } from '../mysql/sql.ts';
-import { packJobs, summarize } from '../plan/jobs.ts';
-import type { ReportTables } from '../probe.ts';
+import { packJobs, summarize } from '../run/jobs.ts';
 import type { RestoreStart } from './inspect-restore.ts';
 import { oneOfEachDatabase, type RestoredTable } from './plan-restore.ts';
 import { restoreKeys, type RestoreRun } from './restore-run.ts';

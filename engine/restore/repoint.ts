@@ -1,8 +1,8 @@
 import { quoteName, tableLabel, type TableName } from '../../contract/names.ts';
+import { CreateTable } from '../mysql/create-table.ts';
 import { showCreateTable } from '../mysql/schema.ts';
 import type { Session } from '../mysql/session.ts';
 import { quoteTable, quoteText } from '../mysql/sql.ts';
-import { CreateTable } from '../mysql/create-table.ts';
 import type { RestoredTable } from './plan-restore.ts';
 import { restoreKeys } from './restore-run.ts';
 import type { Staging } from './staging.ts';

@@ -3,7 +3,7 @@ import type { RestoreRef } from '../../contract/jobs.ts';
 import { idPattern } from '../../contract/names.ts';
 import { findEndpoint } from '../mysql/endpoint.ts';
 import { withSession } from '../mysql/session.ts';
-import type { Scope } from '../run.ts';
+import type { Scope } from '../run/run.ts';
 import { openAllowed } from '../store/destination.ts';
 import type { Store } from '../store/store.ts';
 import { Staging } from './staging.ts';

@@ -1,13 +1,14 @@
 import { randomBytes } from 'node:crypto';
 import { makeId } from '../../contract/names.ts';
-import { JobCopy } from '../../engine/copy/copy-job.ts';
-import { inspect, inspectRefresh } from '../../engine/inspect.ts';
-import { probe, readJobs } from '../../engine/probe.ts';
-import { publish } from '../../engine/publish.ts';
-import { inRun } from '../../engine/run.ts';
-import { JobPatch } from '../../engine/seal/patch-job.ts';
-import { Sealer } from '../../engine/seal/seal.ts';
-import { verifyRun } from '../../engine/verify-run.ts';
+import { inRun } from '../../engine/run/run.ts';
+import { JobCopy } from '../../engine/snapshot/copy/copy-job.ts';
+import { inspect } from '../../engine/snapshot/inspect/inspect.ts';
+import { JobPatch } from '../../engine/snapshot/patch/patch-job.ts';
+import { probe, readJobs } from '../../engine/snapshot/probe/probe.ts';
+import { publish } from '../../engine/snapshot/publish/publish.ts';
+import { verifyRun } from '../../engine/snapshot/publish/verify-run.ts';
+import { inspectRefresh } from '../../engine/snapshot/refresh/inspect-refresh.ts';
+import { Sealer } from '../../engine/snapshot/seal/seal.ts';
 import { tempDir, testDestinations } from './stack.ts';
 
 // The steps of a snapshot called one by one, without Temporal: quick, and a test can act between any two.

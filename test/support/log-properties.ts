@@ -1,8 +1,8 @@
 import { expect } from '@jest/globals';
 import fc from 'fast-check';
-import { readWork } from '../../engine/run.ts';
-import { Follower } from '../../engine/seal/follower.ts';
-import { SpillSpace } from '../../engine/seal/spill.ts';
+import { Follower } from '../../engine/changes/follower.ts';
+import { SpillSpace } from '../../engine/changes/spill.ts';
+import { readWork } from '../../engine/run/run.ts';
 import { insertInto, keyColumns, rowsOf, seed, valueColumns } from './arbitrary.ts';
 import { copiedRun } from './engine.ts';
 import { database, sql } from './mysql.ts';

@@ -3,9 +3,9 @@ import { planSettings } from '../../contract/settings.ts';
 import { findEndpoint } from '../../engine/mysql/endpoint.ts';
 import { describeTable } from '../../engine/mysql/schema.ts';
 import { withSession } from '../../engine/mysql/session.ts';
-import { TableKey } from '../../engine/mysql/table-key.ts';
-import { MysqlProber } from '../../engine/plan/mysql-prober.ts';
-import { boundsOfRange, planTable } from '../../engine/plan/plan-table.ts';
+import { boundsOfRange, TableKey } from '../../engine/mysql/table-key.ts';
+import { MysqlProber } from '../../engine/planner/mysql-prober.ts';
+import { planTable } from '../../engine/planner/plan-table.ts';
 
 export const inSession = (use) => withSession({ endpoint: findEndpoint('source', undefined) }, undefined, use);
 

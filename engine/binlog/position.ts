@@ -1,0 +1,15 @@
+import type { LogPosition } from '../../contract/manifest.ts';
+
+const numberOf = (file: string): number => Number(file.slice(file.lastIndexOf('.') + 1));
+
+export const isBefore = (one: LogPosition, other: LogPosition): boolean =>
+  one.file === other.file ? one.offset < other.offset : numberOf(one.file) < numberOf(other.file);
+
+export const oldest = <Position extends LogPosition>(positions: Position[]): Position =>
+  positions.reduce((one, other) => (isBefore(other, one) ? other : one));
+
+export const newest = <Position extends LogPosition>(positions: Position[]): Position =>
+  positions.reduce((one, other) => (isBefore(one, other) ? other : one));
+
+/** Where a log file's first event lies. */
+export const firstOffset = 4;

@@ -1,0 +1,85 @@
+import { nameKey, type TableName } from '../../contract/names.ts';
+import { CreateTable } from '../mysql/create-table.ts';
+import { errnos, hasErrno, isDenied } from '../mysql/errors.ts';
+import { showCreateTable, type Table } from '../mysql/schema.ts';
+import type { Session } from '../mysql/session.ts';
+import { quoteTable } from '../mysql/sql.ts';
+import type { Cascade } from '../run/run.ts';
+
+// InnoDB carries out a foreign key's CASCADE and SET NULL by itself, and the log shows only the change to the parent.
+
+interface Definition {
+  createTable: string;
+  columnNames: string[];
+}
+
+async function readDefinition(session: Session, name: TableName): Promise<Definition | undefined> {
+  try {
+    const createTable = await showCreateTable(session, name);
+    const columns = await session.query<[string]>(`SHOW COLUMNS FROM ${quoteTable(name)}`);
+    return { createTable, columnNames: columns.map(([column]) => column) };
+  } catch (error) {
+    if (isDenied(error) || hasErrno(error, errnos.noSuchTable, errnos.unknownDatabase)) return undefined;
+    throw error;
+  }
+}
+
+/** Every cascade that can reach these tables, by way of any others. */
+export async function readCascades(session: Session, tables: Table[], ignoreCase: boolean): Promise<Cascade[]> {
+  const known = new Map<string, { name: TableName; definition?: Definition }>();
+  for (const { schema, columnNames } of tables) {
+    const { database, table, createTable } = schema;
+    known.set(nameKey(schema, ignoreCase), { name: { database, table }, definition: { createTable, columnNames } });
+  }
+  const cascades: Cascade[] = [];
+  // The loop also visits the ancestors that it adds.
+  for (const { name: child, definition } of known.values()) {
+    const foreignKeys = definition ? new CreateTable(definition.createTable).foreignKeys(child.database) : [];
+    for (const { parent, parentColumns, followsDelete, followsUpdate } of foreignKeys) {
+      if (!followsDelete && !followsUpdate) continue;
+      const key = nameKey(parent, ignoreCase);
+      if (!known.has(key)) known.set(key, { name: parent, definition: await readDefinition(session, parent) });
+      const ofParent = known.get(key)!.definition;
+      const isVersioned = ofParent?.createTable.includes(' WITH SYSTEM VERSIONING') || undefined;
+      const names = ofParent?.columnNames.map((name) => name.toLowerCase()) ?? [];
+      const places = parentColumns.map((column) => names.indexOf(column.toLowerCase()));
+      const isBlind = places.includes(-1) || undefined;
+      cascades.push({
+        parent,
+        child,
+        onDelete: followsDelete,
+        onUpdate: followsUpdate && !isBlind ? places : [],
+        isVersioned,
+        isBlind,
+      });
+    }
+  }
+  return cascades;
+}
+
+export class CascadeGraph {
+  private readonly byParent = new Map<string, Cascade[]>();
+
+  constructor(
+    cascades: Cascade[],
+    private readonly ignoreCase: boolean,
+  ) {
+    for (const cascade of cascades) {
+      const key = nameKey(cascade.parent, ignoreCase);
+      this.byParent.set(key, [...this.from(cascade.parent), cascade]);
+    }
+  }
+
+  from(parent: TableName): Cascade[] {
+    return this.byParent.get(nameKey(parent, this.ignoreCase)) ?? [];
+  }
+
+  /** The `nameKey` of every table that a cascade can change, itself or through further ones. */
+  reach(first: Cascade): string[] {
+    const reached = new Set([nameKey(first.child, this.ignoreCase)]);
+    for (const key of reached) {
+      for (const { child } of this.byParent.get(key) ?? []) reached.add(nameKey(child, this.ignoreCase));
+    }
+    return [...reached];
+  }
+}

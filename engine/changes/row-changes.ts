@@ -1,0 +1,110 @@
+import type { Cursor, RowsKind } from '../binlog/events.ts';
+import { absent, RowImages, type Image } from '../binlog/row-images.ts';
+import type { LoggedColumn } from '../binlog/table-map.ts';
+import type { ReadLogged } from '../columns/logged-values.ts';
+import type { Table } from '../mysql/schema.ts';
+import type { Cascade } from '../run/run.ts';
+import { followedKey, valueSeparator } from './followed-key.ts';
+
+/** What an event changed besides the keys that it names. */
+export interface Unpinned {
+  /** Why the table itself is dirty as a whole, if it is. */
+  reason?: string;
+  cascades: Cascade[];
+}
+
+type OnKey = (key: string) => void;
+
+interface KeyPlace {
+  place: number;
+  read: ReadLogged;
+}
+
+/** A statement must be able to hold many keys. */
+const maxKeyLength = 2 ** 16;
+const misfit = 'its schema changed, or its rows in the log cannot be decoded';
+
+function keyPlaces({ schema, columnNames }: Table, columns: LoggedColumn[] = []): KeyPlace[] | string {
+  const key = followedKey(schema);
+  if (typeof key === 'string') return key;
+  const places = key.map(({ schema: { name }, logged }) => ({ place: columnNames.indexOf(name), ...logged }));
+  // The server's own hidden columns come last.
+  const fits =
+    columns.length >= columnNames.length && places.every(({ place, codes }) => codes.includes(columns[place]!.code));
+  return fits ? places : misfit;
+}
+
+/** Finds the keys, and what sets off cascades, in the row events under one table map. No other value is decoded. */
+export class RowChanges {
+  private readonly images?: RowImages;
+  private readonly key: KeyPlace[] | string;
+  private readonly onDelete: Cascade[];
+  private readonly onUpdate: Cascade[];
+
+  /** `table` is unset for an ancestor that is not in the snapshot. */
+  constructor(columns: LoggedColumn[] | undefined, table: Table | undefined, cascades: Cascade[]) {
+    this.images = columns && new RowImages(columns);
+    this.key = table ? keyPlaces(table, columns) : [];
+    this.onDelete = cascades.filter((cascade) => cascade.onDelete);
+    this.onUpdate = cascades.filter((cascade) => cascade.onUpdate.length > 0 || cascade.isVersioned);
+  }
+
+  /** Without `onKey`, only cascades are looked for. */
+  read(kind: RowsKind, body: Cursor, onKey?: OnKey): Unpinned {
+    const { images, key } = this;
+    const isUpdate = kind.change === 'update';
+    const found: Unpinned = {
+      reason: typeof key === 'string' ? key : undefined,
+      cascades: kind.change === 'delete' ? this.onDelete : [],
+    };
+    const watched = isUpdate ? this.onUpdate : [];
+    if (watched.length === 0 && (!onKey || found.reason)) return found;
+    try {
+      images!.forEach(kind, body, (data) => {
+        for (const cascade of watched) {
+          if (!found.cascades.includes(cascade) && fires(cascade, images!, kind, data)) found.cascades.push(cascade);
+        }
+        if (!onKey || typeof key === 'string' || readKeys(key, images!, kind, data, onKey)) return;
+        found.reason = 'the log lacks a part of a key, or one is too long';
+      });
+      return found;
+    } catch {
+      return { reason: misfit, cascades: isUpdate ? watched : found.cascades };
+    }
+  }
+}
+
+/** Only MariaDB writes this version of an update. Its minimal images omit what a trigger or a default has changed. */
+const isInDoubt = ({ after }: RowImages, kind: RowsKind, place: number): boolean =>
+  kind.change === 'update' && !kind.hasExtra && after.starts[place] === absent;
+
+const fires = ({ isVersioned, onUpdate }: Cascade, images: RowImages, kind: RowsKind, data: Buffer): boolean =>
+  isVersioned || onUpdate.some((place) => isInDoubt(images, kind, place) || images.hasChanged(data, place));
+
+/** Reports the key of the row at hand, and its new one if it has moved. False if the log does not tell them. */
+function readKeys(key: KeyPlace[], images: RowImages, kind: RowsKind, data: Buffer, onKey: OnKey): boolean {
+  const { before, after } = images;
+  let hasMoved = false;
+  for (const { place } of key) {
+    if (isInDoubt(images, kind, place)) return false;
+    hasMoved ||= kind.change === 'update' && images.hasChanged(data, place);
+  }
+  const first = keyIn(key, data, kind.change === 'insert' ? after : before);
+  const second = hasMoved ? keyIn(key, data, after, before) : first;
+  if (first === undefined || second === undefined) return false;
+  onKey(first);
+  if (hasMoved) onKey(second);
+  return true;
+}
+
+/** A minimal after-image leaves out the columns that stay as they were `earlier`. */
+function keyIn(key: KeyPlace[], data: Buffer, image: Image, earlier = image): string | undefined {
+  let text: string | undefined;
+  for (const { place, read } of key) {
+    const { starts, ends } = image.starts[place] === absent ? earlier : image;
+    if (starts[place]! < 0) return undefined;
+    const value = read(data, starts[place]!, ends[place]!);
+    text = text === undefined ? value : text + valueSeparator + value;
+  }
+  return text!.length <= maxKeyLength ? text : undefined;
+}

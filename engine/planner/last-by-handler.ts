@@ -1,0 +1,39 @@
+import type { Key } from '../../contract/manifest.ts';
+import { quoteName } from '../../contract/names.ts';
+import { labelsOf } from '../columns/types.ts';
+import { textLiteral, type KeyColumn } from '../mysql/key-column.ts';
+import type { Session } from '../mysql/session.ts';
+import { quoteTable } from '../mysql/sql.ts';
+import type { TableKey } from '../mysql/table-key.ts';
+import type { Point } from './guess.ts';
+
+const textOf = ({ prefix }: KeyColumn, value: Buffer): string => [...value.toString()].slice(0, prefix).join('');
+
+/** SQL for a value, as the text protocol shows it, in the form of a key. */
+function keyExpression(column: KeyColumn, value: Buffer): string {
+  const { rule, prefix, schema } = column;
+  const bytes = `x'${value.subarray(0, prefix).toString('hex')}'`;
+  if (rule.kind === 'text') return rule.select(textLiteral(column, textOf(column, value)));
+  if (rule.kind === 'bytes') return rule.select(bytes);
+  if (schema.type.startsWith('enum')) return String(labelsOf(schema.type).indexOf(value.toString()) + 1);
+  return schema.type.startsWith('bit') ? `CAST(${bytes} AS UNSIGNED)` : bytes;
+}
+
+/**
+ * The last key before another, or the table's last. No SELECT walks a prefix index backwards, or one with mixed
+ * directions, but HANDLER does. It takes no expressions, so its values are only good enough to guess from.
+ */
+export async function lastByHandler(session: Session, key: TableKey, before?: Key): Promise<Point | undefined> {
+  const { columns, table } = key;
+  const place = before ? `< (${before.map((value, index) => columns[index]!.rule.literal(value)).join(', ')})` : 'LAST';
+  await session.query(`HANDLER ${quoteTable(table)} OPEN AS probed`);
+  const { names, rows } = await session
+    .queryBytes(`HANDLER probed READ ${quoteName(table.key!.index)} ${place}`)
+    .finally(() => session.query('HANDLER probed CLOSE'));
+  // An invisible column is not among them.
+  const values = columns.map(({ schema }) => rows[0]?.[names.indexOf(schema.name)]).filter((value) => !!value);
+  if (values.length < columns.length) return undefined;
+  const list = columns.map((column, index) => keyExpression(column, values[index]!));
+  const [found] = await session.query<Key>(`SELECT ${list.join(', ')}`);
+  return { key: found!, texts: columns.map((column, index) => textOf(column, values[index]!)) };
+}

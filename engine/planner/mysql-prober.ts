@@ -1,0 +1,197 @@
+import type { Key } from '../../contract/manifest.ts';
+import { quoteName } from '../../contract/names.ts';
+import { typeOf } from '../columns/types.ts';
+import { firstOutOfOrder } from '../mysql/boundaries.ts';
+import { isStatementTimeout } from '../mysql/errors.ts';
+import { textLiteral } from '../mysql/key-column.ts';
+import type { Session } from '../mysql/session.ts';
+import { allOf, type Bounds, type TableKey } from '../mysql/table-key.ts';
+import { Estimates } from './estimates.ts';
+import type { Guess, Point } from './guess.ts';
+import { lastByHandler } from './last-by-handler.ts';
+import type { Estimate, Place, Prober, Sample } from './prober.ts';
+
+const sampleRows = 32;
+/** InnoDB's record header, transaction id and undo pointer. */
+const rowOverhead = 18;
+
+/** Probes go many to a statement, joined by UNION ALL: one round trip, and one view of the table for the seeks. */
+export class MysqlProber implements Prober {
+  probes = 0;
+  private perStatement = 48;
+  private estimates?: Estimates;
+
+  constructor(
+    private readonly session: Session,
+    private readonly key: TableKey,
+  ) {}
+
+  get probesPerEstimate(): number {
+    return this.estimates?.capIsLow ? 2 * (2 * this.key.columns.length - 1) : 1;
+  }
+
+  async sample(): Promise<Sample> {
+    const { table } = this.key;
+    const varying = table.columns.filter((column) => typeOf(column).width === 0);
+    const fixed = table.columns.reduce((sum, column) => sum + (typeOf(column).width || 1), rowOverhead);
+    const lengths = ['0', ...varying.map((column) => `LENGTH(${quoteName(column.name)})`)];
+    this.probes++;
+    const rows = await this.session.query(`SELECT ${lengths.join(', ')} FROM ${this.key.from} LIMIT ${sampleRows}`);
+    const rowBytes = fixed + rows.flat().reduce((sum, length) => sum + Number(length), 0) / (rows.length || 1);
+    // The row count that caps estimates is the live one, which only EXPLAIN shows.
+    const [tableRows] = rows.length < sampleRows ? [rows.length] : await this.explain(['TRUE']);
+    this.estimates = new Estimates(tableRows!, rowBytes, table.engine === 'InnoDB');
+    return { allRows: rows.length < sampleRows ? rows.length : undefined, rowBytes };
+  }
+
+  async firstKey(): Promise<Point | undefined> {
+    return (await this.points([{ where: 'TRUE' }], false))[0];
+  }
+
+  async lastKeys(places: Place[]): Promise<(Point | undefined)[]> {
+    if (this.key.readsBackwards) {
+      return this.points(
+        places.map(({ bounds, guess }) => ({ where: guess ? this.beside(guess, 'before') : 'TRUE', bounds })),
+        true,
+      );
+    }
+    const points = [];
+    for (const { bounds } of places) points.push(await lastByHandler(this.session, this.key, bounds.to));
+    this.probes += places.length;
+    return points;
+  }
+
+  seek(places: Required<Place>[]): Promise<(Point | undefined)[]> {
+    return this.points(
+      places.map(({ bounds, guess }) => ({ where: this.beside(guess, 'past'), bounds })),
+      false,
+    );
+  }
+
+  async estimate(ranges: Bounds[]): Promise<Estimate[]> {
+    const estimates = this.estimates!;
+    const stretches = ranges.map((bounds) =>
+      estimates.capIsLow ? this.key.stretches(bounds) : [this.key.between(bounds)],
+    );
+    const conditions = stretches.flat();
+    const read = (await this.explain(conditions)).map((answer) => estimates.read(answer));
+    // A low cap can be a true answer too; at 1 it is even the answer for no rows. Looking a little past it tells which.
+    const doubtful = estimates.cap < sampleRows ? [...read.keys()].filter((index) => read[index]!.saturated) : [];
+    const beyond = await this.union(
+      doubtful.map(
+        (index) => `${this.key.uncovered} FROM ${this.key.from} WHERE ${conditions[index]} LIMIT ${estimates.cap}, 1`,
+      ),
+    );
+    doubtful.forEach(
+      (index, at) => beyond[at] ?? (read[index] = { rows: estimates.cap, saturated: false, exact: true }),
+    );
+
+    let next = 0;
+    return stretches.map(({ length }) =>
+      read.slice(next, (next += length)).reduce((sum, { rows, saturated, exact }) => ({
+        rows: sum.rows + rows,
+        saturated: sum.saturated || saturated,
+        exact: sum.exact && exact,
+      })),
+    );
+  }
+
+  async weigh(column: number, characters: string[]): Promise<string[]> {
+    const weights: string[] = [];
+    for (let start = 0; start < characters.length; start += 1000) {
+      const list = characters
+        .slice(start, start + 1000)
+        .map((character) => `HEX(WEIGHT_STRING(${textLiteral(this.key.columns[column]!, character)})) AS w`);
+      const [row] = await this.session.query(`SELECT ${list.join(', ')}`);
+      weights.push(...row!.map((weight) => weight ?? ''));
+    }
+    return weights;
+  }
+
+  firstOutOfOrder(keys: Key[]): Promise<number | undefined> {
+    return firstOutOfOrder(this.session, this.key, keys);
+  }
+
+  /**
+   * The rows on one side of a guess, as a single stretch of the index. For several, the server may think a scan cheaper,
+   * and for `=` it may sort.
+   */
+  private beside(guess: Guess, side: 'before' | 'past'): string {
+    if ('exactly' in guess) return this.key.compare(side === 'past' ? '>=' : '<', guess.exactly);
+    const { columns } = this.key;
+    const column = columns[guess.leading.length]!;
+    const { quoted, rule, descending } = column;
+    const operator = descending === (side === 'past') ? '<' : '>=';
+    const pinned = guess.leading.flatMap((value, index) =>
+      (['>=', '<='] as const).map((sign) => columns[index]!.rule.compare(columns[index]!.quoted, sign, value)),
+    );
+    if (guess.isText) return allOf(...pinned, `${quoted} ${operator} ${textLiteral(column, guess.value)}`);
+    return allOf(...pinned, rule.compare(quoted, operator, guess.value));
+  }
+
+  /** The first key, or the last, that meets each condition, provided that it lies within the bounds. */
+  private async points(
+    seeks: { where: string; bounds?: Bounds }[],
+    backwards: boolean,
+  ): Promise<(Point | undefined)[]> {
+    const { columns, from } = this.key;
+    const values = columns.map(({ quoted, prefix }) => (prefix ? `LEFT(${quoted}, ${prefix})` : quoted));
+    const list = [
+      ...columns.map(({ rule }, index) => rule.select(values[index]!)),
+      ...columns.map(({ rule }, index) => (rule.kind === 'text' ? `CONVERT(${values[index]} USING utf8mb4)` : "''")),
+      this.key.uncovered,
+    ].map((expression, index) => `${expression} AS \`rangesnap ${index}\``);
+    const order = this.key.orderBy(backwards);
+    const rows = await this.union(
+      seeks.map(({ where, bounds = {} }) => {
+        const isInside = `${this.key.between(bounds)} AS \`rangesnap inside\``;
+        return `${isInside}, ${list.join(', ')} FROM ${from} WHERE ${where} ${order} LIMIT 1`;
+      }),
+    );
+    return rows.map(([isInside, ...row] = []) =>
+      isInside === '1' ? { key: row.slice(0, columns.length), texts: row.slice(columns.length, -1) } : undefined,
+    );
+  }
+
+  /** Runs SELECTs, given without that word, that return at most one row each. */
+  private union(selects: string[]): Promise<(string[] | undefined)[]> {
+    return this.batched(selects, async (batch) => {
+      const sql = batch
+        .map((select, index) => `(SELECT ${index} AS \`rangesnap probe\`, ${select})`)
+        .join(' UNION ALL ');
+      const found = new Map((await this.session.query<string[]>(sql)).map(([index, ...row]) => [Number(index), row]));
+      return batch.map((_, index) => found.get(index));
+    });
+  }
+
+  private explain(conditions: string[]): Promise<number[]> {
+    return this.batched(conditions, async (batch) => {
+      const selects = batch.map((where) => `(SELECT ${this.key.uncovered} FROM ${this.key.from} WHERE ${where})`);
+      // Always a union: for a lone SELECT with FORCE INDEX, MySQL skips the estimate and says 1.
+      const union = [...selects, '(SELECT 1)'].join(' UNION ALL ');
+      const lines = await this.session.queryNamed(`EXPLAIN FORMAT=TRADITIONAL ${union}`);
+      return batch.map((_, index) => {
+        const line = lines.find(({ id }) => Number(id) === index + 1);
+        // For a scan, the rows are the whole table's.
+        return this.estimates && /^(index|ALL)$/.test(line?.type ?? '')
+          ? this.estimates.ofScan
+          : Number(line?.rows ?? 0);
+      });
+    });
+  }
+
+  private async batched<Result>(probes: string[], ask: (batch: string[]) => Promise<Result[]>): Promise<Result[]> {
+    const results: Result[] = [];
+    while (results.length < probes.length) {
+      const batch = probes.slice(results.length, results.length + this.perStatement);
+      try {
+        results.push(...(await ask(batch)));
+      } catch (error) {
+        if (!isStatementTimeout(error) || batch.length === 1) throw error;
+        this.perStatement = Math.ceil(batch.length / 4);
+      }
+    }
+    this.probes += probes.length;
+    return results;
+  }
+}

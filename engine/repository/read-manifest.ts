@@ -1,0 +1,62 @@
+import { permanentError, verificationError } from '../../contract/errors.ts';
+import {
+  formatVersion,
+  manifest,
+  tableIndex,
+  type Manifest,
+  type ManifestTable,
+  type Part,
+  type TableIndex,
+} from '../../contract/manifest.ts';
+import { someOf, tableLabel } from '../../contract/names.ts';
+import { sha256Of } from '../store/receipts.ts';
+import type { Store } from '../store/store.ts';
+import { snapshotKeys } from './layout.ts';
+
+function parseJson(bytes: Buffer): unknown {
+  try {
+    return JSON.parse(bytes.toString());
+  } catch {
+    return undefined;
+  }
+}
+
+/** Undefined if the snapshot does not exist. */
+export async function readManifest(store: Store, id: string): Promise<Manifest | undefined> {
+  const key = snapshotKeys.manifest(id);
+  const bytes = await store.get(key);
+  if (!bytes) return undefined;
+  const json = parseJson(bytes);
+  const version = (json as Partial<Manifest> | undefined)?.formatVersion;
+  if (typeof version === 'number' && version > formatVersion) {
+    throw permanentError(`${store.url}/${id} has format version ${version}. Upgrade rangesnap to read it.`);
+  }
+  const parsed = manifest.safeParse(json);
+  if (parsed.success) return parsed.data;
+  const field = parsed.error.issues[0]!.path.join('.');
+  throw verificationError(`${store.url}/${key} is damaged: ${field ? `its ${field} is wrong` : 'it is not JSON'}.`);
+}
+
+export async function readIndex(store: Store, id: string, table: ManifestTable): Promise<TableIndex> {
+  const key = snapshotKeys.index(id, table);
+  const bytes = await store.get(key);
+  const refuse = (problem: string): Error => verificationError(`The index ${store.url}/${key} ${problem}.`);
+  if (!bytes) throw refuse('is missing');
+  if (sha256Of(bytes) !== table.indexSha256) throw refuse('is not the one that the manifest names');
+  const parsed = tableIndex.safeParse(parseJson(bytes));
+  if (parsed.success) return parsed.data;
+  throw refuse(`is damaged: its ${parsed.error.issues[0]!.path.join('.') || 'JSON'} is wrong`);
+}
+
+/** For whoever takes these tables to be of one instant. */
+export function staleNotes(tables: ManifestTable[]): string[] {
+  const stale = tables
+    .filter((table) => table.stale)
+    .map((table) => `${tableLabel(table)} (${table.instant ?? 'per-range'})`);
+  return stale.length > 0 ? [`Kept stale, and so older than the snapshot: ${someOf(stale)}.`] : [];
+}
+
+export const hasManifest = async (store: Store, id: string): Promise<boolean> =>
+  (await store.get(snapshotKeys.manifest(id), { start: 0, length: 1 })) !== undefined;
+
+export const partsOf = (index: TableIndex): Part[] => index.ranges.flatMap((range) => range.parts);

@@ -1,0 +1,83 @@
+import pMap from 'p-map';
+import { RangesnapError, verificationError } from '../../contract/errors.ts';
+import type { Manifest, ManifestTable, Part } from '../../contract/manifest.ts';
+import { printable, tableLabel } from '../../contract/names.ts';
+import { rowsIn, sumOf } from '../../contract/sums.ts';
+import { formatAge } from '../../contract/units.ts';
+import { PartReader } from '../parquet/part-reader.ts';
+import { storeConcurrency, type Store } from '../store/store.ts';
+import { checkPart, listSizes } from './check-parts.ts';
+import { snapshotKeys } from './layout.ts';
+import { partsOf, readIndex } from './read-manifest.ts';
+
+export interface VerifyOptions {
+  deep: boolean;
+  maxAgeMs?: number;
+  onPart?: (done: number, total: number) => void;
+}
+
+export interface Findings {
+  problems: string[];
+  /** Files that the snapshot does not name. One that a query on a table's folder would read is a problem too. */
+  strays: string[];
+}
+
+const deepMemory = 192 * 2 ** 20;
+
+/** Checks a published snapshot from the destination alone, and goes on after a problem to find them all. */
+export async function verifySnapshot(store: Store, manifest: Manifest, options: VerifyOptions): Promise<Findings> {
+  const { id, tables } = manifest;
+  const problems: string[] = [];
+  const noting = async <Result>(check: () => Promise<Result>): Promise<Result | undefined> =>
+    check().catch((error: unknown) => {
+      if (!(error instanceof RangesnapError) || error.kind !== 'verification') throw error;
+      problems.push(error.message);
+      return undefined;
+    });
+
+  const age = Date.now() - Date.parse(manifest.startedAt);
+  if (age > (options.maxAgeMs ?? Infinity)) {
+    problems.push(`The snapshot began ${formatAge(age)} ago, which is more than ${formatAge(options.maxAgeMs!)}.`);
+  }
+  if (rowsIn(tables) !== manifest.rows || sumOf(tables, 'bytes') !== manifest.bytes) {
+    problems.push("The manifest's totals are not those of its tables.");
+  }
+
+  const sizes = await listSizes(store, id);
+  const unnamed = new Set(sizes.keys());
+  unnamed.delete(snapshotKeys.manifest(id));
+  let done = 0;
+  const checkTable = async (entry: ManifestTable): Promise<void> => {
+    const folder = snapshotKeys.data(id, entry);
+    unnamed.delete(snapshotKeys.index(id, entry));
+    const index = await noting(() => readIndex(store, id, entry));
+    // Without the index there is no telling parts from strays.
+    if (!index) return [...unnamed].filter((key) => key.startsWith(`${folder}/`)).forEach((key) => unnamed.delete(key));
+    const parts = partsOf(index);
+    if (rowsIn(parts) !== entry.rows || sumOf(parts, 'bytes') !== entry.bytes || parts.length !== entry.parts) {
+      problems.push(`The manifest's totals for ${tableLabel(entry)} are not those of its index.`);
+    }
+    const check = async (part: Part): Promise<void> => {
+      const key = `${folder}/${part.file}`;
+      unnamed.delete(key);
+      await checkPart(store, key, sizes.get(key), part, entry);
+      if (options.deep)
+        await decodeAll(await PartReader.open(store, key, part, index.schema.columns, deepMemory), key, part);
+      options.onPart?.(++done, sumOf(tables, 'parts'));
+    };
+    await pMap(parts, (part) => noting(() => check(part)), { concurrency: options.deep ? 2 : storeConcurrency });
+  };
+  await pMap(tables, checkTable, { concurrency: options.deep ? 1 : 4 });
+
+  const strays = [...unnamed].map((key) => printable(key.slice(id.length + 1))).sort();
+  for (const stray of strays.filter((key) => key.startsWith('data/') && /(\.parquet|\/[^/._][^/]*)$/.test(key))) {
+    problems.push(`${stray} is no part of the snapshot, but a query on its folder would read it.`);
+  }
+  return { problems: problems.sort(), strays };
+}
+
+async function decodeAll(reader: PartReader, key: string, part: Part): Promise<void> {
+  let rows = 0;
+  for (const group of reader.groupRows.keys()) for await (const batch of reader.batches(group)) rows += batch.rows;
+  if (rows !== part.rows) throw verificationError(`The part ${key} decodes to ${rows} rows, not ${part.rows}.`);
+}

@@ -1,0 +1,106 @@
+import { usageError } from '../../../contract/errors.ts';
+import { parseInput, snapshotInput } from '../../../contract/input.ts';
+import type { SnapshotInspection } from '../../../contract/jobs.ts';
+import { commandLine, someOf, tableLabel } from '../../../contract/names.ts';
+import { ageOf, isSealed, paceOf, planSettings } from '../../../contract/settings.ts';
+import { findEndpoint } from '../../mysql/endpoint.ts';
+import { isUnchanged } from '../../mysql/schema.ts';
+import { mapWithSessions } from '../../mysql/session-pool.ts';
+import { withFirstSession } from '../../mysql/session.ts';
+import { planningConnections } from '../../planner/plan-tables.ts';
+import { workKeys } from '../../repository/layout.ts';
+import { readManifest } from '../../repository/read-manifest.ts';
+import { changedOptions, resumeFlags } from '../../run/resume.ts';
+import {
+  openRunStore,
+  readStart,
+  readWork,
+  type RunInput,
+  type RunTables,
+  type Scope,
+  type Start,
+} from '../../run/run.ts';
+import type { Store } from '../../store/store.ts';
+import { beginRun, surveySource } from './begin-run.ts';
+
+/** What a resume may change, because it has no bearing on what the snapshot holds. */
+const adjustable = ['to', 'parallel', 'maxRate', 'maxThreadsRunning', 'maxReplicaLag', 'maxSerialSize'];
+
+interface Request {
+  destination: string;
+  resume?: string;
+  retryWindow?: string | 0;
+  /** The options that the input gives. */
+  given: Partial<RunInput>;
+  /** Nothing is written until the source has accepted the input. An id means that this snapshot will do. */
+  begin(store: Store, id: string): Promise<Start | string>;
+  command(url: string, flags: string[]): string;
+}
+
+export function inspect(raw: unknown, newId: string, taskQueue: string, scope: Scope): Promise<SnapshotInspection> {
+  const { resume, retryWindow, ...given } = parseInput(snapshotInput, raw);
+  return enter(newId, taskQueue, scope, {
+    ...{ destination: given.to, resume, retryWindow, given },
+    begin: async (store, id) =>
+      beginRun(store, id, await surveySource(store, { ...given, to: store.url }, scope.signal)),
+    command: (url, flags) => commandLine('snapshot', given.tables, ['--to', url, ...flags]),
+  });
+}
+
+/** Begins the run that has this id, or adopts it, or the one that the input resumes. */
+export async function enter(
+  newId: string,
+  taskQueue: string,
+  scope: Scope,
+  request: Request,
+): Promise<SnapshotInspection> {
+  const { destination, resume, retryWindow, given } = request;
+  const id = resume ?? newId;
+  const store = await openRunStore({ destination, id }, scope);
+  const manifest = await readManifest(store, id);
+  if (manifest) assertSameOptions(id, manifest.input, given);
+  const earlier = manifest ? undefined : await readStart(store, id);
+  if (earlier) await adopt(store, id, earlier, given, scope.signal);
+  else if (!manifest && resume) {
+    throw usageError(`${store.url} has no run ${id} to resume. Check the id and the destination, or drop --resume.`);
+  }
+  const begun = manifest ? undefined : (earlier ?? (await request.begin(store, id)));
+  const [start, existing] = typeof begun === 'string' ? [undefined, begun] : [begun];
+  const sealed = start !== undefined && isSealed(start.input);
+  return {
+    ref: { destination: store.url, id: existing ?? id, pace: paceOf({ ...start?.input, ...given }) },
+    ...{ finished: !start, skipped: existing !== undefined, notes: start?.notes },
+    ...{ isSealed: sealed, follows: sealed && start.floor !== undefined, hasBase: start?.base !== undefined },
+    retryWindowMs: retryWindow === undefined ? undefined : ageOf(retryWindow),
+    resumeCommand: request.command(store.url, resumeFlags(id, taskQueue)),
+  };
+}
+
+function assertSameOptions(id: string, firstInput: object, given: Request['given']): void {
+  const first: Record<string, unknown> = { count: 'all', consistency: 'point-in-time', ...firstInput };
+  const fixed = Object.keys(given).filter((field) => !adjustable.includes(field));
+  const was = changedOptions(fixed, given, first);
+  if (was.length === 0) return;
+  throw usageError(`The run ${id} cannot resume with other options: ${was.join(', ')}. Repeat those, or start anew.`);
+}
+
+async function adopt(
+  store: Store,
+  id: string,
+  start: Start,
+  given: Request['given'],
+  signal: AbortSignal,
+): Promise<void> {
+  assertSameOptions(id, start.input, given);
+  const server = { endpoint: findEndpoint('source', start.input.source), id: start.server.id };
+  await withFirstSession(server, signal, () => Promise.resolve());
+  // A seal reads a changed table again.
+  if (isSealed(start.input)) return;
+  const { tables } = await readWork<RunTables>({ store }, workKeys.tables(id));
+  const pool = { server, connections: planningConnections(planSettings({ ...start.input, ...given })), signal };
+  const unchanged = await mapWithSessions(pool, tables, (session, { schema }) => isUnchanged(session, schema));
+  const changed = tables.filter((_, index) => !unchanged[index]).map(({ schema }) => tableLabel(schema));
+  if (changed.length > 0) {
+    throw usageError(`The run ${id} cannot resume, because the schema of ${someOf(changed)} changed. Start a new run.`);
+  }
+}

@@ -1,0 +1,72 @@
+import type { Key, TableIndex, TableSchema } from '../../../contract/manifest.ts';
+import { rowsIn, sumOf } from '../../../contract/sums.ts';
+import { givingWay } from '../../mysql/give-way.ts';
+import type { Table } from '../../mysql/schema.ts';
+import type { Session } from '../../mysql/session.ts';
+import { boundsOfRange, TableKey, type Bounds } from '../../mysql/table-key.ts';
+import type { PlannedRange, TablePlan } from '../../planner/plan-table.ts';
+import { wantedRanges, type Sizing } from '../../planner/sizing.ts';
+import { maxSmallParts } from '../../run/part-size.ts';
+
+// Plans that take no probes: of tables whose parts come from the base, or from the seal.
+
+/** About how much larger rows are in InnoDB than in a part, for when the statistics are stale. */
+const expansion = 4;
+
+const unprobed = (schema: TableSchema, ranges: PlannedRange[], rowBytes = 100): TablePlan => ({
+  schema,
+  ranges,
+  rowBytes,
+  probes: 0,
+  milliseconds: 0,
+});
+
+export const leftToSeal = (schema: TableSchema): TablePlan => unprobed(schema, [{ estimatedRows: 0, carried: [] }]);
+
+export const carriedAsItIs = ({ schema, ranges }: TableIndex): TablePlan =>
+  unprobed(
+    schema,
+    ranges.map(({ from, parts }) => ({ from, estimatedRows: 0, carried: parts })),
+  );
+
+/** The base's ranges, with shrunken neighbours joined. One that has grown to twice its size is split and copied afresh. */
+export async function carryOver(session: Session, table: Table, index: TableIndex, sizing: Sizing): Promise<TablePlan> {
+  const { schema, statistics } = table;
+  const key = new TableKey(schema);
+  const parts = index.ranges.flatMap((range) => range.parts);
+  const rows = Math.max(1, rowsIn(parts));
+  const areFresh = statistics.rows > rows / 2 && statistics.rows < 2 * rows;
+  const bytes = areFresh ? statistics.bytes : expansion * sumOf(parts, 'bytes');
+  const usualRows = Math.ceil(rows / wantedRanges(sizing, rows, bytes));
+  // A greater --parallel asks for smaller ranges, which is no reason to read a table again.
+  const mostRows = (2 * rows) / wantedRanges({ ...sizing, parallel: 1 }, rows, bytes);
+
+  const ranges: PlannedRange[] = [];
+  for (const [place, { from, parts: carried }] of index.ranges.entries()) {
+    const joined = [...(ranges.at(-1)?.carried ?? []), ...carried];
+    if (key.ordered && rowsIn(carried) > mostRows) {
+      const pieces = Math.round(rowsIn(carried) / usualRows);
+      const estimatedRows = Math.ceil(rowsIn(carried) / pieces);
+      const inner = await walk(session, key, boundsOfRange(index, place), estimatedRows, pieces - 1);
+      ranges.push(...[from, ...inner].map((boundary) => ({ from: boundary, estimatedRows })));
+    } else if (ranges.at(-1)?.carried && rowsIn(joined) < usualRows / 2 && joined.length <= maxSmallParts) {
+      ranges.at(-1)!.carried = joined;
+    } else ranges.push({ from, estimatedRows: 0, carried });
+  }
+  return unprobed(schema, ranges, Math.ceil(bytes / rows));
+}
+
+/** Every `step`th key of a range. It scans the range, which is about to be read anyway. */
+async function walk(session: Session, key: TableKey, bounds: Bounds, step: number, most: number): Promise<Key[]> {
+  const list = key.columns.map(({ quoted, rule }) => `CAST(${rule.select(quoted)} AS CHAR)`).join(', ');
+  const boundaries: Key[] = [];
+  await session.limitSelects(0);
+  while (boundaries.length < most) {
+    const where = key.within({ ...bounds, from: boundaries.at(-1) ?? bounds.from });
+    const sql = `SELECT ${list} FROM ${key.from} WHERE ${where} ${key.orderBy()} LIMIT 1 OFFSET ${step}`;
+    const [found] = await givingWay(session, [key.table], () => session.query<string[]>(sql));
+    if (!found) break;
+    boundaries.push(found);
+  }
+  return boundaries;
+}

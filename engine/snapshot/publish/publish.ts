@@ -1,0 +1,85 @@
+import pMap from 'p-map';
+import { permanentError, verificationError } from '../../../contract/errors.ts';
+import type { ReportTables, RunRef } from '../../../contract/jobs.ts';
+import { formatVersion, type Manifest, type ManifestTable } from '../../../contract/manifest.ts';
+import { tableLabel } from '../../../contract/names.ts';
+import type { SnapshotResult } from '../../../contract/results.ts';
+import { rowsIn, sumOf } from '../../../contract/sums.ts';
+import { listSizes } from '../../repository/check-parts.ts';
+import { snapshotUrl } from '../../repository/find-snapshot.ts';
+import { snapshotKeys, workKeys } from '../../repository/layout.ts';
+import { hasManifest, readManifest } from '../../repository/read-manifest.ts';
+import { keyOfPart, type PlacedPart } from '../../run/range-state.ts';
+import { inRun, openRunStore, readWork, type Run, type Scope } from '../../run/run.ts';
+import { fixBytes, fixReceipt, sha256Of, toJson } from '../../store/receipts.ts';
+import { storeConcurrency } from '../../store/store.ts';
+import { assemble, readOutcome } from './table-index.ts';
+import type { Verified } from './verify-run.ts';
+
+const namesInResult = 100;
+
+/** Publishes a verified run, unless that is done, and then removes its work. */
+export async function publish(
+  ref: RunRef,
+  scope: Scope,
+  report: ReportTables,
+): Promise<Omit<SnapshotResult, 'sourceRowsRead'>> {
+  const store = await openRunStore(ref, scope);
+  if (!(await hasManifest(store, ref.id))) await inRun(ref, scope, (run) => publishRun(run, report));
+  const manifest = await readManifest(store, ref.id);
+  if (!manifest) throw permanentError(`The manifest of ${store.url}/${ref.id} was removed as soon as it was written.`);
+  await store.remove(workKeys.folder(ref.id));
+
+  const { id, kind, base, consistency, instant, tables, rows, bytes, checks, work, notes } = manifest;
+  const { views, triggers, routines } = manifest.leftOut;
+  const some = (names: string[]): string[] => names.slice(0, namesInResult);
+  return {
+    ...{ id, url: snapshotUrl(store, id), kind, base, consistency, instant, tables: tables.length },
+    ...{ ranges: sumOf(tables, 'ranges'), rows, bytes, checks, work, notes },
+    leftOut: { views: some(views), triggers: some(triggers), routines: some(routines) },
+  };
+}
+
+/** The index first, then the parts that it names, and the manifest last. */
+async function publishRun(run: Run, report: ReportTables): Promise<void> {
+  const { id, store, start } = run;
+  const { checks, work, tables } = await readWork<Verified>(run, workKeys.verified(id));
+  const { leftOut, sealed, finals } = await readOutcome(run);
+  const published = await listSizes(store, `${id}/data`);
+  let tablesDone = 0;
+
+  const publishTable = async (entry: ManifestTable, table: number): Promise<void> => {
+    const { index, parts } = await assemble(run, finals[table]!);
+    const isVerified = (bytes: Buffer): boolean => sha256Of(bytes) === entry.indexSha256;
+    const bytes = toJson(index);
+    if (!isVerified(bytes) || !isVerified(await fixBytes(store, snapshotKeys.index(id, entry), bytes))) {
+      throw verificationError(
+        `The index of ${tableLabel(entry)} is not the one that was verified. If another table's name differs from ` +
+          'it only by case, use a destination that tells the two apart.',
+      );
+    }
+    const copy = async (part: PlacedPart): Promise<void> => {
+      const { file, bytes: size } = part;
+      const key = `${snapshotKeys.data(id, entry)}/${file}`;
+      if (published.get(key) === size || (await store.copy(keyOfPart(run, index, part), key))) return;
+      throw verificationError(`The part ${file} of ${tableLabel(entry)} was removed after it was verified.`);
+    };
+    await pMap(parts, copy, { concurrency: storeConcurrency });
+    report({ tablesDone: ++tablesDone, tables: tables.length });
+  };
+  await pMap(tables, publishTable, { concurrency: 8 });
+
+  const consistency = tables.every((table) => table.consistency === 'point-in-time') ? 'point-in-time' : 'per-range';
+  const manifest: Manifest = {
+    ...{ formatVersion, id, kind: start.base ? 'refresh' : 'snapshot', base: start.base },
+    ...{ input: start.input, server: start.server, startedAt: start.startedAt, finishedAt: new Date().toISOString() },
+    ...{ consistency, instant: sealed?.instant, checks, rows: rowsIn(tables), bytes: sumOf(tables, 'bytes'), work },
+    ...{ notes: [...new Set([...start.notes, ...(sealed?.notes ?? [])])], leftOut, tables },
+  };
+  // A prune that abandons the run fixes its fate first, and removes its start before its fate.
+  if ((await fixReceipt(store, workKeys.fate(id), 'published')) !== 'published') {
+    throw permanentError(`The run ${id} was pruned as abandoned. Start a new one.`);
+  }
+  await readWork(run, workKeys.start(id));
+  await store.putIfAbsent(snapshotKeys.manifest(id), toJson(manifest));
+}

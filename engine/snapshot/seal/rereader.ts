@@ -1,0 +1,69 @@
+import type { Part, TableSchema } from '../../../contract/manifest.ts';
+import type { Session } from '../../mysql/session.ts';
+import { TableKey } from '../../mysql/table-key.ts';
+import { Batcher } from '../../rows/batcher.ts';
+import { RowDecoder } from '../../rows/row-decoder.ts';
+import { Throttle } from '../../rows/throttle.ts';
+import { PartOutput } from '../../run/part-output.ts';
+import { partBytesFor } from '../../run/part-size.ts';
+import type { Run } from '../../run/run.ts';
+
+const maxWrites = 8;
+
+/** One range's rows on their way from the sealing transaction into parts. */
+export interface Reread {
+  read(where: string): Promise<void>;
+  /** `then` gets the parts once they are stored, which the next reads do not wait for. */
+  finish(hasOtherParts: boolean, then: (parts: Part[]) => Promise<void> | void): Promise<void>;
+}
+
+/** Reads rows inside the sealing transaction, through the ordinary copy path. */
+export class Rereader {
+  private readonly batcher: Batcher;
+  private readonly partBytes: number;
+  private readonly writes = new Set<Promise<void>>();
+  private failure?: Error;
+
+  constructor(
+    private readonly run: Run,
+    private readonly session: Session,
+    memory: number,
+  ) {
+    this.partBytes = partBytesFor(memory);
+    // It is the run's only reader. It never waits for a busy server, which would keep the view open for longer.
+    const throttle = new Throttle({ ...run.pace, parallel: 1 }, run.signal, () => {});
+    throttle.assumeAllReading();
+    this.batcher = new Batcher(throttle, this.partBytes / 4);
+  }
+
+  get rowsRead(): number {
+    return this.batcher.rowsRead;
+  }
+
+  open(schema: TableSchema, range: number): Reread {
+    const key = new TableKey(schema);
+    const decoder = new RowDecoder(key);
+    const output = new PartOutput(this.run, schema, range, this.partBytes);
+    const sink = this.batcher.paced(decoder, { add: (batch) => output.add(batch), rest: () => output.rest() });
+    return {
+      read: (where) => this.session.readRows(`SELECT ${decoder.selectList} FROM ${key.from} WHERE ${where}`, sink),
+      finish: async (hasOtherParts, then) => {
+        await output.add(decoder.batch);
+        const isSmall = output.parts.length === 0 && output.heldBytes < this.partBytes / maxWrites;
+        const write: Promise<void> = output
+          .finish(hasOtherParts)
+          .then(() => then(output.parts))
+          .catch((error: Error) => void (this.failure ??= error))
+          .finally(() => this.writes.delete(write));
+        this.writes.add(write);
+        await this.settle(isSmall ? maxWrites - 1 : 0);
+      },
+    };
+  }
+
+  /** Waits until no more than this many ranges are still being stored. */
+  async settle(most = 0): Promise<void> {
+    while (this.writes.size > most) await Promise.race(this.writes);
+    if (this.failure) throw this.failure;
+  }
+}

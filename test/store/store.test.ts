@@ -1,0 +1,91 @@
+import { createHash, randomBytes } from 'node:crypto';
+import { beforeEach, describe, expect, test } from '@jest/globals';
+import { escapeName } from '../../engine/repository/layout.ts';
+import { openStore } from '../../engine/store/destination.ts';
+import { s3Prefix, tempDir } from '../support/stack.ts';
+
+const text = (value) => Buffer.from(value);
+
+describe.each([
+  ['a directory', () => `${tempDir()}/not yet made`],
+  ['S3', () => `${s3Prefix()}/with space+é`],
+])('%s', (_, destination) => {
+  let store;
+  const keys = async (folder) => (await store.list(folder)).map(({ key }) => key).sort();
+  beforeEach(async () => void (store = await openStore(destination())));
+
+  test('gives back what was put, whole or in part', async () => {
+    const chunks = Array.from({ length: 2000 }, () => randomBytes(1000));
+    const whole = Buffer.concat(chunks);
+    await store.put('a/@2f/b', chunks, createHash('sha256').update(whole).digest('hex'));
+    expect((await store.get('a/@2f/b')).equals(whole)).toBe(true);
+    expect(await store.get('a/@2f/b', { start: 999, length: 3 })).toEqual(whole.subarray(999, 1002));
+    expect(await store.get('a/@2f/b', { start: whole.length - 2, length: 9 })).toEqual(whole.subarray(-2));
+    const writtenAt = expect.closeTo(Date.now(), -5);
+    expect(await store.list('a')).toEqual([{ key: 'a/@2f/b', bytes: whole.length, writtenAt }]);
+  });
+
+  test('deletes the objects that it is given, missing or not, and no other', async () => {
+    for (const key of ['a/b/1', 'a/b/2', 'a/c/1']) await store.put(key, [text('x')]);
+    await store.delete(['a/b/1', 'a/c/1', 'a/d/1']);
+    expect(await keys('a')).toEqual(['a/b/2']);
+  });
+
+  test('says that what was never put is missing', async () => {
+    expect(await store.get('a/b')).toBeUndefined();
+    expect(await store.get('a/b', { start: 0, length: 1 })).toBeUndefined();
+    expect(await store.list('a')).toEqual([]);
+    expect(await store.copy('a/b', 'a/c')).toBe(false);
+    await store.remove('a');
+  });
+
+  test('lets exactly one of many conditional writes win', async () => {
+    const won = await Promise.all(Array.from({ length: 12 }, (_, n) => store.putIfAbsent('a/receipt', text(`${n}`))));
+    expect(won.filter(Boolean)).toHaveLength(1);
+    expect(String(await store.get('a/receipt'))).toBe(`${won.indexOf(true)}`);
+  });
+
+  test('copies, also twice, and the copy outlives its source', async () => {
+    await store.put('from/x', [text('bytes')]);
+    expect([await store.copy('from/x', 'to/@20/x'), await store.copy('from/x', 'to/@20/x')]).toEqual([true, true]);
+    await store.remove('from');
+    expect(String(await store.get('to/@20/x'))).toBe('bytes');
+  });
+
+  test('lists and removes a folder of over 1,000 objects, and leaves its look-alike', async () => {
+    const many = Array.from({ length: 1010 }, (_, n) => `a/${n % 3}/${n}`);
+    for (let start = 0; start < many.length; start += 50) {
+      await Promise.all(many.slice(start, start + 50).map((key) => store.put(key, [text('x')])));
+    }
+    await store.put('ab/kept', [text('x')]);
+    expect(await keys('a')).toEqual(many.sort());
+    expect([(await store.folders('')).filter((name) => name !== '_work'), await store.folders('a')]).toEqual([
+      ['a', 'ab'],
+      ['0', '1', '2'],
+    ]);
+    await store.remove('a');
+    expect([await keys('a'), await keys('ab')]).toEqual([[], ['ab/kept']]);
+  });
+});
+
+test('escaped names never collide, leave their folder, hide from Spark or outgrow a file name', () => {
+  const long = ['中'.repeat(63) + 'a', '中'.repeat(63) + 'b'];
+  const names = [
+    'in/out',
+    'in%2Fout',
+    'in@2fout',
+    '..',
+    '.',
+    '_tmp',
+    '@5ftmp',
+    'a_b',
+    'größe',
+    'a.json',
+    'a b',
+    ...long,
+  ];
+  const escaped = names.map(escapeName);
+  expect(new Set(escaped).size).toBe(names.length);
+  for (const name of escaped) expect(name).toMatch(/^[A-Za-z0-9@-][\w@-]{0,199}$/);
+  expect(escapeName('order_lines-2')).toBe('order_lines-2');
+});
