@@ -1,15 +1,14 @@
-import { activityInfo } from '@temporalio/activity';
-import type { Inspection, Job, PlanSummary, ReportTables, RestoreRef } from '../contract/jobs.ts';
-import type { RestoreResult } from '../contract/results.ts';
+import type { Job, PlanSummary, ReportTables, RestoreInspection, RestoreRef } from '../contract/jobs.ts';
+import type { Starter } from '../contract/starter.ts';
 import { swapIn, verifyRestore } from '../engine/restore/finish.ts';
 import { inspectRestore } from '../engine/restore/inspect-restore.ts';
 import { prepareRestore, readRestoreJobs } from '../engine/restore/prepare.ts';
 import { control, inRestore, type RestoreRun } from '../engine/restore/restore-run.ts';
-import { adapt } from './adapt.ts';
+import { adapt, adaptInspection } from './adapt.ts';
 
 /** A restore's activities on the workflows' own queue. */
 export interface RestoreActivities {
-  inspectRestore: (input: unknown, newId: string) => Promise<Inspection<RestoreRef> & { result: RestoreResult }>;
+  inspectRestore: (input: unknown, newId: string, starter?: Starter) => Promise<RestoreInspection>;
   prepareRestore: (ref: RestoreRef) => Promise<PlanSummary | undefined>;
   readRestoreJobs: (ref: RestoreRef, indexes: number[]) => Promise<Job[]>;
   verifyRestore: (ref: RestoreRef) => Promise<void>;
@@ -22,11 +21,11 @@ export function restoreActivities(allowed: string[]): RestoreActivities {
     ref: RestoreRef,
     work: (run: RestoreRun, report: ReportTables) => Promise<Result>,
   ): Promise<Result> =>
-    adapt((signal, report) => inRestore(ref, { allowed, signal }, control, (run) => work(run, report)));
+    adapt(ref.starter, (signal, report) => inRestore(ref, { allowed, signal }, control, (run) => work(run, report)));
 
   return {
-    inspectRestore: (input, newId) =>
-      adapt((signal) => inspectRestore(input, newId, activityInfo().taskQueue, { allowed, signal })),
+    inspectRestore: (input, newId, starter) =>
+      adaptInspection((signal) => inspectRestore(input, newId, { allowed, signal }), starter),
     prepareRestore: (ref) => step(ref, prepareRestore),
     readRestoreJobs: (ref, indexes) => step(ref, (run) => readRestoreJobs(run, indexes)),
     verifyRestore: (ref) => step(ref, verifyRestore),

@@ -6,7 +6,7 @@ import type { Progress, SnapshotResult } from '../contract/results.ts';
 import { formatCount, formatSize } from '../contract/units.ts';
 import { inRun } from '../engine/run/run.ts';
 import { inspect } from '../engine/snapshot/inspect/inspect.ts';
-import { Sealer } from '../engine/snapshot/seal/seal.ts';
+import { LogFollow } from '../engine/snapshot/seal/follow.ts';
 import { connectClient } from '../workers/temporal-client.ts';
 import { temporalConfig } from '../workers/temporal-config.ts';
 import { load, orders, wide } from './data-sets.ts';
@@ -77,13 +77,13 @@ async function follower(bench: Bench): Promise<void> {
     const input = { tables: ['bench.orders'], to: bench.folder };
     const refs = [];
     for (const hex of ['000001', '000002', '000003'])
-      refs.push((await inspect(input, makeId(new Date(), hex), '', scope)).ref);
+      refs.push((await inspect(input, makeId(new Date(), hex), scope)).ref);
     let changes = 0;
     for (const lot of lots)
       for (const { affectedRows } of await bench.sql<{ affectedRows: number }[]>(lot)) changes += affectedRows;
     const rates = [];
     for (const ref of refs) {
-      const [seconds, notes] = await timed(() => inRun(ref, scope, (run) => new Sealer(run, 2 ** 28).follow()));
+      const [seconds, notes] = await timed(() => inRun(ref, scope, (run) => new LogFollow(run, 2 ** 28).follow()));
       strictEqual(notes?.length, 0);
       rates.push(changes / seconds);
     }

@@ -9,10 +9,10 @@ import { bytesOfTables } from '../engine/mysql/schema.ts';
 import { withFirstSession } from '../engine/mysql/session.ts';
 import { workKeys } from '../engine/repository/layout.ts';
 import { foresee } from '../engine/snapshot/inspect/forecast.ts';
-import { knownSerial, serialNotes } from '../engine/snapshot/inspect/serial.ts';
+import { assertSealable } from '../engine/snapshot/inspect/serial.ts';
 import { readSourceTables, type SourceTables } from '../engine/snapshot/inspect/source-tables.ts';
 import { normalizeDestination, openStore } from '../engine/store/destination.ts';
-import { assertWritesOnce, fixReceipt } from '../engine/store/receipts.ts';
+import { assertWritesOnce, fixBytes } from '../engine/store/receipts.ts';
 import { findProgram } from '../workers/server-process.ts';
 import { connectClient, hasPollers } from '../workers/temporal-client.ts';
 import { temporalConfig } from '../workers/temporal-config.ts';
@@ -20,6 +20,7 @@ import { inputFromFlags } from './flags.ts';
 import { interruption } from './interrupt.ts';
 import { noWorker } from './observe.ts';
 import { alignColumns, print, printJson } from './output.ts';
+import { wordForecast } from './word-forecast.ts';
 
 interface Finding {
   status: 'ok' | 'warning' | 'failed';
@@ -42,9 +43,8 @@ function describeGrants({ tables }: SourceTables): Finding {
 }
 
 function checkLog(source: SourceTables, input: SnapshotInput): Finding {
-  const { log, notes, isUsable } = foresee(source);
-  // It throws if a run would be refused.
-  serialNotes(knownSerial(source.tables), paceOf(input).maxSerialBytes);
+  const { log, notes, isUsable } = wordForecast(foresee(source));
+  assertSealable(source.tables, paceOf(input));
   return (isUsable && notes.length === 0 ? ok : warning)([log, ...notes].join(' '));
 }
 
@@ -53,7 +53,7 @@ async function checkDestination(input: SnapshotInput, signal: AbortSignal): Prom
   const store = await openStore(input.to, signal);
   const folder = workKeys.folder(`check-${randomUUID()}`);
   try {
-    await assertWritesOnce(store, `${folder}/a`, await fixReceipt(store, `${folder}/a`, 'check'));
+    await assertWritesOnce(store, `${folder}/a`, await fixBytes(store, `${folder}/a`, Buffer.from('check')));
     await store.copy(`${folder}/a`, `${folder}/b`);
     if ((await store.list(folder)).length !== 2 || !(await store.get(`${folder}/b`))) {
       throw verificationError(`${store.url} does not show what was just written to it.`);
@@ -89,21 +89,27 @@ export async function run(tables: string[], options: { json?: boolean; taskQueue
   const signal = interruption();
 
   const checks: ({ name: string } & Finding)[] = [];
-  const check = async (name: string, find: () => Promise<Finding> | Finding): Promise<boolean> => {
+  const record = async <Found>(
+    name: string,
+    find: () => Promise<Found> | Found,
+    judge: (found: Found) => Finding,
+  ): Promise<Found | undefined> => {
     try {
-      checks.push({ name, ...(await find()) });
-      return true;
+      const found = await find();
+      checks.push({ name, ...judge(found) });
+      return found;
     } catch (error) {
       signal.throwIfAborted();
-      checks.push({ name, status: 'failed', message: toSafeError(error).message });
-      return false;
+      checks.push({ name, status: 'failed', message: toSafeError(error).messageFor('command') });
+      return undefined;
     }
   };
-  let source: SourceTables | undefined;
-  const checkGrants = async (): Promise<Finding> =>
-    describeGrants((source = await readSourceTables(findEndpoint('source', input.source), input, signal)));
-  if (await check('source', () => checkSource(input, signal))) await check('grants', checkGrants);
-  if (source && isSealed(input)) await check('log', () => checkLog(source!, input));
+  const check = (name: string, find: () => Promise<Finding> | Finding): Promise<Finding | undefined> =>
+    record(name, find, (finding) => finding);
+  const readTables = (): Promise<SourceTables> => readSourceTables(findEndpoint('source', input.source), input, signal);
+  const source =
+    (await check('source', () => checkSource(input, signal))) && (await record('grants', readTables, describeGrants));
+  if (source && isSealed(input)) await check('log', () => checkLog(source, input));
   await check('destination', () => checkDestination(input, signal));
   await check('temporal', () => checkTemporal(taskQueue));
 

@@ -1,9 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import type { Client } from '@temporalio/client';
-import { permanentError, RangesnapError, usageError } from '../contract/errors.ts';
+import { permanentError, usageError } from '../contract/errors.ts';
 import { printable } from '../contract/names.ts';
-import { resumeAdvice } from '../contract/progress-text.ts';
 import { defaults } from '../contract/settings.ts';
+import type { Starter } from '../contract/starter.ts';
 import { connectClient } from '../workers/temporal-client.ts';
 import { temporalConfig } from '../workers/temporal-config.ts';
 import { follow, RunCancelled } from './follow.ts';
@@ -56,11 +56,6 @@ export async function launch<Result>(request: Launch): Promise<Result | undefine
     const input = { ...request.input, retryWindow: 0 as const };
     const failure = embedded.running.then(() => Promise.reject(permanentError('The embedded worker stopped.')));
     return await Promise.race([start<Result>(client, { ...request, input }, 'on a private Temporal server'), failure]);
-  } catch (error) {
-    if (!(error instanceof RangesnapError) || !flags.local) throw error;
-    // The workflow knows nothing of this flag, and without it the resume would go to a Temporal with no worker.
-    const command = resumeAdvice('rangesnap');
-    throw new RangesnapError(error.kind, error.message.replace(`${command} ${request.type}`, '$& --local'));
   } finally {
     await embedded.stop();
   }
@@ -73,7 +68,8 @@ async function start<Result>(
 ): Promise<Result | undefined> {
   const workflowId = `${type}-${new Date().toISOString().replace(/[-:]|\..*/g, '')}-${randomBytes(3).toString('hex')}`;
   const { taskQueue = defaults.taskQueue } = flags;
-  const handle = await client.workflow.start(type, { workflowId, taskQueue, args: [input] });
+  const memo: { startedBy: Starter } = { startedBy: flags.local ? 'local' : 'command' };
+  const handle = await client.workflow.start(type, { workflowId, taskQueue, args: [input], memo });
   const runId = handle.firstExecutionRunId;
   say(`Running the workflow ${workflowId} ${where}.`);
   if (flags.detach) {

@@ -12,9 +12,8 @@ process.stdout.on('error', () => process.exit(exitCodes.permanent));
 function report(error: unknown): number {
   const isFlag = error instanceof CommanderError;
   if (isFlag && error.exitCode === 0) return 0;
-  const { kind, message } = isFlag
-    ? new RangesnapError('usage', error.message.replace(/^error: /, ''))
-    : toSafeError(error);
+  const safe = isFlag ? new RangesnapError('usage', error.message.replace(/^error: /, '')) : toSafeError(error);
+  const [kind, message] = [safe.kind, safe.messageFor('command')];
   // Commander has printed its own.
   if (!isFlag) say(`error: ${message}`);
   if (process.argv.includes('--json')) printJson({ error: { kind, message } });

@@ -1,8 +1,8 @@
 import type { Client, WorkflowExecutionDescription } from '@temporalio/client';
 import { usageError } from '../contract/errors.ts';
 import { printable, shellWord } from '../contract/names.ts';
-import { resumeAdvice } from '../contract/progress-text.ts';
 import type { Progress } from '../contract/results.ts';
+import { resumeAdvice } from '../contract/resume.ts';
 import { defaults } from '../contract/settings.ts';
 import { WorkflowNotFoundError } from '../workers/client-sdk.ts';
 import { connectClient } from '../workers/temporal-client.ts';

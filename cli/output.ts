@@ -11,6 +11,6 @@ export function alignColumns(rows: string[][], right: number[] = []): string[] {
   const widths: number[] = [];
   for (const row of rows) row.forEach((cell, column) => (widths[column] = Math.max(widths[column] ?? 0, cell.length)));
   const pad = (cell: string, column: number): string =>
-    right.includes(column) ? cell.padStart(widths[column]!) : cell.padEnd(widths[column]!);
+    cell[right.includes(column) ? 'padStart' : 'padEnd'](widths[column] ?? 0);
   return rows.map((row) => row.map(pad).join('  ').trimEnd());
 }

@@ -1,12 +1,24 @@
 import { planInput } from '../contract/input.ts';
 import { printable, tableLabel } from '../contract/names.ts';
+import { phrase } from '../contract/phrases.ts';
 import { countOf, formatAge, formatBar, formatCount } from '../contract/units.ts';
 import { reportPlan, type ReportOptions, type TableReport } from '../engine/snapshot/probe/report.ts';
 import { inputFromFlags } from './flags.ts';
 import { interruption } from './interrupt.ts';
 import { alignColumns, print, printJson } from './output.ts';
+import { wordForecast } from './word-forecast.ts';
 
-function describe(table: TableReport): string[] {
+const planNotes = {
+  unsplittable: ({ obstacle }: { obstacle: string }) => `one range, because ${obstacle}`,
+  noSafeBoundary: () => 'one range, because its key is a prefix and has no value that can safely be a boundary',
+  budgetSpent: ({ budget }: { budget: number }) =>
+    `the budget of ${formatCount(budget)} probes ran out; raise --probe-budget`,
+  timeSpent: () => 'the time for probes ran out; raise --probe-time',
+  slowProbe: () => 'a probe took seconds, so probing stopped; ANALYZE TABLE may cure that',
+  staleStatistics: () => "the server's statistics are stale, so the ranges may be uneven; ANALYZE TABLE cures that",
+};
+
+function describe(table: Omit<TableReport, 'note'> & { note?: string }): string[] {
   const { key, method, probes, milliseconds, note, skew, ranges } = table;
   const facts = [
     key.length > 0 ? `key (${printable(key.join(', '))})` : 'no key',
@@ -33,8 +45,12 @@ export async function run(patterns: string[], options: ReportOptions & { json?: 
   const { json, exact, showBoundaries, ...fields } = options;
   const input = inputFromFlags(planInput, { tables: patterns, ...fields });
   const report = await reportPlan(input, { exact, showBoundaries }, interruption());
-  if (json) return printJson(report);
-  const { tables, seal } = report;
+  const tables = report.tables.map((table) => ({
+    ...table,
+    note: table.note && phrase(planNotes, table.note, undefined),
+  }));
+  const seal = report.seal && wordForecast(report.seal);
+  if (json) return printJson({ tables, seal });
   const paragraphs = [...tables.map(describe), ...(seal ? [[`Binary log: ${seal.log}`, ...seal.notes]] : [])];
   print(paragraphs.map((lines) => lines.join('\n')).join('\n\n'));
 }

@@ -1,4 +1,5 @@
 import { failureTypes, type ErrorKind } from './errors.ts';
+import type { Ending, PartialResult } from './jobs.ts';
 
 /** What lies at the bottom of a Temporal failure's causes: one of our errors, or Temporal's own word. */
 export function rootCause(failure: unknown): { kind: ErrorKind; message: string; detail: unknown } {
@@ -7,4 +8,10 @@ export function rootCause(failure: unknown): { kind: ErrorKind; message: string;
     (Object.keys(failureTypes) as ErrorKind[]).find((kind) => failureTypes[kind] === error.type);
   while (!kindOf() && error.cause instanceof Error) error = error.cause;
   return { kind: kindOf() ?? 'permanent', message: error.message, detail: error.details?.[0] };
+}
+
+/** The ending of a child workflow that has thrown this. */
+export function endingOf(failure: unknown): Ending {
+  const { message, detail } = rootCause(failure);
+  return { kind: 'failed', cause: message, partial: detail as PartialResult | undefined };
 }

@@ -26,7 +26,7 @@ const size = z
 const ageError = 'must be a length of time such as 30s, 10m or 24h, and at most 365d';
 const age = z
   .union([z.literal(0), z.string()], { error: ageError })
-  .refine((value) => (parseAge(String(value)) ?? Infinity) <= parseAge('365d')!, { error: ageError });
+  .refine((value) => (parseAge(String(value)) ?? Infinity) <= 365 * 86_400_000, { error: ageError });
 
 const longAgeError = 'must be a length of time such as 12h or 30d';
 const longAge = z
@@ -96,6 +96,12 @@ export const refreshInput = z.strictObject({
   ...readFields,
 });
 
+/** A snapshot's input, or what a refresh makes of its own and of its base's. Runs and manifests store it. */
+export const runInput = z.strictObject({
+  ...snapshotInput.shape,
+  ...refreshInput.pick({ ifChanged: true, ignoreChanges: true, keepStale: true }).shape,
+});
+
 export const pruneInput = z.strictObject({
   destination,
   keep: whole(1, 1e9).optional(),
@@ -120,6 +126,7 @@ export const restoreInput = z.strictObject({
 export type RefreshInput = z.infer<typeof refreshInput>;
 export type PruneInput = z.infer<typeof pruneInput>;
 export type RestoreInput = z.infer<typeof restoreInput>;
+export type RunInput = z.infer<typeof runInput>;
 export type PlanInput = z.infer<typeof planInput>;
 export type SnapshotInput = z.infer<typeof snapshotInput>;
 

@@ -1,6 +1,9 @@
-import { RangesnapError, type ErrorKind } from './errors.ts';
+import { RangesnapError } from './errors.ts';
 import type { Work } from './manifest.ts';
+import type { RestoreResult } from './results.ts';
+import type { Resume } from './resume.ts';
 import type { Pace } from './settings.ts';
+import type { Starter } from './starter.ts';
 
 // What workflows and activities say to each other: references and counts, never a key or a row.
 
@@ -9,6 +12,8 @@ export interface RunRef {
   destination: string;
   id: string;
   pace: Pace;
+  /** Decides how errors are worded. Unset means Temporal. */
+  starter?: Starter;
 }
 
 export interface RestoreRef extends RunRef {
@@ -26,7 +31,16 @@ export interface Inspection<Ref extends RunRef = RunRef> {
   /** Unset if the input leaves it to the default. */
   retryWindowMs?: number;
   resumeCommand: string;
+  /** Unset if a worker of the first release inspected the run. */
+  resume?: Resume;
   notes?: string[];
+}
+
+/** An inspection as the engine makes it, before the activity has worded its resume. */
+export type Inspected<Worded extends Inspection> = Omit<Worded, 'resumeCommand'> & { resume: Resume };
+
+export interface RestoreInspection extends Inspection<RestoreRef> {
+  result: RestoreResult;
 }
 
 export interface SnapshotInspection extends Inspection {
@@ -42,7 +56,7 @@ export interface SnapshotInspection extends Inspection {
 export interface Job {
   index: number;
   label: string;
-  /** Tables go by their place in the run's list, largest first. A job's are neighbours there. */
+  /** A table's number is its position in the run's list, largest first. A job's tables are neighbours there. */
   firstTable: number;
   tables: number;
   /** Which range, if the job has one table; else 0. */
@@ -58,20 +72,47 @@ export interface JobResult {
 
 /** What became of a job in which some tables failed for good, and the others were copied. */
 export interface PartialResult extends JobResult {
-  /** The failed tables, by their place in the job. Their `rows` are 0. */
+  /** The failed tables, by their offset from the job's first. Their `rows` are 0. */
   failed: number[];
   /** The first few of them. */
   failures: { range: string; cause: string }[];
 }
 
+export interface TableFailure {
+  offset: number;
+  range: string;
+  error: RangesnapError;
+}
+
+/** Thrown by such a job. */
 export class TablesFailed extends RangesnapError {
   constructor(
-    kind: ErrorKind,
-    readonly partial: PartialResult,
+    private readonly result: JobResult,
+    private readonly failures: [TableFailure, ...TableFailure[]],
   ) {
-    super(kind, `${partial.failures[0]!.range}: ${partial.failures[0]!.cause}`);
+    super(failures[0].error.kind, `${failures[0].range}: ${failures[0].error.message}`);
+  }
+
+  override messageFor(starter?: Starter): string {
+    const [{ range, error }] = this.failures;
+    return `${range}: ${error.messageFor(starter)}`;
+  }
+
+  partialFor(starter?: Starter): PartialResult {
+    const shown = this.failures.slice(0, shownFailures);
+    return {
+      ...this.result,
+      failed: this.failures.map(({ offset }) => offset),
+      failures: shown.map(({ range, error }) => ({ range, cause: error.messageFor(starter) })),
+    };
   }
 }
+
+/** How a child workflow ended. It is `lost` if it was terminated, or Temporal no longer knows it. */
+export type Ending =
+  | { kind: 'completed'; result: JobResult }
+  | { kind: 'failed'; cause: string; partial?: PartialResult }
+  | { kind: 'lost' };
 
 export interface JobProgress {
   rows: number;

@@ -1,4 +1,4 @@
-/** What one run may hold. They keep the parent workflow's state, which has an entry for each, under 256 KB. */
+/** What one run may hold. They keep the parent workflow's state, which has an entry for each, far below Temporal's 2 MB. */
 export const limits = {
   tables: 10_000,
   ranges: 20_000,

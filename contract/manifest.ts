@@ -2,13 +2,14 @@ import { z } from 'zod';
 
 // The stored format; docs/format.md describes it. Readers ignore fields that they do not know.
 
-export const formatVersion = 1;
+/** The greatest that this version reads. A snapshot that requires no feature is written as version 1. */
+export const newestFormat = 2;
 
-const count = z.int().nonnegative();
+export const count = z.int().nonnegative();
 const sha256 = z.string().regex(/^[0-9a-f]{64}$/);
 const word = z.string().regex(/^\w+$/);
 const consistency = z.enum(['point-in-time', 'per-range']);
-const tableName = { database: z.string(), table: z.string() };
+export const tableName = { database: z.string(), table: z.string() };
 
 const columnSchema = z.object({
   name: z.string(),
@@ -27,7 +28,7 @@ const keySchema = z.object({
   columns: z.array(z.object({ name: z.string(), descending: z.boolean(), prefix: count.optional() })),
 });
 
-const tableSchema = z.object({
+export const tableSchema = z.object({
   ...tableName,
   engine: z.string(),
   /** The columns that the parts hold, in their order. */
@@ -40,9 +41,9 @@ const tableSchema = z.object({
 });
 
 /** A value for each of the key's leading columns, as text: digits, a date or time, or the hex of stored bytes. */
-const key = z.array(z.string());
+export const keyValues = z.array(z.string());
 
-const part = z.object({
+export const storedPart = z.object({
   file: z.string().regex(/^[\w-]+\.parquet$/),
   rows: count,
   bytes: count,
@@ -54,23 +55,27 @@ const part = z.object({
 export const tableIndex = z.object({
   schema: tableSchema,
   /** In key order. A range runs from its `from`, included, to that of the next; the first has none. */
-  ranges: z.array(z.object({ from: key.optional(), parts: z.array(part) })),
+  ranges: z.array(z.object({ from: keyValues.optional(), parts: z.array(storedPart) })),
 });
 
-const checks = z.object({
+export const checksRun = z.object({
   boundaries: z.boolean(),
   parts: z.boolean(),
   rowTotals: z.boolean(),
   sourceCount: z.boolean(),
 });
 
-const leftOut = z.object({ views: z.array(z.string()), triggers: z.array(z.string()), routines: z.array(z.string()) });
+export const objectsLeftOut = z.object({
+  views: z.array(z.string()),
+  triggers: z.array(z.string()),
+  routines: z.array(z.string()),
+});
 
-const logPosition = z.object({ file: z.string().regex(/^[^\0]+\.\d+$/), offset: count });
+export const logPosition = z.object({ file: z.string().regex(/^[^\0]+\.\d+$/), offset: count });
 /** `created` is the time in the file's first event, by which a file that has taken over its name is told from it. */
-const floor = logPosition.extend({ created: count });
+export const logFloor = logPosition.extend({ created: count });
 
-const work = z.object({
+export const workDone = z.object({
   /** Read from the log. */
   events: count,
   dirtyKeys: count,
@@ -82,12 +87,12 @@ const work = z.object({
   partsReused: count,
 });
 
-const manifestTable = z.object({
+export const manifestTable = z.object({
   ...tableName,
   consistency,
   instant: z.iso.datetime().optional(),
   ceiling: logPosition.optional(),
-  nextFloor: floor.optional(),
+  nextFloor: logFloor.optional(),
   /** Carried over as it was, so its instant is older than the snapshot's. */
   stale: z.boolean().optional(),
   rows: count,
@@ -98,23 +103,27 @@ const manifestTable = z.object({
   indexSha256: sha256,
 });
 
+export const serverFacts = z.object({ id: z.string(), version: z.string() });
+
 export const manifest = z.object({
-  formatVersion: z.literal(formatVersion),
+  formatVersion: z.literal([1, newestFormat]),
+  /** From version 2 on: the features that a reader must know. */
+  requires: z.array(z.string()).optional(),
   id: z.string(),
   kind: z.enum(['snapshot', 'refresh']),
   base: z.string().optional(),
   input: z.record(z.string(), z.unknown()),
-  server: z.object({ id: z.string(), version: z.string() }),
+  server: serverFacts,
   startedAt: z.iso.datetime(),
   finishedAt: z.iso.datetime(),
   consistency,
   instant: z.iso.datetime().optional(),
-  checks,
+  checks: checksRun,
   rows: count,
   bytes: count,
-  work,
+  work: workDone,
   notes: z.array(z.string()),
-  leftOut,
+  leftOut: objectsLeftOut,
   tables: z.array(manifestTable),
 });
 
@@ -122,13 +131,13 @@ export type Consistency = z.infer<typeof consistency>;
 export type ColumnSchema = z.infer<typeof columnSchema>;
 export type KeySchema = z.infer<typeof keySchema>;
 export type TableSchema = z.infer<typeof tableSchema>;
-export type Key = z.infer<typeof key>;
-export type Part = z.infer<typeof part>;
+export type Key = z.infer<typeof keyValues>;
+export type Part = z.infer<typeof storedPart>;
 export type TableIndex = z.infer<typeof tableIndex>;
-export type Checks = z.infer<typeof checks>;
-export type LeftOut = z.infer<typeof leftOut>;
+export type Checks = z.infer<typeof checksRun>;
+export type LeftOut = z.infer<typeof objectsLeftOut>;
 export type LogPosition = z.infer<typeof logPosition>;
-export type Floor = z.infer<typeof floor>;
-export type Work = z.infer<typeof work>;
+export type Floor = z.infer<typeof logFloor>;
+export type Work = z.infer<typeof workDone>;
 export type ManifestTable = z.infer<typeof manifestTable>;
 export type Manifest = z.infer<typeof manifest>;

@@ -21,13 +21,6 @@ export const tableLabel = ({ database, table }: TableName): string =>
 export const shellWord = (word: string): string =>
   /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
 
-/** A command that can be pasted into a shell. */
-export function commandLine(command: string, args: string[], flags: string[]): string {
-  // An argument that begins with a dash would be taken for a flag.
-  const words = args.some((arg) => arg.startsWith('-')) ? [...flags, '--', ...args] : [...args, ...flags];
-  return ['rangesnap', command, ...words].map(shellWord).join(' ');
-}
-
 /** Lists the first few, and counts the rest. */
 export const someOf = (names: string[], shown = 10): string =>
   names.slice(0, shown).join(', ') + (names.length > shown ? ` and ${names.length - shown} more` : '');

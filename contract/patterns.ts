@@ -1,38 +1,44 @@
 import type { TableName } from './names.ts';
 
 /** One dot-separated piece of a pattern: its literal stretches, with a `*` between each two. */
-export type Piece = string[];
+export type Piece = [string, ...string[]];
 
 /** Splits at dots. Between backticks `.` and `*` are ordinary, and a doubled backtick is one. */
 export function parsePattern(pattern: string): Piece[] | undefined {
-  const pieces: Piece[] = [['']];
+  let piece: Piece = [''];
+  const pieces = [piece];
   for (const [token, quoted] of pattern.matchAll(/`((?:[^`]|``)+)`|[^]/g)) {
-    const piece = pieces.at(-1)!;
     if (token === '`') return undefined;
-    if (token === '.') pieces.push(['']);
+    if (token === '.') pieces.push((piece = ['']));
     else if (token === '*') piece.push('');
     else piece[piece.length - 1] += quoted?.replaceAll('``', '`') ?? token;
   }
   return pieces.some((piece) => piece.length === 1 && piece[0] === '') ? undefined : pieces;
 }
 
+/** For a pattern that an input's schema has accepted. */
+function piecesOf(pattern: string): Piece[] {
+  const pieces = parsePattern(pattern);
+  if (pieces) return pieces;
+  throw new RangeError();
+}
+
 const anyName: Piece = ['', ''];
 export const isWild = (piece: Piece): boolean => piece.length > 1;
 
-export function matchesPiece(piece: Piece, name: string, ignoreCase: boolean): boolean {
-  if (ignoreCase) {
-    const lowered = piece.map((stretch) => stretch.toLowerCase());
-    return matchesPiece(lowered, name.toLowerCase(), false);
-  }
-  if (!isWild(piece)) return name === piece[0];
-  if (!name.startsWith(piece[0]!)) return false;
-  let at = piece[0]!.length;
-  for (const stretch of piece.slice(1, -1)) {
+export function matchesPiece(piece: Piece, givenName: string, ignoreCase: boolean): boolean {
+  const fold = (text: string): string => (ignoreCase ? text.toLowerCase() : text);
+  const [name, first, between] = [fold(givenName), fold(piece[0]), piece.slice(1).map(fold)];
+  const last = between.pop();
+  if (last === undefined) return name === first;
+  if (!name.startsWith(first)) return false;
+  let at = first.length;
+  for (const stretch of between) {
     const found = name.indexOf(stretch, at);
     if (found < 0) return false;
     at = found + stretch.length;
   }
-  return name.slice(at).endsWith(piece.at(-1)!);
+  return name.slice(at).endsWith(last);
 }
 
 export interface TablePattern {
@@ -44,7 +50,7 @@ export interface TablePattern {
 
 /** `db` or `db.table`, already validated. */
 export function tablePattern(text: string, ignoreCase = false): TablePattern {
-  const [database = anyName, table = anyName] = parsePattern(text)!;
+  const [database = anyName, table = anyName] = piecesOf(text);
   const matches = (name: TableName): boolean =>
     matchesPiece(database, name.database, ignoreCase) && matchesPiece(table, name.table, ignoreCase);
   return { text, database, table, matches };
@@ -52,7 +58,7 @@ export function tablePattern(text: string, ignoreCase = false): TablePattern {
 
 /** Matches `column`, `table.column` or `db.table.column`. Like MySQL, it ignores the case of a column's name. */
 export function matchesColumn(text: string, name: TableName, column: string, ignoreCase: boolean): boolean {
-  const [last = anyName, table = anyName, database = anyName] = parsePattern(text)!.reverse();
+  const [last = anyName, table = anyName, database = anyName] = piecesOf(text).reverse();
   return (
     matchesPiece(last, column, true) &&
     matchesPiece(table, name.table, ignoreCase) &&
@@ -65,6 +71,6 @@ export function parseRename(text: string): { from: string[]; to: string[] } | un
   const [, ...sides] = /^((?:`[^`]*`|[^`=])+)=(.+)$/s.exec(text) ?? [];
   const [from, to] = sides.map(parsePattern);
   if (!from || !to || from.length > 2 || to.length > from.length) return undefined;
-  const isName = (piece: Piece): boolean => !isWild(piece) && [...piece[0]!].length <= 64 && !piece[0]!.endsWith(' ');
+  const isName = (piece: Piece): boolean => !isWild(piece) && [...piece[0]].length <= 64 && !piece[0].endsWith(' ');
   return [...from, ...to].every(isName) ? { from: from.flat(), to: to.flat() } : undefined;
 }

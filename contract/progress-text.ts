@@ -20,5 +20,3 @@ export function progressLine(progress: Progress): string {
   if (waiting) facts.push(`waiting: ${waiting}`);
   return [phase + (paused ? ' (paused)' : ''), ...facts].join(' · ');
 }
-
-export const resumeAdvice = (command: string): string => `To go on from where it stopped: ${command}`;

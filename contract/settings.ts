@@ -16,8 +16,14 @@ export const dataQueue = (taskQueue: string): string => `${taskQueue}-data`;
 
 export const isSealed = ({ consistency }: Pick<PlanInput, 'consistency'>): boolean => consistency !== 'per-range';
 
-export const sizeOf = (size: string | number): number => parseSize(String(size))!;
-export const ageOf = (age: string | number): number => parseAge(String(age))!;
+function accepted(parsed: number | undefined): number {
+  if (parsed === undefined) throw new RangeError();
+  return parsed;
+}
+
+// For values that an input's schema has accepted.
+export const sizeOf = (size: string | number): number => accepted(parseSize(String(size)));
+export const ageOf = (age: string | number): number => accepted(parseAge(String(age)));
 
 export interface PlanSettings {
   ranges?: number;

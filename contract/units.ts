@@ -1,18 +1,23 @@
-const bytesPer: Record<string, number> = { '': 1, k: 2 ** 10, m: 2 ** 20, g: 2 ** 30, t: 2 ** 40 };
+import { sum } from './sums.ts';
+
 const millisecondsPer: Record<string, number> = { ms: 1, s: 1e3, m: 6e4, h: 36e5, d: 864e5, w: 6048e5 };
 
 /** Bytes in `512`, `64KB` or `1.5GiB`. As in MySQL's settings, K, M, G and T are powers of 1,024. */
 export function parseSize(text: string): number | undefined {
   const match = /^(\d+(?:\.\d+)?) ?(?:([kmgt])(?:i?b)?|b)?$/i.exec(text.trim());
-  return match ? Math.round(Number(match[1]) * bytesPer[match[2]?.toLowerCase() ?? '']!) : undefined;
+  if (!match) return undefined;
+  const [, count, prefix = '-'] = match;
+  return Math.round(Number(count) * 1024 ** '-kmgt'.indexOf(prefix.toLowerCase()));
 }
 
 /** Milliseconds in `0`, `90s` or `1h30m`. */
 export function parseAge(text: string): number | undefined {
   if (text === '0') return 0;
   if (!/^(\d+(\.\d+)?(ms|s|m|h|d|w))+$/.test(text)) return undefined;
-  const terms = [...text.matchAll(/([\d.]+)([a-z]+)/g)];
-  return Math.round(terms.reduce((sum, [, count, unit]) => sum + Number(count) * millisecondsPer[unit!]!, 0));
+  const terms = Object.entries(millisecondsPer).flatMap(([unit, milliseconds]) =>
+    [...text.matchAll(new RegExp(`[\\d.]+(?=${unit}(?![a-z]))`, 'g'))].map(([count]) => Number(count) * milliseconds),
+  );
+  return Math.round(sum(terms));
 }
 
 export const formatCount = (count: number): string => String(Math.round(count)).replace(/\B(?=(\d{3})+$)/g, ',');

@@ -1,7 +1,8 @@
-// Records the histories that test/replay.test.ts replays, on servers of its own. Record them anew only when no run of
-// the old workflows can still be open: a history that stops replaying means that such a run would be stuck.
+// Records one more set of the histories that test/workflows/replay.quick.ts replays, on servers of its own. No set is
+// ever replaced: a history that stops replaying means that a run begun by that code would be stuck.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { existsSync } from 'node:fs';
 import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { hostname, tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -16,7 +17,13 @@ import { rootUrl, runSql, startMysql } from './mysql-server.ts';
 import { startShortHistories } from './short-histories.ts';
 import { ensureServers } from './tools.ts';
 
-const output = 'test/histories';
+const [name = ''] = process.argv.slice(2);
+const output = join('test/histories', name);
+if (!/^[\w-]+$/.test(name) || existsSync(output)) {
+  console.error('Give the new set a name that no folder in test/histories has: npm run record-histories -- NAME');
+  process.exit(2);
+}
+
 /** More than any run below needs, but for the one that is to continue as new. */
 const eventsPerRun = 120;
 
@@ -68,8 +75,10 @@ async function record(client: Client, root: string, folder: string): Promise<Map
 
   await (await start('success', { ranges: 2 })).result();
   const { events } = await save('success', 'success');
-  const [child] = events!.flatMap((event) => event.childWorkflowExecutionStartedEventAttributes ?? []);
-  await save('success-child', child!.workflowExecution!.workflowId!);
+  const children = events?.flatMap(
+    (event) => event.childWorkflowExecutionStartedEventAttributes?.workflowExecution?.workflowId ?? [],
+  );
+  for (const child of children?.slice(0, 1) ?? []) await save('success-child', child);
 
   await runSql(root, "UPDATE shop.orders SET note = '' WHERE id = 7");
   const options = { workflowId: 'refresh', taskQueue: defaults.taskQueue, args: [{ destination: folder }] };
@@ -103,9 +112,11 @@ async function record(client: Client, root: string, folder: string): Promise<Map
   await client.workflow.execute('restore', { ...options, workflowId: 'restore', args: [restore] });
   await save('restore', 'restore');
 
-  const long = await start('continue-as-new', { ranges: 14, parallel: 1 });
+  const long = await start('continue-as-new', { ranges: 24, parallel: 3, maxRate: '24KB' });
   await long.result();
-  await save('continue-as-new-first', long.workflowId, long.firstExecutionRunId);
+  const first = await save('continue-as-new-first', long.workflowId, long.firstExecutionRunId);
+  const second = first.events?.at(-1)?.workflowExecutionContinuedAsNewEventAttributes?.newExecutionRunId;
+  await save('continue-as-new-second', long.workflowId, second ?? undefined);
   await save('continue-as-new-last', long.workflowId);
   return files;
 }
@@ -136,7 +147,6 @@ try {
   running.unshift({ stop: () => connection.close() });
   const client = new Client({ connection, identity: 'client' });
   const files = await client.withDeadline(Date.now() + 180_000, () => record(client, rootUrl(port), folder));
-  await rm(output, { recursive: true, force: true });
   await mkdir(output);
   for (const [name, json] of files) await writeFile(join(output, name), json);
   console.log(`Recorded ${[...files.keys()].join(', ')} in ${output}.`);

@@ -22,7 +22,7 @@ export async function temporalConfig(): Promise<TemporalConfig> {
     if (pair) createSecureContext({ cert: Buffer.from(pair.crt), key: Buffer.from(pair.key) });
     return { namespace, connection: { ...connectionOptions, address: connectionOptions.address ?? '127.0.0.1:7233' } };
   } catch (error) {
-    const problem = printable((error as Error).message.split('\n')[0]!);
+    const problem = printable((error as Error).message.replace(/\n.*/s, ''));
     throw usageError(`Temporal's settings cannot be read: ${problem}. Check the TEMPORAL_* variables.`);
   }
 }

@@ -2,8 +2,7 @@ import { setFlagsFromString } from 'node:v8';
 import { MessageChannel } from 'node:worker_threads';
 import { Piscina } from 'piscina';
 import type { RunOnThread } from '../activities/data.ts';
-import { RangesnapError } from '../contract/errors.ts';
-import { TablesFailed } from '../contract/jobs.ts';
+import { WordedError } from '../activities/worded-error.ts';
 import { partBytesFor } from '../engine/run/part-size.ts';
 import type { WorkerSettings } from './settings.ts';
 import type { ThreadReply, ThreadRequest } from './thread.ts';
@@ -39,8 +38,7 @@ export function startThreadPool({ threads, memory, allowed }: WorkerSettings): T
       const reply = await pool.run({ task, allowed, memory: memory / threads, port: port2 }, { transferList: [port2] });
       if (reply.progress) report(reply.progress);
       if ('result' in reply) return reply.result;
-      const { kind, message, partial } = reply.error;
-      throw partial ? new TablesFailed(kind, partial) : new RangesnapError(kind, message);
+      throw new WordedError(reply.error);
     } finally {
       signal.removeEventListener('abort', stop);
       port.off('message', report).close();

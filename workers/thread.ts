@@ -1,12 +1,13 @@
 import type { MessagePort } from 'node:worker_threads';
 import type { ThreadTask } from '../activities/data.ts';
-import { toSafeError, type ErrorKind } from '../contract/errors.ts';
-import { TablesFailed, type JobProgress, type PartialResult } from '../contract/jobs.ts';
+import { wordError, type Wording } from '../activities/worded-error.ts';
+import type { JobProgress } from '../contract/jobs.ts';
 import { JobLoad } from '../engine/restore/load-job.ts';
 import { inRestore } from '../engine/restore/restore-run.ts';
 import { inRun } from '../engine/run/run.ts';
 import { JobCopy } from '../engine/snapshot/copy/copy-job.ts';
 import { JobPatch } from '../engine/snapshot/patch/patch-job.ts';
+import { LogFollow } from '../engine/snapshot/seal/follow.ts';
 import { Sealer } from '../engine/snapshot/seal/seal.ts';
 
 export interface ThreadRequest {
@@ -17,9 +18,7 @@ export interface ThreadRequest {
   port: MessagePort;
 }
 
-export type ThreadReply = { progress?: JobProgress } & (
-  { result: unknown } | { error: { kind: ErrorKind; message: string; partial?: PartialResult } }
-);
+export type ThreadReply = { progress?: JobProgress } & ({ result: unknown } | { error: Wording });
 
 /** What a thread runs for each task. */
 export default async function runTask({ task, allowed, memory, port }: ThreadRequest): Promise<ThreadReply> {
@@ -32,7 +31,7 @@ export default async function runTask({ task, allowed, memory, port }: ThreadReq
       case 'copy':
         return inRun(task.ref, scope, (run) => (work = new JobCopy(run, task.job, memory)).copy());
       case 'follow':
-        return inRun(task.ref, scope, async (run) => ({ notes: await (work = new Sealer(run, memory)).follow() }));
+        return inRun(task.ref, scope, async (run) => ({ notes: await (work = new LogFollow(run, memory)).follow() }));
       case 'seal':
         return inRun(task.ref, scope, (run) => (work = new Sealer(run, memory)).seal());
       case 'patch':
@@ -49,9 +48,7 @@ export default async function runTask({ task, allowed, memory, port }: ThreadReq
     const alreadyDone = task.job && { rows: new Array<number>(task.job.tables).fill(0), sourceRowsRead: 0 };
     return { progress: work?.progress, result: result ?? alreadyDone };
   } catch (error) {
-    const { kind, message } = toSafeError(error);
-    const partial = error instanceof TablesFailed ? error.partial : undefined;
-    return { progress: work?.progress, error: { kind, message, partial } };
+    return { progress: work?.progress, error: wordError(error, task.ref.starter) };
   } finally {
     clearInterval(timer);
     port.close();

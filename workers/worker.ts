@@ -1,5 +1,6 @@
 import { fileURLToPath } from 'node:url';
 import { NativeConnection, Worker, type WorkerOptions } from '@temporalio/worker';
+import { childActivities } from '../activities/children.ts';
 import { controlActivities } from '../activities/control.ts';
 import { dataActivities } from '../activities/data.ts';
 import { restoreActivities } from '../activities/restore.ts';
@@ -37,7 +38,11 @@ export async function connectWorker(settings: WorkerSettings, temporal: Temporal
       ...common,
       taskQueue: settings.taskQueue,
       workflowBundle,
-      activities: { ...controlActivities(settings.allowed), ...restoreActivities(settings.allowed) },
+      activities: {
+        ...controlActivities(settings.allowed),
+        ...restoreActivities(settings.allowed),
+        ...childActivities,
+      },
       maxCachedWorkflows: 300,
       // A dead worker holds up its workflows' next tasks for this long.
       stickyQueueScheduleToStartTimeout: '3 seconds',

@@ -1,4 +1,11 @@
-import { shownFailures, type Job, type JobResult, type PartialResult, type PlanSummary } from '../contract/jobs.ts';
+import {
+  shownFailures,
+  type Ending,
+  type Job,
+  type JobResult,
+  type PartialResult,
+  type PlanSummary,
+} from '../contract/jobs.ts';
 import type { Phase, Progress } from '../contract/results.ts';
 import { sum } from '../contract/sums.ts';
 
@@ -11,14 +18,14 @@ export interface LedgerState {
   round: number;
   isPlanned: boolean;
   plan: Pick<PlanSummary, 'jobs' | 'tables' | 'groups'>;
-  /** The first round's counts, which are the run's, while a later round has taken their place. */
+  /** The first round's counts, which are the run's, while a later round has counts of its own. */
   setAside?: Pick<LedgerState, 'plan' | 'rows' | 'rangesDone'>;
   notes: string[];
   /** The jobs still to start are those requeued, and then those from `next` on. */
   next: number;
   requeued: number[];
   failed: number[];
-  /** For each job that is partly done: its other tables, by their place in it. */
+  /** For each job that is partly done: its other tables, by their offset from its first. */
   unfinished: Record<number, number[]>;
   failedRanges: number;
   failures: Progress['failures'];
@@ -41,6 +48,9 @@ export interface RunningJob {
 
 const maxCauseLength = 600;
 const maxNotes = 10;
+
+const addTo = (counts: number[], index: number, more: number): void =>
+  void (counts[index] = (counts[index] ?? 0) + more);
 
 export function newLedgerState(id: string): LedgerState {
   return {
@@ -87,31 +97,24 @@ export class Ledger {
   }
 
   /** Of the first pending job. */
-  started(job: Job): void {
+  started(job: Job, soFar: Omit<RunningJob, 'job'> = { rows: 0 }): void {
     this.countTime();
     if (this.state.requeued.shift() === undefined) this.state.next++;
-    this.running.set(job.index, { job, rows: 0 });
+    this.running.set(job.index, { job, ...soFar });
   }
 
-  finished(job: Job, result: JobResult): void {
-    this.ended(job);
-    this.count(job, result, []);
+  ended(job: Job, ending: Ending): void {
+    this.countTime();
+    this.running.delete(job.index);
+    if (ending.kind === 'completed') this.count(job, ending.result, []);
+    else if (ending.kind === 'lost') this.state.requeued.push(job.index);
+    else this.failed(job, ending.cause, ending.partial);
   }
 
-  interrupted(job: Job): void {
-    this.ended(job);
-    this.state.requeued.push(job.index);
-  }
-
-  failed(job: Job, cause: string, partial?: PartialResult): void {
-    this.ended(job);
-    if (partial) this.count(job, partial, partial.failed);
-    this.state.failed.push(job.index);
-    this.state.failedRanges += this.unfinished(job).length;
-    const failures = partial?.failures ?? [{ range: job.label, cause }];
-    for (const { range, cause } of failures.slice(0, shownFailures - this.state.failures.length)) {
-      this.state.failures.push({ range, cause: cause.slice(0, maxCauseLength) });
-    }
+  /** The state for the next run, in which these running jobs are the first that are pending. */
+  carried(running: Job[]): LedgerState {
+    this.countTime();
+    return { ...this.state, requeued: [...running.map(({ index }) => index), ...this.state.requeued] };
   }
 
   /** Returns how many ranges it requeued. */
@@ -125,17 +128,19 @@ export class Ledger {
   progress(): Progress {
     const { id, phase, paused, plan, failures, notes, rangesDone, retryDeadline } = this.state;
     const running = [...this.running.values()];
-    const tables = plan.groups.map(({ name, ranges, estimatedRows }, group) => ({
-      ...{ name, rows: 0, estimatedRows },
-      ranges: { total: ranges, done: rangesDone[group]! },
-    }));
-    this.state.rows.forEach((rows, table) => (tables[this.groupOf(table)]!.rows += rows));
+    const rowsByGroup: number[] = [];
+    this.state.rows.forEach((rows, tableNumber) => addTo(rowsByGroup, this.groupOf(tableNumber), rows));
     // The tables of a shared job are small, and count when it ends.
-    for (const { job, rows } of running) if (job.tables === 1) tables[this.groupOf(job.firstTable)]!.rows += rows;
-    for (const table of tables) {
-      const isDone = table.ranges.done === table.ranges.total;
-      table.estimatedRows = isDone ? table.rows : Math.max(table.rows, table.estimatedRows);
-    }
+    for (const { job, rows } of running) if (job.tables === 1) addTo(rowsByGroup, this.groupOf(job.firstTable), rows);
+    const tables = plan.groups.map(({ name, ranges: total, estimatedRows }, group) => {
+      const [rows, done] = [rowsByGroup[group] ?? 0, rangesDone[group] ?? 0];
+      return {
+        name,
+        rows,
+        estimatedRows: done === total ? rows : Math.max(rows, estimatedRows),
+        ranges: { total, done },
+      };
+    });
 
     const rows = sum(tables.map((table) => table.rows));
     const estimatedRows = sum(tables.map((table) => table.estimatedRows));
@@ -167,18 +172,24 @@ export class Ledger {
   /** A job that runs again reports all its tables again, and each must count once. */
   private count(job: Job, result: JobResult, failed: number[]): void {
     const before = this.unfinished(job);
-    for (const offset of before.filter((offset) => !failed.includes(offset))) {
-      this.state.rows[job.firstTable + offset]! += result.rows[offset]!;
-      this.state.rangesDone[this.groupOf(job.firstTable + offset)]!++;
+    for (const [offset, rows] of result.rows.entries()) {
+      if (!before.includes(offset) || failed.includes(offset)) continue;
+      addTo(this.state.rows, job.firstTable + offset, rows);
+      addTo(this.state.rangesDone, this.groupOf(job.firstTable + offset), 1);
     }
     this.state.sourceRowsRead += result.sourceRowsRead;
     if (failed.length > 0) this.state.unfinished[job.index] = before.filter((offset) => failed.includes(offset));
     else delete this.state.unfinished[job.index];
   }
 
-  private ended(job: Job): void {
-    this.countTime();
-    this.running.delete(job.index);
+  private failed(job: Job, cause: string, partial?: PartialResult): void {
+    if (partial) this.count(job, partial, partial.failed);
+    this.state.failed.push(job.index);
+    this.state.failedRanges += this.unfinished(job).length;
+    const failures = partial?.failures ?? [{ range: job.label, cause }];
+    for (const { range, cause } of failures.slice(0, shownFailures - this.state.failures.length)) {
+      this.state.failures.push({ range, cause: cause.slice(0, maxCauseLength) });
+    }
   }
 
   private countTime(): void {
@@ -186,7 +197,7 @@ export class Ledger {
     this.countedAt = Date.now();
   }
 
-  private groupOf(table: number): number {
-    return Math.min(table, this.state.plan.groups.length - 1);
+  private groupOf(tableNumber: number): number {
+    return Math.min(tableNumber, this.state.plan.groups.length - 1);
   }
 }

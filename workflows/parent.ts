@@ -3,16 +3,21 @@ import { failureTypes } from '../contract/errors.ts';
 import { rootCause } from '../contract/failure-chain.ts';
 import type { Inspection, Job, PlanSummary } from '../contract/jobs.ts';
 import { makeId } from '../contract/names.ts';
-import { resumeAdvice } from '../contract/progress-text.ts';
 import type { Phase } from '../contract/results.ts';
+import { resumeAdvice, resumeAdviceForTemporal } from '../contract/resume.ts';
 import { ageOf, defaults } from '../contract/settings.ts';
-import { newLedgerState, type LedgerState } from './ledger.ts';
-import { Supervisor, type JobOptions } from './supervisor.ts';
+import { starterIn, type Starter } from '../contract/starter.ts';
+import { newLedgerState } from './ledger.ts';
+import { Supervisor, type JobOptions, type Supervised } from './supervisor.ts';
+
+/** Raise it with any change to `Carried` that an older worker could not simply ignore. */
+const carriedVersion = 1;
 
 /** Internal: what one run of a workflow hands to the next when it continues as new. */
-export interface Carried<Inspected> {
-  inspection: Inspected;
-  state: LedgerState;
+export interface Carried<Found> extends Supervised {
+  /** The first release gave none, and its state is of version 1. */
+  version?: number;
+  inspection: Found;
 }
 
 /** A plan, and one child for each of its jobs. `plan` and `readJobs` return nothing if no job is left to run. */
@@ -22,10 +27,10 @@ export interface Round extends Pick<JobOptions, 'childType' | 'readJobs' | 'mean
 }
 
 /** What sets one kind of parent apart. */
-export interface Steps<Inspected extends Inspection, Result> {
-  inspect(newId: string): Promise<Inspected>;
-  rounds(inspection: Inspected): Round[];
-  finish(inspection: Inspected, supervisor: Supervisor): Promise<Result>;
+export interface Steps<Found extends Inspection, Result> {
+  inspect(newId: string, starter: Starter): Promise<Found>;
+  rounds(inspection: Found): Round[];
+  finish(inspection: Found, supervisor: Supervisor): Promise<Result>;
 }
 
 /** A run left waiting would make its Schedule skip every later one, silently. */
@@ -34,30 +39,37 @@ function defaultRetryWindow(): number {
   return attributes.some(({ key }) => key.name === 'TemporalScheduledById') ? 0 : ageOf(defaults.retryWindow);
 }
 
+const howToResume = ({ ref, resume, resumeCommand }: Inspection): string =>
+  resume && ref.starter === 'temporal' ? resumeAdviceForTemporal(resume) : resumeAdvice(resumeCommand);
+
 /** The course of every parent: inspect, rounds of jobs, finish. */
-export async function runParent<Inspected extends Inspection, Result>(
+export async function runParent<Found extends Inspection, Result>(
   input: unknown,
-  carried: Carried<Inspected> | undefined,
-  steps: Steps<Inspected, Result>,
+  carried: Carried<Found> | undefined,
+  steps: Steps<Found, Result>,
 ): Promise<Result> {
-  const { startTime, firstExecutionRunId, continuedFromExecutionRunId } = workflow.workflowInfo();
+  const { startTime, firstExecutionRunId, continuedFromExecutionRunId, memo } = workflow.workflowInfo();
   if (carried !== undefined && !continuedFromExecutionRunId) {
     throw workflow.ApplicationFailure.nonRetryable('The workflow takes one input, a JSON object.', failureTypes.usage);
   }
+  if ((carried?.version ?? 1) > carriedVersion) {
+    const message = `A newer rangesnap than this worker's has worked on the run. Upgrade every worker, and resume it as its memo says.`;
+    throw workflow.ApplicationFailure.nonRetryable(message, failureTypes.permanent);
+  }
   // A reset keeps both of these, so it finds the same run's receipts.
-  const state = carried?.state ?? newLedgerState(makeId(startTime, firstExecutionRunId));
-  const supervisor = new Supervisor(state);
+  const supervisor = new Supervisor(carried ?? { state: newLedgerState(makeId(startTime, firstExecutionRunId)) });
+  const { state } = supervisor;
   let inspection = carried?.inspection;
   try {
-    inspection ??= await steps.inspect(state.id);
+    inspection ??= await steps.inspect(state.id, starterIn(memo));
     state.id = inspection.ref.id;
     supervisor.ledger.note(inspection.notes);
     // A cancelled workflow has no message of its own to say this in.
-    workflow.upsertMemo({ resume: inspection.resumeCommand });
+    workflow.upsertMemo({ resume: inspection.resumeCommand, resumeInput: inspection.resume?.input });
     if (!inspection.finished && !(await runRounds(supervisor, inspection, steps.rounds(inspection)))) {
-      await workflow.continueAsNew<(input: unknown, carried: Carried<Inspected>) => Promise<Result>>(input, {
-        inspection,
-        state,
+      await workflow.continueAsNew<(input: unknown, carried: Carried<Found>) => Promise<Result>>(input, {
+        ...{ version: carriedVersion, inspection },
+        ...supervisor.handOver(),
       });
     }
     const result = await steps.finish(inspection, supervisor);
@@ -68,7 +80,7 @@ export async function runParent<Inspected extends Inspection, Result>(
     supervisor.setPhase(workflow.isCancellation(error) ? 'cancelled' : 'failed');
     if (workflow.isCancellation(error)) throw error;
     const { kind, message } = rootCause(error);
-    const advice = inspection && kind !== 'verification' ? `\n${resumeAdvice(inspection.resumeCommand)}` : '';
+    const advice = inspection && kind !== 'verification' ? `\n${howToResume(inspection)}` : '';
     const failure = workflow.ApplicationFailure.nonRetryable(message + advice, failureTypes[kind]);
     failure.stack = '';
     throw failure;

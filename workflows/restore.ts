@@ -1,19 +1,19 @@
 import { CancellationScope, proxyActivities } from '@temporalio/workflow';
 import type { RestoreActivities } from '../activities/restore.ts';
 import type { RestoreInput } from '../contract/input.ts';
+import type { RestoreInspection } from '../contract/jobs.ts';
 import type { RestoreResult } from '../contract/results.ts';
 import { runParent, type Carried } from './parent.ts';
 import { brief, patient } from './policies.ts';
-
-type Inspected = Awaited<ReturnType<RestoreActivities['inspectRestore']>>;
 
 const activities = (summary: string, policy = patient): RestoreActivities =>
   proxyActivities<RestoreActivities>({ ...policy, summary });
 
 /** Loads a snapshot's tables into a target, out of sight, and swaps them in when they are whole. */
-export function restore(input: RestoreInput, carried?: Carried<Inspected>): Promise<RestoreResult> {
+export function restore(input: RestoreInput, carried?: Carried<RestoreInspection>): Promise<RestoreResult> {
   return runParent(input, carried, {
-    inspect: (newId) => activities('Check the input, the snapshot and the target', brief).inspectRestore(input, newId),
+    inspect: (newId, starter) =>
+      activities('Check the input, the snapshot and the target', brief).inspectRestore(input, newId, starter),
     rounds: ({ ref }) => [
       {
         phase: 'load',
@@ -31,7 +31,7 @@ export function restore(input: RestoreInput, carried?: Carried<Inspected>): Prom
       await activities('Verify the row totals').verifyRestore(ref);
       await supervisor.enter('swap');
       await activities('Swap the tables in').swapIn(ref);
-      // The tables are in place, so it is too late to call this a cancelled run.
+      // The tables are swapped in, so it is too late to call this a cancelled run.
       await CancellationScope.nonCancellable(() => activities('Drop the staging databases').dropStaging(ref));
       return result;
     },

@@ -3,7 +3,7 @@ import type { ControlActivities } from '../activities/control.ts';
 import type { RefreshInput, SnapshotInput } from '../contract/input.ts';
 import type { SnapshotInspection } from '../contract/jobs.ts';
 import type { RefreshResult, SnapshotResult } from '../contract/results.ts';
-import { activitiesFor } from './children.ts';
+import { activitiesFor } from './job-workflows.ts';
 import { runParent, type Carried, type Round } from './parent.ts';
 import { brief, patient } from './policies.ts';
 import type { Supervisor } from './supervisor.ts';
@@ -53,7 +53,8 @@ async function finish({ ref, finished }: SnapshotInspection, supervisor: Supervi
 /** Copies MySQL tables to a destination as Parquet. */
 export function snapshot(input: SnapshotInput, carried?: Carried<SnapshotInspection>): Promise<SnapshotResult> {
   return runParent(input, carried, {
-    inspect: (newId) => activities('Check the input and read the schemas', brief).inspect(input, newId),
+    inspect: (newId, starter) =>
+      activities('Check the input and read the schemas', brief).inspect(input, newId, starter),
     rounds,
     finish,
   });
@@ -62,7 +63,8 @@ export function snapshot(input: SnapshotInput, carried?: Carried<SnapshotInspect
 /** Makes a new snapshot from a destination's newest, reading only what has changed since. */
 export function refresh(input: RefreshInput, carried?: Carried<SnapshotInspection>): Promise<RefreshResult> {
   return runParent(input, carried, {
-    inspect: (newId) => activities('Find the base and read the schemas', brief).inspectRefresh(input, newId),
+    inspect: (newId, starter) =>
+      activities('Find the base and read the schemas', brief).inspectRefresh(input, newId, starter),
     rounds,
     finish: async (inspection, supervisor) => ({
       ...(await finish(inspection, supervisor)),

@@ -1,14 +1,16 @@
 import * as workflow from '@temporalio/workflow';
 import { failureTypes } from '../contract/errors.ts';
-import { rootCause } from '../contract/failure-chain.ts';
-import { jobsPerPage, type Job, type JobResult, type PartialResult } from '../contract/jobs.ts';
+import { jobsPerPage, type Job } from '../contract/jobs.ts';
 import type { Phase, Progress } from '../contract/results.ts';
 import { countOf } from '../contract/units.ts';
-import { Ledger, type LedgerState } from './ledger.ts';
-import { details, summaryOf } from './markdown.ts';
+import { Children, type HandedOver } from './children.ts';
+import { Ledger, type LedgerState, type RunningJob } from './ledger.ts';
+import { details } from './markdown.ts';
 
-/** Past this many events the parent starts no more children, and continues as new once those running have ended. */
+/** Past this many events the parent starts no more children, and continues as new. */
 const eventsPerRun = 3000;
+/** Marks the histories in which a parent does that while children run. Before, it waited for them. */
+const handsOver = 'hand-over';
 const memoEveryMs = 10_000;
 /** `meanwhile` runs after this long, and then ever more rarely. */
 const meanwhileMs = { first: 15_000, most: 300_000 };
@@ -25,18 +27,33 @@ export interface JobOptions {
   retryWindowMs: number;
 }
 
+/** What one run of a parent leaves to the next. */
+export interface Supervised {
+  state: LedgerState;
+  /** They are also the first of the state's `requeued`, so that a worker which ignores this runs them again. */
+  running?: (HandedOver & Omit<RunningJob, 'job'>)[];
+}
+
 /** Runs a parent's jobs as child workflows, and answers its queries and updates. */
 export class Supervisor {
   readonly ledger: Ledger;
-  private readonly scopes = new Map<number, workflow.CancellationScope>();
+  readonly state: LedgerState;
+  private readonly children: Children;
   /** Counts everything that could let the loop move on. */
   private changes = 0;
   private memoAt = 0;
   /** Whether `meanwhile` has a connection, or is waiting for the next that is free. */
   private isReserved = false;
 
-  constructor(readonly state: LedgerState) {
+  constructor({ state, running = [] }: Supervised) {
+    this.state = state;
     const ledger = (this.ledger = new Ledger(state));
+    this.children = new Children((job, ending) => this.changed(ledger.ended(job, ending)));
+    // Before the handlers are set, since a pause may be waiting for them.
+    if (running.length > 0 && workflow.patched(handsOver)) {
+      for (const { job, rows, waiting } of running) ledger.started(job, { rows, waiting });
+      this.children.adopt(running);
+    }
     workflow.setHandler(workflow.defineQuery<Progress>('progress'), () => ledger.progress(), {
       description: 'The phase, ranges, rows, rate, time left and failures.',
     });
@@ -71,54 +88,90 @@ export class Supervisor {
     this.show(true);
   }
 
-  /** False if the history is full and the parent must continue as new. */
+  /** False if the history is full: the parent must then continue as new at once, with `handOver`. */
   async runJobs(options: JobOptions): Promise<boolean> {
-    const { ledger, state } = this;
-    const known = new Map(options.knownJobs.map((job) => [job.index, job]));
     const beside = new workflow.CancellationScope();
     const besideEnded = beside.run(() => this.runMeanwhile(options)).catch(() => undefined);
+    let isDone: boolean | undefined;
     try {
-      for (;;) {
-        // An activity may complete in spite of a cancellation, which continuing as new would then forget.
-        const scope = workflow.CancellationScope.current();
-        if (scope.consideredCancelled) await scope.cancelRequested;
-        const seen = this.changes;
-        const { historyLength, continueAsNewSuggested } = workflow.workflowInfo();
-        const isFull = historyLength > eventsPerRun || continueAsNewSuggested;
-        const [index] = ledger.pending(1);
-        if (index !== undefined && !state.paused && !isFull) {
-          const job = known.get(index);
-          if (!job) {
-            const page = await options.readJobs(ledger.pending(jobsPerPage));
-            if (!page) return true;
-            for (const read of page) known.set(read.index, read);
-            continue;
-          }
-          const used = this.connections + Number(this.isReserved);
-          if (used === 0 || used + job.connections <= options.parallel) {
-            this.start(job, options);
-            continue;
-          }
-        }
-        if (ledger.running.size === 0) {
-          if (index === undefined && state.failed.length === 0) return true;
-          if (isFull) return false;
-          if (index === undefined) {
-            await this.awaitRetry(options.retryWindowMs, seen);
-            continue;
-          }
-        }
-        this.show();
-        await workflow.condition(() => this.changes !== seen);
-      }
+      isDone = await this.dispatch(options);
     } finally {
-      this.cancelChildren();
+      if (isDone !== false) this.children.stop();
       beside.cancel();
       await besideEnded;
-      await workflow.CancellationScope.nonCancellable(() =>
-        workflow.condition(() => ledger.running.size === 0 && workflow.allHandlersFinished()),
-      );
+      await (isDone === false ? this.prepareHandOver() : this.awaitChildren());
     }
+    return isDone;
+  }
+
+  handOver(): Supervised {
+    const running = this.children
+      .handOver()
+      .map((child) => ({ ...child, rows: 0, ...this.ledger.running.get(child.job.index) }));
+    return { state: this.ledger.carried(running.map(({ job }) => job)), running };
+  }
+
+  private get isFull(): boolean {
+    const { historyLength, continueAsNewSuggested } = workflow.workflowInfo();
+    return historyLength > eventsPerRun || continueAsNewSuggested;
+  }
+
+  private async dispatch(options: JobOptions): Promise<boolean> {
+    const { ledger, state, children } = this;
+    const known = new Map(options.knownJobs.map((job) => [job.index, job]));
+    for (;;) {
+      // An activity may complete in spite of a cancellation, which continuing as new would then forget.
+      const scope = workflow.CancellationScope.current();
+      if (scope.consideredCancelled) await scope.cancelRequested;
+      const { changes: seen, isFull } = this;
+      const [index] = ledger.pending(1);
+      if (index !== undefined && !state.paused && !isFull) {
+        const job = known.get(index);
+        if (!job) {
+          const page = await options.readJobs(ledger.pending(jobsPerPage));
+          if (!page) return true;
+          for (const read of page) known.set(read.index, read);
+          continue;
+        }
+        const used = this.connections + Number(this.isReserved);
+        if (used === 0 || used + job.connections <= options.parallel) {
+          ledger.started(job);
+          children.start(job, options.childType, options.childArgs(job));
+          continue;
+        }
+      }
+      if (ledger.running.size === 0) {
+        if (index === undefined && state.failed.length === 0) return true;
+        if (isFull) return false;
+        if (index === undefined) {
+          await this.awaitRetry(options.retryWindowMs, seen);
+          continue;
+        }
+      } else if (isFull && workflow.patched(handsOver)) return false;
+      this.show();
+      await workflow.condition(() => this.changes !== seen);
+    }
+  }
+
+  private awaitChildren(): Promise<void> {
+    return workflow.CancellationScope.nonCancellable(() =>
+      workflow.condition(() => this.ledger.running.size === 0 && workflow.allHandlersFinished()),
+    );
+  }
+
+  /** A pause or a cancellation may come meanwhile, and each must first see the children stop. */
+  private async prepareHandOver(): Promise<void> {
+    const scope = workflow.CancellationScope.current();
+    await this.children.endWatch();
+    const mustStop = (): boolean => scope.consideredCancelled || this.state.paused;
+    await workflow.CancellationScope.nonCancellable(() =>
+      workflow.condition(() => mustStop() || (this.children.areStarted && workflow.allHandlersFinished())),
+    );
+    if (!mustStop()) return;
+    this.children.watchAdopted();
+    this.children.stop();
+    await this.awaitChildren();
+    if (scope.consideredCancelled) await scope.cancelRequested;
   }
 
   private get connections(): number {
@@ -140,33 +193,6 @@ export class Supervisor {
     }
   }
 
-  private start(job: Job, { childType, childArgs }: JobOptions): void {
-    const scope = new workflow.CancellationScope();
-    this.scopes.set(job.index, scope);
-    this.ledger.started(job);
-    // A reset leaves the old run's children running. It also reseeds uuid4, so the new run's ids cannot meet theirs.
-    const workflowId = `${workflow.workflowInfo().workflowId}/${job.index + 1}-${workflow.uuid4().slice(0, 8)}`;
-    const child = scope.run(() =>
-      workflow.executeChild<(...args: unknown[]) => Promise<JobResult>>(childType, {
-        ...{ workflowId, args: childArgs(job), staticSummary: summaryOf(job.label) },
-        cancellationType: workflow.ChildWorkflowCancellationType.WAIT_CANCELLATION_COMPLETED,
-      }),
-    );
-    void child
-      .then(
-        (result) => this.ledger.finished(job, result),
-        (error: unknown) => {
-          if (scope.consideredCancelled) return this.ledger.interrupted(job);
-          const { message, detail } = rootCause(error);
-          this.ledger.failed(job, message, detail as PartialResult | undefined);
-        },
-      )
-      .then(() => {
-        if (this.scopes.get(job.index) === scope) this.scopes.delete(job.index);
-        this.changes++;
-      });
-  }
-
   /** With only failures left: waits for something to change, and fails the run when the window closes. */
   private async awaitRetry(windowMs: number, seen: number): Promise<void> {
     const left = (this.state.retryDeadline ??= Date.now() + windowMs) - Date.now();
@@ -174,14 +200,15 @@ export class Supervisor {
     if (left > 0 && (await workflow.condition(() => this.changes !== seen, left))) return;
     this.state.retryDeadline = undefined;
     const { failedRanges, failures } = this.state;
-    const message = `${countOf(failedRanges, 'range')} failed. ${failures[0]!.range}: ${failures[0]!.cause}`;
+    const first = failures.slice(0, 1).map(({ range, cause }) => `${range}: ${cause}`);
+    const message = [`${countOf(failedRanges, 'range')} failed.`, ...first].join(' ');
     throw workflow.ApplicationFailure.nonRetryable(message, failureTypes.permanent);
   }
 
   /** Running ranges are cancelled and requeued, which costs each at most one part. */
   private async pause(): Promise<void> {
     this.setPaused(true);
-    this.cancelChildren();
+    this.children.stop();
     const stopped = (): boolean => this.ledger.running.size === 0 || !this.state.paused;
     await workflow.CancellationScope.nonCancellable(() => workflow.condition(stopped));
   }
@@ -190,10 +217,6 @@ export class Supervisor {
     this.state.paused = paused;
     this.changes++;
     this.show(true);
-  }
-
-  private cancelChildren(): void {
-    for (const scope of this.scopes.values()) scope.cancel();
   }
 
   private changed<Result>(result: Result): Result {

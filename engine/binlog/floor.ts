@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Floor, LogPosition } from '../../contract/manifest.ts';
+import type { Reason } from '../../contract/reasons.ts';
 import type { Session } from '../mysql/session.ts';
 import { quoteText } from '../mysql/sql.ts';
-import { fileCreated, LogLost } from './log-reader.ts';
+import { fileCreated, LogLost, type Bookmark } from './log-reader.ts';
 import { firstOffset, newest } from './position.ts';
 import { logEnd } from './status.ts';
 
@@ -10,9 +11,10 @@ const patienceMs = 5000;
 
 async function snapshotPosition(session: Session): Promise<LogPosition> {
   await session.query('START TRANSACTION WITH CONSISTENT SNAPSHOT');
-  const status = Object.fromEntries(await session.query<[string, string]>("SHOW STATUS LIKE 'binlog_snapshot_%'"));
+  const [, file] = await session.row<[string, string]>("SHOW STATUS LIKE 'binlog_snapshot_file'");
+  const [, offset] = await session.row<[string, string]>("SHOW STATUS LIKE 'binlog_snapshot_position'");
   await session.query('COMMIT');
-  return { file: status.Binlog_snapshot_file!, offset: Number(status.Binlog_snapshot_position) };
+  return { file, offset: Number(offset) };
 }
 
 /**
@@ -22,9 +24,9 @@ async function snapshotPosition(session: Session): Promise<LogPosition> {
  */
 async function awaitCommits(session: Session): Promise<boolean> {
   // Each is followed by # and its owner's thread.
-  const owned = (await session.value('SELECT @@global.gtid_owned'))!.replace(/#\d+/g, '');
+  const owned = (await session.row<[string]>('SELECT @@global.gtid_owned'))[0].replace(/#\d+/g, '');
   const conditions = [
-    async () => (await session.query("SHOW GLOBAL STATUS LIKE 'Ongoing_anonymous_transaction_count'"))[0]![1] === '0',
+    async () => (await session.status('Ongoing_anonymous_transaction_count')) === '0',
     async () => (await session.value(`SELECT GTID_SUBSET(${quoteText(owned)}, @@global.gtid_executed)`)) === '1',
   ];
   const deadline = performance.now() + patienceMs;
@@ -47,10 +49,7 @@ export async function takeFloor(session: Session, earlier: Floor[] = []): Promis
 }
 
 /** Why the log can no longer be read from this position, if it cannot. */
-export async function whyLost(
-  session: Session,
-  floor: LogPosition & { created?: number },
-): Promise<string | undefined> {
+export async function whyLost(session: Session, floor: Bookmark): Promise<Reason | undefined> {
   try {
     await fileCreated(session, floor);
     return undefined;

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { RangesnapError, transientError } from '../../contract/errors.ts';
 import type { LogPosition } from '../../contract/manifest.ts';
 import { printable } from '../../contract/names.ts';
+import { wordReason, type Reason } from '../../contract/reasons.ts';
 import type { PacketRows } from '../columns/packet-rows.ts';
 import { errnos, hasErrno, type MysqlError } from '../mysql/errors.ts';
 import { withSession, type Session } from '../mysql/session.ts';
@@ -13,34 +14,44 @@ import { firstOffset, isBefore } from './position.ts';
 
 /** The log no longer holds what was asked of it, so no retry helps. */
 export class LogLost extends RangesnapError {
-  constructor(readonly reason: string) {
-    super('permanent', `The source cannot be followed: ${reason}.`);
+  constructor(readonly reason: Reason) {
+    super('permanent', `The source cannot be followed: ${wordReason(reason)}.`);
   }
 }
 
 /** A position in a file that may be known by its time of creation, since a reset log uses its names again. */
-export type Place = LogPosition & { created?: number };
+export type Bookmark = LogPosition & { created?: number };
 
 /** Takes one event's body, which is valid until it returns or its promise settles. */
 export type OnEvent = (type: number, body: Cursor) => Promise<void> | void;
 
 type Connecting = Pick<Session, 'server' | 'signal'>;
 
+const binlogDump = 0x12;
 const stallMs = 60_000;
 const reached = transientError('The log was read as far as it was asked for.');
 
 /** Reads the log's events in order, across files, and checks each one's checksum. */
 export class LogReader {
-  /** Where the event at hand begins, and otherwise the next one. */
-  readonly position: Place;
+  private at: Bookmark;
   private checksumLength = 0;
   private hasFormat = false;
 
   constructor(
     private readonly via: Connecting,
-    from: Place,
+    from: Bookmark,
   ) {
-    this.position = { ...from };
+    this.at = { ...from };
+  }
+
+  /** Where the event at hand begins, and otherwise the next one. It moves on, so whoever keeps it takes a copy. */
+  get position(): Readonly<Bookmark> {
+    return this.at;
+  }
+
+  /** Between two reads. */
+  skipTo(to: Bookmark): void {
+    this.at = { ...to };
   }
 
   async readTo(until: LogPosition, onEvent: OnEvent): Promise<void> {
@@ -56,8 +67,8 @@ export class LogReader {
 
   private async dump(until: LogPosition, onEvent: OnEvent): Promise<void> {
     const { file, offset } = this.position;
-    // COM_BINLOG_DUMP that ends at the end of the log. Its server id is 0, the only one that displaces no other reader.
-    const command = Buffer.concat([Buffer.from([0x12, 0, 0, 0, 0, 1, 0, 0, 0, 0, 0]), Buffer.from(file)]);
+    // A dump that ends at the end of the log. Its server id is 0, the only one that evicts no other reader.
+    const command = Buffer.concat([Buffer.from([binlogDump, 0, 0, 0, 0, 1, 0, 0, 0, 0, 0]), Buffer.from(file)]);
     command.writeUInt32LE(offset, 1);
     this.hasFormat = false;
     try {
@@ -69,11 +80,8 @@ export class LogReader {
     } catch (error) {
       if (error === reached) return;
       if (!hasErrno(error, errnos.cannotSendLog)) throw error;
-      const name = printable(this.position.file);
-      const isPurged = /find first log file|not open log file|purged/i.test((error as MysqlError).serverText!);
-      throw new LogLost(
-        isPurged ? `the binary log ${name} was purged` : `the server cannot read its binary log ${name} as it was`,
-      );
+      const isPurged = /find first log file|not open log file|purged/i.test((error as MysqlError).serverText ?? '');
+      throw new LogLost({ code: isPurged ? 'logPurged' : 'logUnreadable', file: this.at.file });
     }
   }
 
@@ -114,7 +122,7 @@ export class LogReader {
   /** An event that the server made up for this reader has no position. One past 4 GB has only its low bits. */
   private advance(next: number, until: LogPosition): void {
     const step = (next - this.position.offset) >>> 0;
-    if (next !== 0 && step < 2 ** 31) this.position.offset += step;
+    if (next !== 0 && step < 2 ** 31) this.at.offset += step;
     if (this.hasFormat && !isBefore(this.position, until)) throw reached;
   }
 
@@ -123,13 +131,13 @@ export class LogReader {
     const file = data.toString('utf8', start + headerLength + 8, hasChecksum(data, start, end) ? end - 4 : end);
     if (!/^[^\p{Cc}\ufffd]+\.\d+$/u.test(file))
       throw transientError('A rotation of the binary log fails its checksum.');
-    if (file !== this.position.file) Object.assign(this.position, { file, offset: firstOffset, created: undefined });
+    if (file !== this.position.file) this.at = { file, offset: firstOffset };
   }
 
   private adoptFormat(data: Buffer, start: number, end: number): void {
     const created = data.readUInt32LE(start);
-    if ((this.position.created ??= created) !== created) {
-      throw new LogLost(`the binary log was reset, and ${printable(this.position.file)} is another file now`);
+    if ((this.at.created ??= created) !== created) {
+      throw new LogLost({ code: 'logReset', file: this.at.file });
     }
     this.checksumLength = data[end - 5] === 1 ? 4 : 0;
     this.hasFormat = true;
@@ -145,8 +153,10 @@ function copyOf({ data, starts, ends, count }: PacketRows, first: number): Packe
 }
 
 /** When the file of this position was begun, in seconds. It fails if the log cannot be read from there. */
-export async function fileCreated(via: Connecting, place: Place): Promise<number> {
-  const reader = new LogReader(via, place);
-  await reader.readTo(place, () => {});
-  return reader.position.created!;
+export async function fileCreated(via: Connecting, bookmark: Bookmark): Promise<number> {
+  const reader = new LogReader(via, bookmark);
+  await reader.readTo(bookmark, () => {});
+  const { created } = reader.position;
+  if (created !== undefined) return created;
+  throw transientError(`The server sent no event of its binary log ${printable(bookmark.file)}.`);
 }

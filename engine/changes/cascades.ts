@@ -4,7 +4,7 @@ import { errnos, hasErrno, isDenied } from '../mysql/errors.ts';
 import { showCreateTable, type Table } from '../mysql/schema.ts';
 import type { Session } from '../mysql/session.ts';
 import { quoteTable } from '../mysql/sql.ts';
-import type { Cascade } from '../run/run.ts';
+import type { Cascade } from '../run/receipts.ts';
 
 // InnoDB carries out a foreign key's CASCADE and SET NULL by itself, and the log shows only the change to the parent.
 
@@ -38,17 +38,18 @@ export async function readCascades(session: Session, tables: Table[], ignoreCase
     for (const { parent, parentColumns, followsDelete, followsUpdate } of foreignKeys) {
       if (!followsDelete && !followsUpdate) continue;
       const key = nameKey(parent, ignoreCase);
-      if (!known.has(key)) known.set(key, { name: parent, definition: await readDefinition(session, parent) });
-      const ofParent = known.get(key)!.definition;
+      const ancestor = known.get(key) ?? { name: parent, definition: await readDefinition(session, parent) };
+      known.set(key, ancestor);
+      const ofParent = ancestor.definition;
       const isVersioned = ofParent?.createTable.includes(' WITH SYSTEM VERSIONING') || undefined;
       const names = ofParent?.columnNames.map((name) => name.toLowerCase()) ?? [];
-      const places = parentColumns.map((column) => names.indexOf(column.toLowerCase()));
-      const isBlind = places.includes(-1) || undefined;
+      const ordinals = parentColumns.map((column) => names.indexOf(column.toLowerCase()));
+      const isBlind = ordinals.includes(-1) || undefined;
       cascades.push({
         parent,
         child,
         onDelete: followsDelete,
-        onUpdate: followsUpdate && !isBlind ? places : [],
+        onUpdate: followsUpdate && !isBlind ? ordinals : [],
         isVersioned,
         isBlind,
       });

@@ -1,39 +1,42 @@
 import type { LogPosition } from '../../contract/manifest.ts';
-import { nameKey, tableLabel, type TableName } from '../../contract/names.ts';
+import { nameKey, type TableName } from '../../contract/names.ts';
+import type { Reason } from '../../contract/reasons.ts';
 import { Cursor, eventTypes, harmlessTypes, rowsKinds, type RowsKind } from '../binlog/events.ts';
-import type { OnEvent } from '../binlog/log-reader.ts';
+import type { LogReader, OnEvent } from '../binlog/log-reader.ts';
 import { eventsOfPayload } from '../binlog/payload.ts';
 import { isBefore } from '../binlog/position.ts';
 import { effectOf, isBegin, readStatement, type Statement } from '../binlog/statements.ts';
 import { readTableMap } from '../binlog/table-map.ts';
 import type { Table } from '../mysql/schema.ts';
-import type { Cascade } from '../run/run.ts';
+import type { Cascade, Checkpoint } from '../run/receipts.ts';
 import { CascadeGraph } from './cascades.ts';
 import { RowChanges, type Unpinned } from './row-changes.ts';
 
-export interface Watch {
-  tables: Table[];
-  cascades: Cascade[];
-  ignoreCase: boolean;
+export interface Watched extends Table {
+  /** From where its changes count. Unset if none does. */
+  readonly floor?: LogPosition;
 }
 
-/** Whoever wants to know what the log makes dirty. Tables go by their place in the watch's list. */
-export interface Marks {
-  /** For each table: from where its changes count. Unset if none does. */
-  floors: (LogPosition | undefined)[];
-  /** Where each XA transaction that is still open was prepared. */
-  prepared: Map<string, LogPosition>;
-  key(table: number, key: string): void;
-  whole(table: number, reason: string): void;
+export interface Watch<Marked extends Watched> {
+  tables: readonly Marked[];
+  cascades: Cascade[];
+  ignoreCase: boolean;
+  /** The XA transactions that were open where reading begins, and where each was prepared. */
+  prepared?: Checkpoint['prepared'];
+}
+
+/** Whoever wants to know what the log makes dirty. */
+export interface Marks<Marked> {
+  key(table: Marked, key: string): void;
+  whole(table: Marked, reason: Reason): void;
   /** Called after each event. A promise holds the next one back. */
   pause(): Promise<void> | undefined;
 }
 
-interface Mapped {
+interface Mapped<Marked> {
   /** The table map that this was made from, since the server uses an id again for another table. */
   bytes: Buffer;
-  name: TableName;
-  table?: number;
+  table?: Marked;
   rows?: RowChanges;
 }
 
@@ -41,21 +44,26 @@ const tableIdBytes = 6;
 const maxMapped = 50_000;
 
 /** Says what each event of the log makes dirty. What it cannot pin to keys makes whole tables dirty. */
-export class Changes {
+export class Changes<Marked extends Watched> {
   events = 0;
-  private readonly places: Map<string, number>;
+  private readonly byName: Map<string, Marked>;
   private readonly graph: CascadeGraph;
   private readonly reached = new Map<Cascade, string[]>();
-  private readonly mapped = new Map<number, Mapped>();
+  private readonly mapped = new Map<number, Mapped<Marked>>();
+  private readonly prepared: Map<string, LogPosition>;
 
-  /** `position` is the reader's own, which moves. */
   constructor(
-    private readonly watch: Watch,
-    private readonly position: LogPosition,
-    private readonly marks: Marks,
+    private readonly watch: Watch<Marked>,
+    private readonly reader: Pick<LogReader, 'position'>,
+    private readonly marks: Marks<Marked>,
   ) {
-    this.places = new Map(watch.tables.map(({ schema }, table) => [nameKey(schema, watch.ignoreCase), table]));
+    this.byName = new Map(watch.tables.map((table) => [nameKey(table.schema, watch.ignoreCase), table]));
     this.graph = new CascadeGraph(watch.cascades, watch.ignoreCase);
+    this.prepared = new Map(watch.prepared);
+  }
+
+  get stillPrepared(): Checkpoint['prepared'] {
+    return [...this.prepared];
   }
 
   readonly onEvent: OnEvent = (type, body) => {
@@ -71,7 +79,7 @@ export class Changes {
         if (done) return undefined;
         this.read(...value);
       } catch {
-        this.everything('the log has a compressed transaction that cannot be decoded');
+        this.everything({ code: 'undecodablePayload' });
       }
       const wait = this.marks.pause();
       if (wait) return wait.then(() => this.readAll(events));
@@ -88,9 +96,9 @@ export class Changes {
       else if (type === eventTypes.tableMap) this.readMap(body);
       else if (type === eventTypes.query) this.judge(readStatement(body, false));
       else if (type === eventTypes.compressedQuery) this.judge(readStatement(body, true));
-      else this.everything(`the log has an event of type ${type}, which can change any table`);
+      else this.everything({ code: 'unknownEvent', type });
     } catch {
-      this.everything(`the log has an event of type ${type} that cannot be decoded`);
+      this.everything({ code: 'undecodableEvent', type });
     }
   }
 
@@ -100,39 +108,38 @@ export class Changes {
     if (body.restIs(this.mapped.get(id)?.bytes)) return;
     const bytes = Buffer.from(body.data.subarray(body.at, body.end));
     const { columns, ...name } = readTableMap(body);
-    const table = this.places.get(nameKey(name, this.watch.ignoreCase));
+    const table = this.byName.get(nameKey(name, this.watch.ignoreCase));
     const cascades = this.graph.from(name);
-    const isWatched = table !== undefined || cascades.length > 0;
-    const rows = isWatched ? new RowChanges(columns, this.watch.tables[table ?? -1], cascades) : undefined;
+    const rows = table || cascades.length > 0 ? new RowChanges(columns, table, cascades) : undefined;
     // The oldest goes, which no statement under way has.
-    this.mapped.delete(this.mapped.size >= maxMapped ? this.mapped.keys().next().value! : id);
-    this.mapped.set(id, { bytes, name, table, rows });
+    const [evicted = id] = this.mapped.size >= maxMapped ? this.mapped.keys() : [];
+    this.mapped.delete(evicted);
+    this.mapped.set(id, { bytes, table, rows });
   }
 
   private readRows(kind: RowsKind, body: Cursor): void {
-    const { table, rows } = this.mapped.get(body.whole(tableIdBytes))!;
+    const mapped = this.mapped.get(body.whole(tableIdBytes));
+    if (!mapped) throw new RangeError();
+    const { table, rows } = mapped;
     if (!rows) return;
     body.at += 2;
     const onKey = this.counts(table) ? (key: string): void => this.marks.key(table, key) : undefined;
     const unpinned: Unpinned = rows.read(kind, body, onKey);
-    if (unpinned.reason) this.whole(table, unpinned.reason);
-    for (const cascade of unpinned.cascades) this.follow(cascade, `a change to ${tableLabel(cascade.parent)}`);
+    if (unpinned.reason) this.whole(table, { code: 'stored', words: unpinned.reason });
+    for (const cascade of unpinned.cascades) this.follow(cascade, 'parentChanged');
   }
 
   private judge(statement: Statement): void {
     const effect = effectOf(statement);
-    const { prepared, floors } = this.marks;
-    if (effect.kind === 'anything') return this.everything('a write was logged as a statement, not as rows');
+    if (effect.kind === 'anything') return this.everything({ code: 'statementWrite' });
     if (effect.kind === 'names') return effect.names.forEach((name) => this.redefine(name));
-    const preparedAt = prepared.get(effect.xid);
-    prepared.delete(effect.xid);
-    if (effect.kind === 'prepare') prepared.set(effect.xid, { ...this.position });
+    const preparedAt = this.prepared.get(effect.xid);
+    this.prepared.delete(effect.xid);
+    if (effect.kind === 'prepare') this.prepared.set(effect.xid, { ...this.reader.position });
     if (effect.kind !== 'commit') return;
-    floors.forEach((floor, table) => {
-      if (floor && (!preparedAt || isBefore(preparedAt, floor))) {
-        this.whole(table, 'an XA transaction was prepared before the run and committed during it');
-      }
-    });
+    for (const table of this.watch.tables) {
+      if (table.floor && (!preparedAt || isBefore(preparedAt, table.floor))) this.whole(table, { code: 'earlierXa' });
+    }
   }
 
   private redefine({ database, table }: { database: string; table?: string }): void {
@@ -140,32 +147,28 @@ export class Changes {
     const keyOf = (name: TableName): string =>
       nameKey({ ...name, table: table === undefined ? '' : name.table }, ignoreCase);
     const named = keyOf({ database, table: table ?? '' });
-    const places =
-      table === undefined
-        ? [...tables.keys()].filter((place) => keyOf(tables[place]!.schema) === named)
-        : [this.places.get(named)];
-    for (const place of places) this.whole(place, 'a DDL changed it');
+    const redefined =
+      table === undefined ? tables.filter(({ schema }) => keyOf(schema) === named) : [this.byName.get(named)];
+    for (const one of redefined) this.whole(one, { code: 'redefined' });
     // It may have changed what cascades into an ancestor, too.
-    for (const cascade of cascades) {
-      if (keyOf(cascade.parent) === named) this.follow(cascade, `a DDL on ${tableLabel(cascade.parent)}`);
-    }
+    for (const cascade of cascades) if (keyOf(cascade.parent) === named) this.follow(cascade, 'parentRedefined');
   }
 
-  private follow(cascade: Cascade, cause: string): void {
-    if (!this.reached.has(cascade)) this.reached.set(cascade, this.graph.reach(cascade));
-    for (const key of this.reached.get(cascade)!) this.whole(this.places.get(key), `${cause} may have cascaded to it`);
+  private follow(cascade: Cascade, code: 'parentChanged' | 'parentRedefined'): void {
+    const reached = this.reached.get(cascade) ?? this.graph.reach(cascade);
+    this.reached.set(cascade, reached);
+    for (const key of reached) this.whole(this.byName.get(key), { code, parent: cascade.parent });
   }
 
-  private counts(table: number | undefined): table is number {
-    const floor = table === undefined ? undefined : this.marks.floors[table];
-    return floor !== undefined && !isBefore(this.position, floor);
+  private counts(table: Marked | undefined): table is Marked {
+    return table?.floor !== undefined && !isBefore(this.reader.position, table.floor);
   }
 
-  private whole(table: number | undefined, reason: string): void {
+  private whole(table: Marked | undefined, reason: Reason): void {
     if (this.counts(table)) this.marks.whole(table, reason);
   }
 
-  private everything(reason: string): void {
-    for (const table of this.watch.tables.keys()) this.whole(table, reason);
+  private everything(reason: Reason): void {
+    for (const table of this.watch.tables) this.whole(table, reason);
   }
 }

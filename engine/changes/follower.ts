@@ -1,28 +1,38 @@
 import { isDeepStrictEqual } from 'node:util';
 import { transientError } from '../../contract/errors.ts';
-import type { LogPosition } from '../../contract/manifest.ts';
+import type { Floor, LogPosition } from '../../contract/manifest.ts';
+import type { Reason } from '../../contract/reasons.ts';
 import { beginsTransaction } from '../binlog/events.ts';
-import { LogLost, LogReader, type OnEvent, type Place } from '../binlog/log-reader.ts';
+import { LogLost, LogReader, type Bookmark, type OnEvent } from '../binlog/log-reader.ts';
 import { isBefore, oldest } from '../binlog/position.ts';
-import { workKeys } from '../repository/layout.ts';
-import type { Run, RunTables } from '../run/run.ts';
-import { fixBytes, readReceipt, toJson } from '../store/receipts.ts';
-import { Changes, type Marks } from './changes.ts';
+import { floorOf } from '../run/fate.ts';
+import { receipts, type Checkpoint, type Survey } from '../run/receipts.ts';
+import type { Run } from '../run/run.ts';
+import { encodeReceipt, fixBytes } from '../store/receipts.ts';
+import { Changes, type Watched } from './changes.ts';
+import { readCheckpoint, tablesInSeal, tagOf, type Turns } from './checkpoint.ts';
 import { fieldSeparator, LineSet } from './line-set.ts';
-import type { Spill, SpillSpace } from './spill.ts';
+import type { SpillSpace } from './spill.ts';
 
-/** All that following has found up to a position between two transactions. Each is a receipt, and builds on the last. */
-export interface Checkpoint {
-  number: number;
-  position?: Place;
-  spills: Spill[];
-  /** By table: why a refresh copies it afresh, from the run's own floor on. */
-  recopied: Record<number, string>;
-  /** By table: why the seal reads it whole. */
-  whole: Record<number, string>;
-  prepared: [string, LogPosition][];
-  events: number;
-  bytesSpilled: number;
+interface Followed extends Watched {
+  tableNumber: number;
+  floor?: LogPosition;
+  /** What begins the line of each of its dirty keys. */
+  head: string;
+}
+
+interface Log {
+  reader: LogReader;
+  changes: Changes<Followed>;
+  /** The run's own. */
+  floor: Floor;
+}
+
+/** What tells whether there is anything new to save. */
+interface Found {
+  position?: Bookmark;
+  spills: number;
+  turns: number;
 }
 
 const checkpointEveryMs = 30_000;
@@ -30,146 +40,139 @@ const checkpointEveryMs = 30_000;
 const eventsPerClock = 100;
 const nothingLeft = transientError('Every table is dirty, so the rest of the log does not matter.');
 
-export async function readCheckpoint({ id, store }: Run): Promise<Checkpoint> {
-  const number = (await store.list(workKeys.checkpoints(id))).length;
-  const last =
-    number > 0 ? await readReceipt<Checkpoint>(store, `${workKeys.checkpoints(id)}/${number}.json`) : undefined;
-  return last ?? { number: 0, spills: [], recopied: {}, whole: {}, prepared: [], events: 0, bytesSpilled: 0 };
-}
-
-/** Gathers a run's dirty keys from the log. */
-export class Follower implements Marks {
-  readonly floors: (LogPosition | undefined)[];
-  readonly prepared: Map<string, LogPosition>;
-  /** Each line is a table's `tag` and a key. */
+/** Gathers a run's dirty keys from the log, and turns the fates of the tables that it cannot pin to keys. */
+export class Follower {
+  /** Each line is a table's tag and a key. */
   readonly keys: LineSet;
 
-  private readonly reader?: LogReader;
-  private readonly changes?: Changes;
-  private followed: number;
+  private readonly recopied: Map<number, Reason>;
+  private readonly whole: Map<number, Reason>;
+  private readonly tables: Followed[];
+  /** Unset if there is no table to follow. */
+  private readonly log?: Log;
+  private stillFollowed: number;
   private eventsAtClock = 0;
-  private tags: string[];
-  private saved: { at: number; position?: Place; spills: number; marks: number };
+  private saved: { number: number; at: number; found: Found };
 
   private constructor(
     private readonly run: Run,
-    tables: RunTables,
+    survey: Survey,
     private readonly space: SpillSpace,
-    readonly state: Checkpoint,
+    /** What earlier attempts had found. */
+    readonly earlier: Checkpoint,
   ) {
-    this.floors = tables.tables.map(({ floor }, table) => {
-      if (table in state.whole) return undefined;
-      return table in state.recopied ? run.start.floor : floor;
-    });
-    this.tags = tables.tables.map((_, table) => this.tag(table) + fieldSeparator);
-    this.prepared = new Map(state.prepared);
-    this.keys = new LineSet(space, state.spills);
-    const floors = this.floors.filter((floor) => floor !== undefined);
-    this.followed = floors.length;
-    if (floors.length > 0) {
-      this.reader = new LogReader(run, state.position ?? oldest(floors));
-      this.changes = new Changes(tables, this.reader.position, this);
+    [this.recopied, this.whole] = [new Map(earlier.recopied), new Map(earlier.whole)];
+    this.keys = new LineSet(space, earlier.spills);
+    this.tables = tablesInSeal(survey, earlier).map((table, tableNumber) => ({
+      ...{ ...table, tableNumber, floor: floorOf(table.fate) },
+      head: tagOf(tableNumber, earlier) + fieldSeparator,
+    }));
+    const floors = this.tables.flatMap(({ floor }) => floor ?? []);
+    this.stillFollowed = floors.length;
+    const { floor } = run.start;
+    if (floor && floors.length > 0) {
+      const reader = new LogReader(run, earlier.position ?? oldest(floors));
+      const watch = { ...survey, tables: this.tables, prepared: earlier.prepared };
+      const changes = new Changes(watch, reader, {
+        key: (table, key) => this.keys.add(table.head, key),
+        whole: (table, reason) => this.turn({ reader, floor }, table, reason),
+        pause: () => this.pause(),
+      });
+      this.log = { reader, changes, floor };
     }
-    this.saved = this.marksNow();
+    this.saved = { number: earlier.number, at: performance.now(), found: this.found };
   }
 
   /** Goes on from the last checkpoint. */
-  static async open(run: Run, tables: RunTables, space: SpillSpace): Promise<Follower> {
-    return new Follower(run, tables, space, await readCheckpoint(run));
+  static async open(run: Run, survey: Survey, space: SpillSpace): Promise<Follower> {
+    return new Follower(run, survey, space, await readCheckpoint(run));
   }
 
   /** Those read by this attempt. */
   get events(): number {
-    return this.changes?.events ?? 0;
+    return this.log?.changes.events ?? 0;
   }
 
-  /** Keys from before a table was copied afresh have another tag, because they may be of another schema. */
-  tag(table: number): string {
-    return table in this.state.recopied ? `${table}+` : `${table}`;
-  }
-
-  key(table: number, key: string): void {
-    this.keys.add(this.tags[table]!, key);
-  }
-
-  whole(table: number, reason: string): void {
-    const { floor } = this.run.start;
-    if (isBefore(this.reader!.position, floor!)) {
-      if (!isBefore(this.floors[table]!, floor!)) return;
-      this.state.recopied[table] = reason;
-      this.floors[table] = floor;
-      this.tags[table] = this.tag(table) + fieldSeparator;
-    } else {
-      this.state.whole[table] = reason;
-      this.floors[table] = undefined;
-      this.followed--;
-    }
-  }
-
-  pause(): Promise<void> | undefined {
-    if (this.followed === 0) throw nothingLeft;
-    return this.keys.isFull ? this.keys.spill() : undefined;
+  /** As they are now. */
+  get turns(): Turns {
+    return { recopied: new Map(this.recopied), whole: new Map(this.whole) };
   }
 
   /** With `saves`, it leaves a checkpoint after each spill, and now and then. */
   async followTo(until: LogPosition, saves: boolean): Promise<void> {
-    const { reader, changes } = this;
-    if (!reader || !changes) return;
+    const { log } = this;
+    if (!log) return;
+    const { reader, changes } = log;
     const saving: OnEvent = (type, body) =>
       beginsTransaction(type) && this.isDue(reader) ? this.save() : changes.onEvent(type, body);
-    while (this.followed > 0) {
+    while (this.stillFollowed > 0) {
       try {
         return await reader.readTo(until, saves ? saving : changes.onEvent);
       } catch (error) {
         if (error === nothingLeft) return;
         if (!(error instanceof LogLost)) throw error;
-        this.lose(error.reason);
+        this.lose(log, error.reason);
       }
     }
+  }
+
+  /** For a log that is of no more use. */
+  giveUp(reason: Reason): void {
+    while (this.log && this.stillFollowed > 0) this.lose(this.log, reason);
+  }
+
+  async save(): Promise<void> {
+    const { run, earlier, log } = this;
+    if (isDeepStrictEqual(this.found, this.saved.found)) return;
+    await this.keys.spill();
+    const number = this.saved.number + 1;
+    const receipt = receipts.checkpoint(run.id, number);
+    const bytes = encodeReceipt(receipt, {
+      ...{ number, position: log?.reader.position, spills: [...this.keys.spilled], ...this.turns },
+      prepared: log?.changes.stillPrepared ?? earlier.prepared,
+      ...{ events: earlier.events + this.events, bytesSpilled: earlier.bytesSpilled + this.space.bytesWritten },
+    });
+    const winner = await fixBytes(run.store, receipt.key, bytes);
+    if (!winner.equals(bytes)) throw transientError('Another attempt has followed the log further.');
+    this.saved = { number, at: performance.now(), found: this.found };
+  }
+
+  private get found(): Found {
+    const position = this.log && { ...this.log.reader.position };
+    return { position, spills: this.keys.spilled.length, turns: this.recopied.size + this.whole.size };
+  }
+
+  /** Before the run's own floor there is still time to copy a table afresh. After it, only the seal can read it. */
+  private turn({ reader, floor }: Omit<Log, 'changes'>, table: Followed, reason: Reason): void {
+    if (!table.floor) return;
+    if (!isBefore(reader.position, floor)) {
+      this.whole.set(table.tableNumber, reason);
+      table.floor = undefined;
+      this.stillFollowed--;
+    } else if (isBefore(table.floor, floor)) {
+      this.recopied.set(table.tableNumber, reason);
+      table.floor = floor;
+      table.head = tagOf(table.tableNumber, { recopied: this.recopied, whole: this.whole }) + fieldSeparator;
+    }
+  }
+
+  private pause(): Promise<void> | undefined {
+    if (this.stillFollowed === 0) throw nothingLeft;
+    return this.keys.isFull ? this.keys.spill() : undefined;
   }
 
   private isDue({ position }: LogReader): boolean {
     // A read cannot begin past 4 GB.
     if (position.offset >= 2 ** 32) return false;
-    if (this.keys.spills.length > this.saved.spills) return true;
+    if (this.keys.spilled.length > this.saved.found.spills) return true;
     if (this.events < this.eventsAtClock + eventsPerClock) return false;
     this.eventsAtClock = this.events;
     return performance.now() > this.saved.at + checkpointEveryMs;
   }
 
-  /** For a log that is of no more use. */
-  giveUp(reason: string): void {
-    while (this.followed > 0) this.lose(reason);
-  }
-
   /** What is lost before the run's own floor costs a fresh copy, and the log may still serve from there on. */
-  private lose(reason: string): void {
-    this.floors.forEach((floor, table) => floor && this.whole(table, reason));
-    const { position } = this.reader!;
-    if (isBefore(position, this.run.start.floor!)) Object.assign(position, this.run.start.floor);
-  }
-
-  async save(): Promise<void> {
-    const { id, store } = this.run;
-    if (isDeepStrictEqual({ ...this.marksNow(), at: 0 }, { ...this.saved, at: 0 })) return;
-    await this.keys.spill();
-    const { state } = this;
-    const bytes = toJson({
-      ...{ ...state, number: ++state.number, position: this.reader?.position, prepared: [...this.prepared] },
-      ...{ events: state.events + this.events, bytesSpilled: state.bytesSpilled + this.space.bytesWritten },
-    } satisfies Checkpoint);
-    const winner = await fixBytes(store, `${workKeys.checkpoints(id)}/${state.number}.json`, bytes);
-    if (!winner.equals(bytes)) throw transientError('Another attempt has followed the log further.');
-    this.saved = this.marksNow();
-  }
-
-  private marksNow(): Follower['saved'] {
-    const marks = Object.keys(this.state.recopied).length + Object.keys(this.state.whole).length;
-    return {
-      at: performance.now(),
-      position: this.reader && { ...this.reader.position },
-      spills: this.keys.spills.length,
-      marks,
-    };
+  private lose(log: Log, reason: Reason): void {
+    for (const table of this.tables) this.turn(log, table, reason);
+    if (isBefore(log.reader.position, log.floor)) log.reader.skipTo(log.floor);
   }
 }

@@ -1,5 +1,6 @@
+import type { Spill } from '../run/receipts.ts';
 import { LineBatch } from './line-batch.ts';
-import { linesOf, SpillWriter, type Spill, type SpillSpace } from './spill.ts';
+import { linesOf, SpillWriter, type SpillSpace } from './spill.ts';
 
 /** How many spills are read at once. */
 const fanIn = 8;
@@ -14,9 +15,9 @@ async function* merge(sources: Sorted[]): AsyncGenerator<string[], void> {
       open.map(async (one) => (one.lines = one.lines.length > 0 ? one.lines : ((await one.source.next()).value ?? []))),
     );
     open = open.filter(({ lines }) => lines.length > 0);
-    if (open.length === 0) return;
-    const [limit] = open.map(({ lines }) => lines.at(-1)!).sort();
-    const piece = open.flatMap(({ lines }) => lines.splice(0, lines.findLastIndex((line) => line <= limit!) + 1));
+    const [limit] = open.flatMap(({ lines }) => lines.slice(-1)).sort();
+    if (limit === undefined) return;
+    const piece = open.flatMap(({ lines }) => lines.splice(0, lines.findLastIndex((line) => line <= limit) + 1));
     yield piece.sort().filter((line, index) => line !== piece[index - 1]);
   }
 }
@@ -24,11 +25,19 @@ async function* merge(sources: Sorted[]): AsyncGenerator<string[], void> {
 /** A set of lines that may outgrow memory. It holds one open batch, and closes that into a sorted spill when it is full. */
 export class LineSet {
   private batch = new LineBatch();
+  private readonly spills: Spill[];
 
+  /** `earlier` holds lines that it has from the start. */
   constructor(
     private readonly space: SpillSpace,
-    readonly spills: Spill[] = [],
-  ) {}
+    earlier: readonly Spill[] = [],
+  ) {
+    this.spills = [...earlier];
+  }
+
+  get spilled(): readonly Spill[] {
+    return this.spills;
+  }
 
   /** Adds the line that is these two pieces. */
   add(head: string, rest: string): void {

@@ -3,7 +3,7 @@ import { absent, RowImages, type Image } from '../binlog/row-images.ts';
 import type { LoggedColumn } from '../binlog/table-map.ts';
 import type { ReadLogged } from '../columns/logged-values.ts';
 import type { Table } from '../mysql/schema.ts';
-import type { Cascade } from '../run/run.ts';
+import type { Cascade } from '../run/receipts.ts';
 import { followedKey, valueSeparator } from './followed-key.ts';
 
 /** What an event changed besides the keys that it names. */

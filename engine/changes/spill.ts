@@ -2,14 +2,8 @@ import { randomBytes } from 'node:crypto';
 import { crc32 } from 'node:zlib';
 import { permanentError } from '../../contract/errors.ts';
 import { compressAside, decompressPage } from '../parquet/zstd.ts';
-import { workKeys } from '../repository/layout.ts';
+import { workFolders, type Spill } from '../run/receipts.ts';
 import type { Run } from '../run/run.ts';
-
-/** Lines of ASCII, stored in order as compressed chunks. */
-export interface Spill {
-  name: string;
-  chunks: number;
-}
 
 export const linesOf = (chunk: Buffer): string[] => chunk.toString('latin1').split('\n');
 
@@ -57,7 +51,7 @@ export class SpillSpace {
   }
 
   private keyOf(name: string, chunk: number): string {
-    return `${workKeys.keys(this.run.id)}/${name}-${chunk}`;
+    return `${workFolders.spills(this.run.id)}/${name}-${chunk}`;
   }
 }
 

@@ -20,7 +20,9 @@ export interface Selection {
 
 /** The statement that would give this session's user a privilege. */
 export async function grantStatement(session: Session, privilege: string, on: string): Promise<string> {
-  const [, user = '', host = ''] = /^(.*)@([^@]*)$/s.exec((await session.value('SELECT CURRENT_USER()'))!)!;
+  const [account] = await session.row<[string]>('SELECT CURRENT_USER()');
+  const at = account.lastIndexOf('@');
+  const [user, host] = [account.slice(0, at), account.slice(at + 1)];
   return printable(`GRANT ${privilege} ON ${on} TO ${quoteText(user)}@${quoteText(host)};`);
 }
 
@@ -96,7 +98,7 @@ export async function selectTables(session: Session, input: PlanInput, earlier?:
   for (const pattern of earlier ? [] : included) {
     if (found.some((name) => selects(pattern, name))) continue;
     const { database, table } = pattern;
-    const name = { database: database[0]!, table: isWild(table) ? anyTable : table[0]! };
+    const name = { database: database[0], table: isWild(table) ? anyTable : table[0] };
     const grant = isWild(database) ? undefined : await missingGrant(session, name);
     if (grant)
       throw usageError(`The user may not read "${printable(pattern.text)}". If the name is right, run: ${grant}`);
@@ -115,7 +117,7 @@ export async function selectTables(session: Session, input: PlanInput, earlier?:
   const tables = found.filter(isSelected);
   if (tables.length === 0 && earlier)
     throw usageError('Every table that the patterns selected is gone from the source.');
-  if (tables.length === 0) throw usageError('Every table that matches is excluded. Drop an --exclude.');
+  if (tables.length === 0) throw usageError({ code: 'allExcluded' });
   if (tables.length > limits.tables) {
     throw usageError(
       `${formatCount(tables.length)} tables match, and a snapshot holds at most ${formatCount(limits.tables)}. ` +

@@ -42,16 +42,14 @@ export function findEndpoint(role: 'source' | 'target', name: string | undefined
   if (url && file) throw usageError(`Both ${variable} and ${variable}_FILE are set. Unset one.`);
   if (url) return parseEndpoint(role, url, variable);
   if (file) return parseEndpoint(role, readSetting(file, `${variable}_FILE`), `the file of ${variable}_FILE`);
-  throw usageError(
-    `${variable} is not set. Set it, where the worker runs, to mysql://user:password@host:3306, ` +
-      `or set ${variable}_FILE to a file that holds that URL. With --local, the command is its own worker.`,
-  );
+  throw usageError({ code: 'undefinedServer', variable });
 }
 
 /** Parsed here because mysql2 ignores options that it does not know, `ssl-mode` among them. */
 function parseEndpoint(role: Endpoint['role'], text: string, variable: string): Endpoint {
+  const subject = variable.replace(/^the/, 'The');
   const refuse = (problem: string): never => {
-    throw usageError(`${variable.replace(/^the/, 'The')} ${problem}.`);
+    throw usageError(`${subject} ${problem}.`);
   };
   const malformed = (): never =>
     refuse('must look like mysql://user:password@host:3306, with any / ? # or % in the password percent-encoded');
@@ -69,8 +67,7 @@ function parseEndpoint(role: Endpoint['role'], text: string, variable: string): 
   if (url.protocol !== 'mysql:' || !url.hostname || !url.username || isTorn) malformed();
 
   // Ignoring it could replace the tables of another database than the user meant.
-  if (role === 'target' && url.pathname.length > 1)
-    refuse('must not name a database. Choose that with --rename old=new');
+  if (role === 'target' && url.pathname.length > 1) throw usageError({ code: 'targetNamesDatabase', subject });
 
   const given = new Map<string, string>();
   for (const pair of url.search.slice(1).split('&').filter(Boolean)) {
@@ -79,8 +76,10 @@ function parseEndpoint(role: Endpoint['role'], text: string, variable: string): 
     if (given.has(name) || !value) refuse(`must give its option ${name} one value`);
     given.set(name, value);
   }
-  const file = (name: string): string | undefined =>
-    given.has(name) ? readSetting(given.get(name)!, `The ${name} of ${variable}`) : undefined;
+  const file = (name: string): string | undefined => {
+    const path = given.get(name);
+    return path && readSetting(path, `The ${name} of ${variable}`);
+  };
   const ssl = { ca: file('ssl-ca'), cert: file('ssl-cert'), key: file('ssl-key') };
 
   const asked = given.get('ssl-mode')?.toUpperCase() ?? (ssl.ca === undefined ? 'PREFERRED' : 'VERIFY_CA');

@@ -1,3 +1,4 @@
+import type { Cause } from '../../contract/causes.ts';
 import { RangesnapError, type ErrorKind } from '../../contract/errors.ts';
 import { printable } from '../../contract/names.ts';
 import { addressOf, type Endpoint } from './endpoint.ts';
@@ -35,12 +36,12 @@ export class MysqlError extends RangesnapError {
 
   constructor(
     kind: ErrorKind,
-    message: string,
+    what: string | Cause,
     /** The server's error number; 0 if the connection failed instead. */
     readonly errno: number,
     serverText?: string,
   ) {
-    super(kind, message);
+    super(kind, what);
     this.#serverText = serverText;
   }
 
@@ -56,7 +57,6 @@ const changedAdvice = 'The table changed during the run; start a new one.';
 
 /** The errors whose text holds names but never a value, so that it may be repeated. */
 const quotable: Record<number, [ErrorKind, string]> = {
-  1040: ['transient', 'Lower --parallel, or raise max_connections.'],
   1044: ['usage', grantAdvice],
   1045: ['usage', loginAdvice],
   1049: ['permanent', changedAdvice],
@@ -68,9 +68,7 @@ const quotable: Record<number, [ErrorKind, string]> = {
   1143: ['usage', grantAdvice],
   1146: ['permanent', changedAdvice],
   1176: ['permanent', changedAdvice],
-  1203: ['transient', 'Lower --parallel, or raise max_user_connections.'],
   1205: ['transient', 'Another session holds a lock on the table.'],
-  1226: ['transient', "Lower --parallel, or raise the user's limit."],
   1227: ['usage', grantAdvice],
   1267: ['permanent', changedAdvice],
   1290: ['usage', 'Check that $variable is the right server.'],
@@ -83,6 +81,13 @@ const quotable: Record<number, [ErrorKind, string]> = {
   3024: ['transient', ''],
   3118: ['usage', 'Unlock the account.'],
   3159: ['usage', 'Add ?ssl-mode=REQUIRED to $variable.'],
+};
+
+/** The errors that mean too many connections, each with the limit that was met. They are quotable too. */
+const connectionLimits: Record<number, string> = {
+  1040: 'max_connections',
+  1203: 'max_user_connections',
+  1226: "the user's limit",
 };
 
 /** Failures of the client library that no retry cures. Their messages hold no secret. */
@@ -112,8 +117,10 @@ export function describeError(error: RawError, endpoint: Endpoint): RangesnapErr
       errno > 0 ? printable(message) : undefined,
     );
 
-  const known = quotable[errno];
-  if (known) return fail(known[0], `${server} said: ${message.replace(/\.$/, '')}. ${known[1]}`);
+  const said = printable(`${server} said: ${message.replace(/\.$/, '')}.`);
+  const [known, limit] = [quotable[errno], connectionLimits[errno]];
+  if (known) return fail(known[0], `${said} ${known[1]}`);
+  if (limit) return new MysqlError('transient', { code: 'tooManyConnections', said, limit }, errno, printable(message));
   if (errno > 0) return fail('transient', `${server} answered with error ${`${errno} ${code}`.trim()}.`);
   if (code in refusals && !/disconnected|ECONNRESET/.test(message)) {
     const cause = code.startsWith('HANDSHAKE') ? message : 'its login needs TLS or its public key';

@@ -17,14 +17,14 @@ export async function replicaStatus(session: Session): Promise<Record<string, st
 async function refuseLagLimit(session: Session, error: unknown): Promise<never> {
   if (!isDenied(error)) throw error;
   const grant = await grantStatement(session, session.isMariadb ? 'SLAVE MONITOR' : 'REPLICATION CLIENT', '*.*');
-  throw usageError(`The user may not read the replica's lag. Drop --max-replica-lag, or run: ${grant}`);
+  throw usageError({ code: 'lagDenied', grant });
 }
 
 /** Why the server should be left alone for now, if it should. */
 export async function overload(session: Session, pace: Pace): Promise<string | undefined> {
   if (pace.maxThreadsRunning !== undefined) {
     // Less the thread that is asking.
-    const running = Number((await session.query("SHOW GLOBAL STATUS LIKE 'Threads_running'"))[0]![1]) - 1;
+    const running = Number(await session.status('Threads_running')) - 1;
     if (running > pace.maxThreadsRunning) return `Threads_running is over ${pace.maxThreadsRunning}`;
   }
   if (pace.maxReplicaLagMs === undefined) return undefined;
@@ -39,6 +39,7 @@ export async function overload(session: Session, pace: Pace): Promise<string | u
 
 /** How many connections this user has, across all workers. Every user may see its own. */
 export async function ownConnections(session: Session): Promise<number> {
-  const user = (await session.value('SELECT USER()'))!.replace(/@[^@]*$/, '');
+  const [account] = await session.row<[string]>('SELECT USER()');
+  const user = account.replace(/@[^@]*$/, '');
   return (await session.queryNamed('SHOW PROCESSLIST')).filter((thread) => thread.User === user).length;
 }

@@ -24,8 +24,10 @@ export interface Table {
 /** By their statistics. */
 export const bytesOfTables = (tables: Table[]): number => sum(tables.map(({ statistics }) => statistics.bytes));
 
+export const largestFirst = (one: Table, other: Table): number => other.statistics.bytes - one.statistics.bytes;
+
 export async function showCreateTable(session: Session, name: TableName): Promise<string> {
-  return (await session.query(`SHOW CREATE TABLE ${quoteTable(name)}`))[0]![1]!;
+  return (await session.row<[string, string]>(`SHOW CREATE TABLE ${quoteTable(name)}`))[1];
 }
 
 /** Whether two CREATE TABLE statements are one, apart from the counter that moves with every insert. */
@@ -77,20 +79,20 @@ async function readTable(session: Session, name: TableName, isExcluded: (column:
   const createTable = await showCreateTable(session, name);
   await session.query(`SELECT * FROM ${quoteTable(name)} LIMIT 0`);
 
-  const described = await session.queryNamed(`SHOW FULL COLUMNS FROM ${quoteTable(name)}`);
+  const described = await session.queryNamed<'Field' | 'Type'>(`SHOW FULL COLUMNS FROM ${quoteTable(name)}`);
   const all = described.map((column): ColumnSchema => {
     // A column with a collation holds text; its character set begins the collation's name.
     const collation = column.Collation === 'binary' ? undefined : column.Collation;
     return {
-      name: column.Field!,
-      type: column.Type!,
+      name: column.Field,
+      type: column.Type,
       nullable: column.Null === 'YES',
       charset: collation?.split('_')[0],
       collation,
       generated: /(VIRTUAL|STORED) GENERATED/.test(column.Extra ?? ''),
     };
   });
-  const keyNames = described.filter((column) => column.Key === 'PRI').map((column) => column.Field!);
+  const keyNames = described.filter((column) => column.Key === 'PRI').map((column) => column.Field);
   const columns = all.filter((column) => !isExcluded(column.name));
   const excludedColumns = all.filter((column) => !columns.includes(column)).map((column) => column.name);
 
@@ -102,18 +104,20 @@ async function readTable(session: Session, name: TableName, isExcluded: (column:
     if (columns.length === 0) refuse(column, 'is excluded with all the others. Exclude the table instead');
   }
   for (const column of columns) {
-    if (!findType(column)) refuse(column.name, `has the unknown type ${printable(column.type)}. Use --exclude-column`);
+    if (!findType(column))
+      throw usageError({ code: 'unknownType', table: name, column: column.name, type: column.type });
   }
   const list = columns.map((column) => quoteName(column.name)).join(', ');
   await session.query(`SELECT ${list} FROM ${quoteTable(name)} LIMIT 0`);
 
   const collation = `SELECT DEFAULT_COLLATION_NAME FROM information_schema.SCHEMATA
     WHERE SCHEMA_NAME = ${quoteText(name.database)}`;
-  const [engine, rows, bytes, databaseCollation] =
-    (
-      await session.query(`SELECT ENGINE, TABLE_ROWS, DATA_LENGTH, (${collation}) FROM information_schema.TABLES
-        WHERE TABLE_SCHEMA = ${quoteText(name.database)} AND TABLE_NAME = ${quoteText(name.table)}`)
-    )[0] ?? [];
+  const [engine, rows, bytes, databaseCollation] = await session.row<
+    [string | null, string | null, string | null, string]
+  >(
+    `SELECT ENGINE, TABLE_ROWS, DATA_LENGTH, (${collation}) FROM information_schema.TABLES
+      WHERE TABLE_SCHEMA = ${quoteText(name.database)} AND TABLE_NAME = ${quoteText(name.table)}`,
+  );
   const key = await readKey(session, name, keyNames);
   return {
     schema: {
@@ -123,7 +127,7 @@ async function readTable(session: Session, name: TableName, isExcluded: (column:
       excludedColumns,
       key,
       createTable,
-      databaseCollation: databaseCollation!,
+      databaseCollation,
     },
     statistics: { rows: Number(rows ?? 0), bytes: Number(bytes ?? 0) },
     columnNames: all.map((column) => column.name),
@@ -133,17 +137,17 @@ async function readTable(session: Session, name: TableName, isExcluded: (column:
 /** The index behind the PRI columns: the primary key, or the unique NOT NULL key that serves as one. */
 async function readKey(session: Session, name: TableName, keyNames: string[]): Promise<KeySchema | undefined> {
   if (keyNames.length === 0) return undefined;
-  const unique = (await session.queryNamed(`SHOW INDEX FROM ${quoteTable(name)}`)).filter(
+  const unique = (await session.queryNamed<'Key_name' | 'Column_name'>(`SHOW INDEX FROM ${quoteTable(name)}`)).filter(
     (part) => part.Non_unique === '0',
   );
-  for (const index of new Set(unique.map((part) => part.Key_name!))) {
+  for (const index of new Set(unique.map((part) => part.Key_name))) {
     const parts = unique.filter((part) => part.Key_name === index);
-    if (parts.length !== keyNames.length || !parts.every((part) => keyNames.includes(part.Column_name!))) continue;
+    if (parts.length !== keyNames.length || !parts.every((part) => keyNames.includes(part.Column_name))) continue;
     return {
       index,
       sorted: parts.every((part) => part.Index_type !== 'HASH'),
       columns: parts.map((part) => ({
-        name: part.Column_name!,
+        name: part.Column_name,
         descending: part.Collation === 'D',
         prefix: part.Sub_part ? Number(part.Sub_part) : undefined,
       })),

@@ -14,6 +14,7 @@ export interface Server {
 }
 
 export type Row = (string | null)[];
+export type NamedRow<Always extends string = never> = Record<Always, string> & Record<string, string | undefined>;
 
 // Everything that we depend on, since a server may set any of it globally. `/*!8…` is for MySQL, `/*M!` for MariaDB.
 const variables = `SET NAMES utf8mb4, sql_mode = 'ALLOW_INVALID_DATES', time_zone = '+00:00', autocommit = 1,
@@ -42,7 +43,7 @@ export class Session {
   private interrupt?: (error: Error) => void;
   private killed?: Promise<void>;
   private pinging?: Promise<void>;
-  private readonly onAbort = (): void => this.abort(this.signal!.reason as Error);
+  private readonly onAbort = (): void => this.abort(this.signal?.reason as Error);
 
   private constructor(
     readonly server: Server,
@@ -71,12 +72,12 @@ export class Session {
 
   private async begin(): Promise<void> {
     const { endpoint, id } = this.server;
-    [this.version, this.connectionId] = (await this.query<[string, string]>('SELECT VERSION(), CONNECTION_ID()'))[0]!;
+    [this.version, this.connectionId] = await this.row<[string, string]>('SELECT VERSION(), CONNECTION_ID()');
     if (parseInt(this.version) < 8) {
       throw usageError(`${endpoint.variable} is version ${this.version}. rangesnap needs MySQL 8.0 or MariaDB 10.6.`);
     }
     await this.query(variables);
-    this.serverId = (await this.value(serverId))!;
+    [this.serverId] = await this.row<[string]>(serverId);
     if (id !== undefined && id !== this.serverId) {
       throw permanentError(
         `${endpoint.variable} leads to another server (${this.serverId}) than the one this run began on (${id}). ` +
@@ -108,10 +109,24 @@ export class Session {
     return rows.map((row) => row.map((value) => value?.toString() ?? null) as Result);
   }
 
-  /** For SHOW and EXPLAIN, whose columns differ between servers. */
-  async queryNamed(sql: string): Promise<Record<string, string | undefined>[]> {
+  /** For SHOW and EXPLAIN, whose columns differ between servers. `Always` names those that every server fills. */
+  async queryNamed<Always extends string = never>(sql: string): Promise<NamedRow<Always>[]> {
     const { names, rows } = await this.queryBytes(sql);
-    return rows.map((row) => Object.fromEntries(names.map((name, index) => [name, row[index]?.toString()])));
+    return rows.map(
+      (row) => Object.fromEntries(names.map((name, index) => [name, row[index]?.toString()])) as NamedRow<Always>,
+    );
+  }
+
+  /** The first row of a statement that always has one. */
+  async row<Result extends Row = Row>(sql: string): Promise<Result> {
+    const [row] = await this.query<Result>(sql);
+    if (row) return row;
+    throw transientError(`MySQL at ${addressOf(this.server.endpoint)} gave no row where it always has one.`);
+  }
+
+  /** A status variable of the whole server. */
+  async status(name: string): Promise<string> {
+    return (await this.row<[string, string]>(`SHOW GLOBAL STATUS LIKE '${name}'`))[1];
   }
 
   async value(sql: string): Promise<string | undefined> {

@@ -1,6 +1,5 @@
-import type { Key, Part, TableSchema } from '../../contract/manifest.ts';
+import type { Key, TableSchema } from '../../contract/manifest.ts';
 import { rowsIn, sum } from '../../contract/sums.ts';
-import { formatCount } from '../../contract/units.ts';
 import { isStatementTimeout } from '../mysql/errors.ts';
 import { isSafeBoundary } from '../mysql/prefix-keys.ts';
 import type { Table } from '../mysql/schema.ts';
@@ -10,22 +9,25 @@ import type { Prober } from './prober.ts';
 import { assertRangeCount, probeBudget, wantedRanges, type Sizing } from './sizing.ts';
 import { makeCell, Splitter } from './splitter.ts';
 
+/** Why a table is one range, or why its ranges may be uneven. */
+export type PlanNote =
+  | { code: 'unsplittable'; obstacle: string }
+  | { code: 'budgetSpent'; budget: number }
+  | { code: 'timeSpent' | 'slowProbe' | 'staleStatistics' | 'noSafeBoundary' };
+
 export interface PlannedRange {
   /** Its lower boundary, included. The first range has none. */
   from?: Key;
   estimatedRows: number;
-  /** Set if it is not to be copied: its parts in the base, or none if the seal reads it. */
-  carried?: Part[];
 }
 
-export interface TablePlan {
+export interface ProbedPlan {
   schema: TableSchema;
   ranges: PlannedRange[];
   rowBytes: number;
   probes: number;
   milliseconds: number;
-  /** Why it is one range, or why its ranges may be uneven. */
-  note?: string;
+  note?: PlanNote;
 }
 
 /** Stands for the unknown size of a table until a first cell is measured. */
@@ -38,7 +40,7 @@ const staleRanges = 16;
 const maxSplitsPerRound = 256;
 
 /** Finds one table's boundaries within its budget. Estimates decide only the balance: any boundaries cover every row. */
-export async function planTable(table: Table, key: TableKey, prober: Prober, sizing: Sizing): Promise<TablePlan> {
+export async function planTable(table: Table, key: TableKey, prober: Prober, sizing: Sizing): Promise<ProbedPlan> {
   const started = performance.now();
   const planner = new Planner(table, key, prober, sizing, started + sizing.probeMs);
   const ranges = await planner.plan();
@@ -49,7 +51,7 @@ export async function planTable(table: Table, key: TableKey, prober: Prober, siz
 
 class Planner {
   rowBytes: number;
-  note?: string;
+  note?: PlanNote;
   private cells: Cell[] = [];
   /** The estimate for a table that is not probed. */
   private wholeRows: number;
@@ -73,7 +75,7 @@ class Planner {
       await this.findCells();
     } catch (error) {
       if (!isStatementTimeout(error)) throw error;
-      this.note = 'a probe took seconds, so probing stopped; ANALYZE TABLE may cure that';
+      this.note = { code: 'slowProbe' };
     }
     return this.cells.length > 0 ? this.boundaries() : [{ estimatedRows: this.wholeRows }];
   }
@@ -84,16 +86,16 @@ class Planner {
     const { allRows, rowBytes } = await this.prober.sample();
     this.rowBytes = rowBytes;
     this.wholeRows = allRows ?? Math.max(statistics.rows, 1);
-    if (this.key.columns.length === 0) {
-      this.note = `one range, because ${this.key.obstacle}`;
+    if (this.key.obstacle && this.key.columns.length === 0) {
+      this.note = { code: 'unsplittable', obstacle: this.key.obstacle };
       return;
     }
     if (allRows !== undefined && this.rangesFor(allRows) === 1) return;
 
     const first = this.affordable(1 + this.prober.probesPerEstimate, 1) && (await this.prober.firstKey());
     if (!first) return;
-    const [all] = await this.prober.estimate([{ from: first.key.slice(0, 1) }]);
-    this.cells = [makeCell(first, undefined, all!)];
+    const estimates = await this.prober.estimate([{ from: first.key.slice(0, 1) }]);
+    this.cells = estimates.map((all) => makeCell(first, undefined, all));
     await this.measure();
 
     // The first rows may be unlike the rest, so statistics are better where they agree on the row count.
@@ -111,8 +113,8 @@ class Planner {
   private affordable(probes: number, ranges: number): number {
     const budget = probeBudget(this.sizing, this.isStale ? Math.max(ranges, staleRanges) : ranges);
     const steps = Math.floor((budget - this.prober.probes) / probes);
-    if (steps < 1) this.note = `the budget of ${formatCount(budget)} probes ran out; raise --probe-budget`;
-    else if (performance.now() >= this.deadline) this.note = 'the time for probes ran out; raise --probe-time';
+    if (steps < 1) this.note = { code: 'budgetSpent', budget };
+    else if (performance.now() >= this.deadline) this.note = { code: 'timeSpent' };
     else return steps;
     return 0;
   }
@@ -129,8 +131,8 @@ class Planner {
    * statistics are stale and much rests on it, so then it averages several.
    */
   private async measure(): Promise<void> {
-    const [whole] = this.cells as [Cell];
-    if (!whole.saturated) return;
+    const [whole] = this.cells;
+    if (!whole?.saturated) return;
     const least = whole.rows;
     whole.rows = placeholderRows;
     const densities: number[] = [];
@@ -156,8 +158,9 @@ class Planner {
       const halves = (await this.split([cell])).get(cell);
       if (!halves) continue;
       const saturated = halves.filter((half) => half.saturated);
-      if (saturated.length === 0) return rowsIn(halves) / cell.rows;
-      cell = saturated[(step + turn) % saturated.length]!;
+      const next = saturated[(step + turn) % saturated.length];
+      if (!next) return rowsIn(halves) / cell.rows;
+      cell = next;
     }
     return cell.saturated ? least / cell.rows : 0;
   }
@@ -177,30 +180,34 @@ class Planner {
     // Running out while only polishing the cuts is not worth a warning.
     if (cut(this.weighed(), ranges).every(({ rows }) => rows < 1.05 * share) && ranges > 1) this.note = undefined;
     if (this.isStale && this.cells.some((cell) => cell.saturated)) {
-      this.note = "the server's statistics are stale, so the ranges may be uneven; ANALYZE TABLE cures that";
+      this.note = { code: 'staleStatistics' };
     }
   }
 
   private weighed(): Stretch[] {
     const weights = weigh(this.cells, this.rangesFor(rowsIn(this.cells)));
-    return this.cells.map(({ first }, index) => ({ first, rows: weights[index]! }));
+    return this.cells.map(({ first, rows }, index) => ({ first, rows: weights[index] ?? rows }));
   }
 
   private async boundaries(): Promise<PlannedRange[]> {
     const column = this.key.prefixColumn;
     const usable: Stretch[] = [];
     for (const cell of this.weighed()) {
-      const isUnsafe = column && usable.length > 0 && !isSafeBoundary(column.schema, cell.first.texts.at(-1)!);
-      if (isUnsafe) usable.at(-1)!.rows += cell.rows;
+      const [before, prefix] = [usable.at(-1), cell.first.texts.at(-1)];
+      const isSafe = !column || (prefix !== undefined && isSafeBoundary(column.schema, prefix));
+      if (before && !isSafe) before.rows += cell.rows;
       else usable.push(cell);
     }
     const ranges = cut(usable, this.rangesFor(rowsIn(usable)));
     if (ranges.length === 1 && usable.length < this.cells.length) {
-      this.note = 'one range, because its key is a prefix and has no value that can safely be a boundary';
+      this.note = { code: 'noSafeBoundary' };
     }
     // Rows that moved between two probes, or prefixes that the collation finds equal, can leave boundaries out of order.
     for (let wrong; (wrong = await this.prober.firstOutOfOrder(ranges.map(({ first }) => first.key))) !== undefined;) {
-      ranges[wrong - 1]!.rows += ranges.splice(wrong, 1)[0]!.rows;
+      const joined = ranges
+        .slice(wrong - 1, wrong + 1)
+        .reduce((one, other) => ({ ...one, rows: one.rows + other.rows }));
+      ranges.splice(wrong - 1, 2, joined);
     }
     return ranges.map(({ first, rows }, index) => ({
       from: index > 0 ? first.key : undefined,

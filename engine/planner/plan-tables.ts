@@ -3,7 +3,7 @@ import { bytesOfTables, type Table } from '../mysql/schema.ts';
 import type { Session } from '../mysql/session.ts';
 import { TableKey } from '../mysql/table-key.ts';
 import { MysqlProber } from './mysql-prober.ts';
-import { planTable, type TablePlan } from './plan-table.ts';
+import { planTable, type ProbedPlan } from './plan-table.ts';
 import type { Sizing } from './sizing.ts';
 
 /** A statement of probes holds the table's metadata lock, so it must end before a DDL has waited 3 s. */
@@ -18,7 +18,7 @@ export const sizingOf = (tables: Table[], settings: PlanSettings): Sizing => ({
 });
 
 /** Returns the function that plans any one of a run's tables on a session. */
-export function tablePlanner(sizing: Sizing): (session: Session, table: Table) => Promise<TablePlan> {
+export function tablePlanner(sizing: Sizing): (session: Session, table: Table) => Promise<ProbedPlan> {
   return async (session, table) => {
     await session.limitSelects(statementMs);
     // A long list of ENUM positions would otherwise be estimated from statistics.

@@ -1,7 +1,6 @@
 import { usageError } from '../../contract/errors.ts';
 import { limits } from '../../contract/limits.ts';
 import { defaults, sizeOf, type PlanSettings } from '../../contract/settings.ts';
-import { formatCount } from '../../contract/units.ts';
 
 export interface Sizing extends PlanSettings {
   /** The bytes of all the run's tables, by their statistics. */
@@ -23,9 +22,5 @@ export const probeBudget = (sizing: Sizing, ranges: number): number =>
   sizing.probeBudget ?? defaults.probesPerRange * Math.max(sizing.ranges ?? ranges, 2);
 
 export function assertRangeCount(ranges: number): void {
-  if (ranges <= limits.ranges) return;
-  throw usageError(
-    `That makes ${formatCount(ranges)} ranges or more, and a snapshot holds at most ${formatCount(limits.ranges)}. ` +
-      'Ask for fewer or larger ranges; --ranges counts for each table.',
-  );
+  if (ranges > limits.ranges) throw usageError({ code: 'tooManyRanges', ranges });
 }

@@ -25,7 +25,7 @@ export async function listIds(store: Store, folder: string): Promise<string[]> {
 export function holdsNone({ url }: Store): string {
   const { destination, id } = splitSnapshot(url);
   return id
-    ? `${url} is one snapshot's place. Give its destination, ${destination}.`
+    ? `${url} is one snapshot. Give its destination, ${destination}.`
     : `${url} holds no snapshot. Check the path.`;
 }
 

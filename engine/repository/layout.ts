@@ -22,33 +22,10 @@ export const snapshotKeys = {
   data: (id: string, table: TableName): string => `${id}/data/${tablePath(table)}`,
 };
 
-/** Under `_work/`, a table goes by its place in the run's list. */
+/** As much of `_work/` as a listing and a prune must know. The rest is in run/receipts.ts. */
 export const workKeys = {
   root: '_work',
   folder: (id: string): string => `_work/${id}`,
+  /** Without it, a run cannot go on. */
   start: (id: string): string => `_work/${id}/start.json`,
-  tables: (id: string): string => `_work/${id}/tables.json`,
-  plan: (id: string, table: number): string => `_work/${id}/plan/${table}.json`,
-  jobs: (id: string): string => `_work/${id}/jobs.json`,
-  receipt: (id: string, table: number, range: number, step: number): string =>
-    `_work/${id}/receipts/${table}-${range}-${step}.json`,
-  parts: (id: string): string => `_work/${id}/parts`,
-  checkpoints: (id: string): string => `_work/${id}/follow`,
-  keys: (id: string): string => `_work/${id}/keys`,
-  /** Names the attempt that sealed the run. Under that name lie its outcome, its jobs and each dirty range's order. */
-  seal: (id: string): string => `_work/${id}/seal.json`,
-  sealed: (id: string, attempt: string): string => `_work/${id}/seal/${attempt}/sealed.json`,
-  order: (id: string, attempt: string, table: number, range: number): string =>
-    `_work/${id}/seal/${attempt}/${table}-${range}.json`,
-  patched: (id: string, table: number, range: number): string => `_work/${id}/patched/${table}-${range}.json`,
-  /** Whether the run is published or abandoned: whoever writes it first decides. */
-  fate: (id: string): string => `_work/${id}/fate.json`,
-  /** A refresh names its base in the first of these, and a prune the snapshot that it is about to remove in the second. */
-  claims: (id: string): string => `_work/${id}/base`,
-  pruning: (id: string): string => `_work/${id}/pruning`,
-  /** How far a refresh has looked without finding a change. */
-  looked: '_work/looked/note.json',
-  /** When a run last found the log unusable. */
-  outage: '_work/looked/outage.json',
-  verified: (id: string): string => `_work/${id}/verified.json`,
 };

@@ -1,19 +1,24 @@
-import { randomUUID } from 'node:crypto';
 import { usageError } from '../../contract/errors.ts';
 import type { PruneInput } from '../../contract/input.ts';
 import { timeOfId } from '../../contract/names.ts';
 import { ageOf } from '../../contract/settings.ts';
-import { fixReceipt } from '../store/receipts.ts';
 import type { Store } from '../store/store.ts';
+import { fixVerdict, markForPruning, readClaims } from './claims.ts';
 import { holdsNone, listIds } from './find-snapshot.ts';
 import { snapshotKeys, workKeys } from './layout.ts';
 import { listSnapshots } from './list-snapshots.ts';
 import { hasManifest } from './read-manifest.ts';
 
+export type WhyKept =
+  | { code: 'newest' | 'noRule' | 'unreadable' | 'unfinished' | 'writtenLately' | 'justFinished' | 'lacksManifest' }
+  | { code: 'amongNewest'; keep: number }
+  | { code: 'recent'; within: string }
+  | { code: 'base'; refresh: string };
+
 export interface Pruned {
   dryRun: boolean;
   removed: { id: string; status: 'complete' | 'unfinished' }[];
-  kept: { id: string; reason: string }[];
+  kept: { id: string; reason: WhyKept }[];
 }
 
 /** Below a snapshot's id. Anything else there was put there by somebody else. */
@@ -25,35 +30,25 @@ async function removeFiles(store: Store, id: string): Promise<void> {
   await store.remove(workKeys.folder(id));
 }
 
-/** For each base, an unfinished refresh that needs it. */
-async function readClaims(store: Store, ignored: string[]): Promise<Map<string, string>> {
-  const claims = new Map<string, string>();
-  for (const id of (await listIds(store, workKeys.root)).filter((id) => !ignored.includes(id))) {
-    for (const { key } of await store.list(workKeys.claims(id))) {
-      if (!(await hasManifest(store, id))) claims.set(key.slice(key.lastIndexOf('/') + 1), id);
-    }
+const baseOf = (refresh: string | undefined): WhyKept | undefined => (refresh ? { code: 'base', refresh } : undefined);
+
+/** Returns why it stays, if it does. */
+async function removeSnapshot(store: Store, id: string): Promise<WhyKept | undefined> {
+  const refresh = await markForPruning(store, id);
+  if (refresh) return baseOf(refresh);
+  await store.delete([snapshotKeys.manifest(id)]);
+  await removeFiles(store, id);
+  return undefined;
+}
+
+/** Returns why it stays, if it does. Once this has fixed the run's verdict, no worker that wakes up can publish it. */
+async function abandon(store: Store, id: string): Promise<WhyKept | undefined> {
+  const isAbandoned = await fixVerdict(store, id, 'abandoned');
+  if (await hasManifest(store, id)) {
+    await store.remove(workKeys.folder(id));
+    return { code: 'justFinished' };
   }
-  return claims;
-}
-
-const baseOf = (refresh: string | undefined): string | undefined =>
-  refresh && `the base of the unfinished refresh ${refresh}`;
-
-/** Returns why it stays, if it does. A refresh claims its base and then looks for this mark, so one sees the other. */
-async function removeSnapshot(store: Store, id: string): Promise<string | undefined> {
-  const mark = `${workKeys.pruning(id)}/${randomUUID()}`;
-  await store.put(mark, [Buffer.from('\n')]);
-  const reason = baseOf((await readClaims(store, [])).get(id));
-  await store.delete([reason ? mark : snapshotKeys.manifest(id)]);
-  if (!reason) await removeFiles(store, id);
-  return reason;
-}
-
-/** Returns why it stays, if it does. Once this has fixed the run's fate, no worker that wakes up can publish it. */
-async function abandon(store: Store, id: string): Promise<string | undefined> {
-  const fate = await fixReceipt(store, workKeys.fate(id), 'abandoned');
-  if (await hasManifest(store, id)) return store.remove(workKeys.folder(id)).then(() => 'it has just finished');
-  if (fate !== 'abandoned') return 'it lacks only its manifest, which a resume writes';
+  if (!isAbandoned) return { code: 'lacksManifest' };
   await store.delete([workKeys.start(id)]);
   await removeFiles(store, id);
   return undefined;
@@ -70,10 +65,10 @@ export async function prune(
   { keep, keepWithin, abandoned, dryRun = false }: PruneInput,
 ): Promise<Pruned> {
   if (keep === undefined && keepWithin === undefined && abandoned === undefined) {
-    throw usageError('Nothing says what to remove. Give --keep, --keep-within or --abandoned.');
+    throw usageError({ code: 'noPruneRule' });
   }
   const result: Pruned = { dryRun, removed: [], kept: [] };
-  const record = (id: string, status: 'complete' | 'unfinished', reason: string | undefined): void =>
+  const record = (id: string, status: 'complete' | 'unfinished', reason: WhyKept | undefined): void =>
     void (reason ? result.kept.push({ id, reason }) : result.removed.push({ id, status }));
   const listed = await listSnapshots(store);
   // A mistyped path in a cron job would otherwise never prune, and never fail.
@@ -82,15 +77,10 @@ export async function prune(
     abandoned !== undefined && Date.now() - (await lastWrite(store, id)) >= ageOf(abandoned);
 
   for (const { id, status } of listed) {
-    if (status === 'unreadable') record(id, 'complete', 'its manifest cannot be read');
+    if (status === 'unreadable') record(id, 'complete', { code: 'unreadable' });
     if (status !== 'unfinished') continue;
     if (await isAbandoned(id)) record(id, status, dryRun ? undefined : await abandon(store, id));
-    else
-      record(
-        id,
-        status,
-        abandoned === undefined ? 'unfinished, and --abandoned is not given' : 'unfinished, and written to lately',
-      );
+    else record(id, status, { code: abandoned === undefined ? 'unfinished' : 'writtenLately' });
   }
 
   const claims = await readClaims(
@@ -98,17 +88,15 @@ export async function prune(
     result.removed.map(({ id }) => id),
   );
   const complete = listed.filter(({ status }) => status === 'complete');
-  for (const [place, { id, startedAt }] of complete.entries()) {
-    const newer = complete.length - 1 - place;
-    const reasons = [
-      newer === 0 && 'the newest',
-      keep === undefined && keepWithin === undefined && 'neither --keep nor --keep-within is given',
-      newer < (keep ?? 0) && `among the newest ${keep}`,
-      keepWithin !== undefined &&
-        Date.now() - Date.parse(startedAt) < ageOf(keepWithin) &&
-        `begun within ${keepWithin}`,
-    ];
-    const reason = reasons.find((one) => one !== false) ?? baseOf(claims.get(id));
+  const byRule = (startedAt: string, newer: number): WhyKept | undefined => {
+    if (newer === 0) return { code: 'newest' };
+    if (keep === undefined && keepWithin === undefined) return { code: 'noRule' };
+    if (keep !== undefined && newer < keep) return { code: 'amongNewest', keep };
+    const isRecent = keepWithin !== undefined && Date.now() - Date.parse(startedAt) < ageOf(keepWithin);
+    return isRecent ? { code: 'recent', within: keepWithin } : undefined;
+  };
+  for (const [nth, { id, startedAt }] of complete.entries()) {
+    const reason = byRule(startedAt, complete.length - 1 - nth) ?? baseOf(claims.get(id));
     record(id, 'complete', reason ?? (dryRun ? undefined : await removeSnapshot(store, id)));
   }
   // What late attempts have left beside snapshots that are finished.

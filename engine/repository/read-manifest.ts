@@ -1,7 +1,9 @@
+import { z } from 'zod';
 import { permanentError, verificationError } from '../../contract/errors.ts';
+import { assertKnownFeatures } from '../../contract/features.ts';
 import {
-  formatVersion,
   manifest,
+  newestFormat,
   tableIndex,
   type Manifest,
   type ManifestTable,
@@ -9,17 +11,12 @@ import {
   type TableIndex,
 } from '../../contract/manifest.ts';
 import { someOf, tableLabel } from '../../contract/names.ts';
-import { sha256Of } from '../store/receipts.ts';
+import { parseJson, sha256Of, whatIsWrong } from '../store/receipts.ts';
 import type { Store } from '../store/store.ts';
 import { snapshotKeys } from './layout.ts';
 
-function parseJson(bytes: Buffer): unknown {
-  try {
-    return JSON.parse(bytes.toString());
-  } catch {
-    return undefined;
-  }
-}
+/** Read first, since the rest of a newer manifest may have another shape. */
+const needs = z.object({ formatVersion: z.number(), requires: manifest.shape.requires });
 
 /** Undefined if the snapshot does not exist. */
 export async function readManifest(store: Store, id: string): Promise<Manifest | undefined> {
@@ -27,14 +24,14 @@ export async function readManifest(store: Store, id: string): Promise<Manifest |
   const bytes = await store.get(key);
   if (!bytes) return undefined;
   const json = parseJson(bytes);
-  const version = (json as Partial<Manifest> | undefined)?.formatVersion;
-  if (typeof version === 'number' && version > formatVersion) {
-    throw permanentError(`${store.url}/${id} has format version ${version}. Upgrade rangesnap to read it.`);
+  const { formatVersion = 1, requires } = needs.safeParse(json).data ?? {};
+  if (formatVersion > newestFormat) {
+    throw permanentError(`${store.url}/${id} has format version ${formatVersion}. Upgrade rangesnap to read it.`);
   }
+  assertKnownFeatures(`${store.url}/${id}`, requires);
   const parsed = manifest.safeParse(json);
   if (parsed.success) return parsed.data;
-  const field = parsed.error.issues[0]!.path.join('.');
-  throw verificationError(`${store.url}/${key} is damaged: ${field ? `its ${field} is wrong` : 'it is not JSON'}.`);
+  throw verificationError(`${store.url}/${key} is damaged: ${whatIsWrong(parsed.error)}.`);
 }
 
 export async function readIndex(store: Store, id: string, table: ManifestTable): Promise<TableIndex> {
@@ -45,7 +42,7 @@ export async function readIndex(store: Store, id: string, table: ManifestTable):
   if (sha256Of(bytes) !== table.indexSha256) throw refuse('is not the one that the manifest names');
   const parsed = tableIndex.safeParse(parseJson(bytes));
   if (parsed.success) return parsed.data;
-  throw refuse(`is damaged: its ${parsed.error.issues[0]!.path.join('.') || 'JSON'} is wrong`);
+  throw refuse(`is damaged: ${whatIsWrong(parsed.error)}`);
 }
 
 /** For whoever takes these tables to be of one instant. */

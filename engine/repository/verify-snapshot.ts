@@ -36,8 +36,9 @@ export async function verifySnapshot(store: Store, manifest: Manifest, options: 
     });
 
   const age = Date.now() - Date.parse(manifest.startedAt);
-  if (age > (options.maxAgeMs ?? Infinity)) {
-    problems.push(`The snapshot began ${formatAge(age)} ago, which is more than ${formatAge(options.maxAgeMs!)}.`);
+  const { maxAgeMs = Infinity } = options;
+  if (age > maxAgeMs) {
+    problems.push(`The snapshot began ${formatAge(age)} ago, which is more than ${formatAge(maxAgeMs)}.`);
   }
   if (rowsIn(tables) !== manifest.rows || sumOf(tables, 'bytes') !== manifest.bytes) {
     problems.push("The manifest's totals are not those of its tables.");

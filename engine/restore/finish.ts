@@ -5,18 +5,18 @@ import { countOf, formatCount } from '../../contract/units.ts';
 import { hasErrno } from '../mysql/errors.ts';
 import type { Session } from '../mysql/session.ts';
 import { quoteTable } from '../mysql/sql.ts';
-import type { RestoreStart } from './inspect-restore.ts';
-import { assertRoom, oneOfEachDatabase, type RestoredTable } from './plan-restore.ts';
+import { assertRoom, oneOfEachDatabase } from './plan-restore.ts';
 import { readRestoredTables } from './prepare.ts';
+import { restoreReceipts, type RestoredTable } from './receipts.ts';
 import { repointForeignKeys } from './repoint.ts';
-import { restoreKeys, type RestoreRun } from './restore-run.ts';
+import type { RestoreRun } from './restore-run.ts';
 import { readTarget } from './target.ts';
 
 const unknownCollation = 1273;
 
 /** Checks that each staged table has the manifest's rows. */
 export async function verifyRestore({ staging }: RestoreRun, report: ReportTables): Promise<void> {
-  if (await staging.read(restoreKeys.verified)) return;
+  if (await staging.read(restoreReceipts.verified())) return;
   const tables = await readRestoredTables(staging);
   for (const [index, { from, to, staged }] of tables.entries()) {
     const rows = Number(await staging.session.value(`SELECT COUNT(*) FROM ${quoteTable(staged)}`));
@@ -28,14 +28,14 @@ export async function verifyRestore({ staging }: RestoreRun, report: ReportTable
     }
     report({ tablesDone: index + 1, tables: tables.length });
   }
-  await staging.write({ [restoreKeys.verified]: true });
+  await staging.write(restoreReceipts.verified(), true);
 }
 
-/** Puts every verified table in its place with one RENAME, which either happens whole or not at all. */
+/** Puts every verified table under its name with one RENAME, which either happens whole or not at all. */
 export async function swapIn({ staging }: RestoreRun): Promise<void> {
   const { session } = staging;
-  await staging.need(restoreKeys.verified);
-  const { input } = await staging.need<RestoreStart>(restoreKeys.start);
+  await staging.need(restoreReceipts.verified());
+  const { input } = await staging.need(restoreReceipts.start());
   const tables = await readRestoredTables(staging);
   // The application's queries queue behind a DDL that waits, so ours gives up soon and is retried.
   await session.query('SET lock_wait_timeout = 2');

@@ -1,7 +1,7 @@
 import { usageError } from '../../contract/errors.ts';
 import { parseInput, restoreInput, type RestoreInput } from '../../contract/input.ts';
-import type { Inspection, RestoreRef } from '../../contract/jobs.ts';
-import { commandLine, tableLabel } from '../../contract/names.ts';
+import type { Inspected, RestoreInspection } from '../../contract/jobs.ts';
+import { tableLabel } from '../../contract/names.ts';
 import type { RestoreResult } from '../../contract/results.ts';
 import { ageOf, paceOf } from '../../contract/settings.ts';
 import { grantStatement } from '../mysql/catalog.ts';
@@ -9,21 +9,15 @@ import { findEndpoint } from '../mysql/endpoint.ts';
 import { isDenied } from '../mysql/errors.ts';
 import { withFirstSession } from '../mysql/session.ts';
 import { findSnapshot, splitSnapshot } from '../repository/find-snapshot.ts';
-import { changedOptions, resumeFlags } from '../run/resume.ts';
+import { changedOptions } from '../run/resume.ts';
 import type { Scope } from '../run/run.ts';
 import { openAllowed } from '../store/destination.ts';
 import type { Store } from '../store/store.ts';
 import { oneOfEachDatabase, planRestore, type RestorePlan } from './plan-restore.ts';
 import { assertMayWrite } from './prepare.ts';
-import { control, restoreKeys } from './restore-run.ts';
+import { restoreReceipts, type RestoreStart } from './receipts.ts';
+import { control } from './restore-run.ts';
 import { Staging } from './staging.ts';
-
-/** A restore's first receipt. */
-export interface RestoreStart {
-  input: RestoreInput;
-  snapshotId: string;
-  result: RestoreResult;
-}
 
 const listedInResult = 100;
 
@@ -39,12 +33,7 @@ function resultOf(id: string, snapshot: string, { tables, notes }: RestorePlan, 
 }
 
 /** Validates an input, and begins the restore that has this id or adopts the one that the input resumes. */
-export async function inspectRestore(
-  raw: unknown,
-  newId: string,
-  taskQueue: string,
-  scope: Scope,
-): Promise<Inspection<RestoreRef> & { result: RestoreResult }> {
+export async function inspectRestore(raw: unknown, newId: string, scope: Scope): Promise<Inspected<RestoreInspection>> {
   const { resume, retryWindow, parallel, dryRun = false, ...input } = parseInput(restoreInput, raw);
   const id = resume ?? newId;
   const named = splitSnapshot(input.snapshot);
@@ -55,11 +44,9 @@ export async function inspectRestore(
     let start: RestoreStart | undefined;
     try {
       await staging.takeOver(dryRun ? 'dry run' : control);
-      // A dry run reads it too, to learn whether the user may.
-      const earlier = await staging.read<RestoreStart>(restoreKeys.start);
-      start = dryRun ? undefined : earlier;
+      start = dryRun ? undefined : await staging.read(restoreReceipts.start());
       if (start) assertSameInput(start, input, named.id);
-      else if (resume) throw usageError(`The target has no restore ${id} to resume. Check the id, or drop --resume.`);
+      else if (resume) throw usageError({ code: 'noRestoreToResume', id });
       else start = await begin(staging, store, named.id, input, dryRun);
     } catch (error) {
       if (!isDenied(error)) throw error;
@@ -68,7 +55,6 @@ export async function inspectRestore(
     }
 
     const { snapshotId, result } = start;
-    const flags = [...resumeFlags(id, taskQueue), ...(input.target ? ['--target', input.target] : [])];
     return {
       ref: {
         ...{ destination: store.url, id, pace: paceOf({ parallel }) },
@@ -76,7 +62,7 @@ export async function inspectRestore(
       },
       finished: dryRun,
       retryWindowMs: retryWindow === undefined ? undefined : ageOf(retryWindow),
-      resumeCommand: commandLine('restore', [result.snapshot], flags),
+      resume: { type: 'restore', input: { snapshot: result.snapshot, resume: id, target: input.target } },
       result,
     };
   });
@@ -97,8 +83,11 @@ async function begin(
     return start;
   }
   await staging.create();
-  const tables = Object.fromEntries(plan.tables.map((table, index) => [restoreKeys.table(index), table]));
-  await staging.write({ ...tables, [restoreKeys.start]: start });
+  await staging.session.query('START TRANSACTION');
+  for (const [tableNumber, table] of plan.tables.entries())
+    await staging.write(restoreReceipts.table(tableNumber), table);
+  await staging.write(restoreReceipts.start(), start);
+  await staging.session.query('COMMIT');
   return start;
 }
 

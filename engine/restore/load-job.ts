@@ -5,10 +5,10 @@ import { quoteTable } from '../mysql/sql.ts';
 import { PartReader } from '../parquet/part-reader.ts';
 import { snapshotKeys } from '../repository/layout.ts';
 import { partsOf, readIndex } from '../repository/read-manifest.ts';
+import { tableNumbersOf } from '../run/jobs.ts';
 import { Loader } from './loader.ts';
-import type { RestoredTable } from './plan-restore.ts';
-import type { RestoreJobs } from './prepare.ts';
-import { restoreKeys, type RestoreRun } from './restore-run.ts';
+import { restoreReceipts, type RestoredTable } from './receipts.ts';
+import type { RestoreRun } from './restore-run.ts';
 import { RowEncoder } from './row-encoder.ts';
 
 /** The row group that stands for a whole part, or for a whole table that cannot roll back. */
@@ -26,18 +26,18 @@ export class JobLoad {
 
   async load(): Promise<JobResult> {
     const { staging, store, ref } = this.run;
-    const { partsPerJob } = await staging.need<RestoreJobs>(restoreKeys.jobs);
+    const { partsPerJob } = await staging.need(restoreReceipts.jobs());
     const loader = await Loader.on(staging.session);
     const rows: number[] = [];
-    for (let index = this.job.firstTable; index < this.job.firstTable + this.job.tables; index++) {
-      const table = await staging.need<RestoredTable>(restoreKeys.table(index));
+    for (const tableNumber of tableNumbersOf(this.job)) {
+      const table = await staging.need(restoreReceipts.table(tableNumber));
       const tableIndex = await readIndex(store, ref.snapshotId, table.from);
       const all = [...partsOf(tableIndex).entries()];
       const parts = table.transactional ? all.slice(this.job.range * partsPerJob).slice(0, partsPerJob) : all;
       const load = new TableLoad(
         this.run,
         loader,
-        { index, table, schema: tableIndex.schema },
+        { tableNumber, table, schema: tableIndex.schema },
         this.memory,
         this.progress,
       );
@@ -54,15 +54,15 @@ class TableLoad {
   constructor(
     private readonly run: RestoreRun,
     private readonly loader: Loader,
-    private readonly place: { index: number; table: RestoredTable; schema: TableSchema },
+    private readonly subject: { tableNumber: number; table: RestoredTable; schema: TableSchema },
     private readonly memory: number,
     private readonly progress: JobProgress,
   ) {
-    this.encoder = new RowEncoder(place.schema.columns);
+    this.encoder = new RowEncoder(subject.schema.columns);
   }
 
   async load(parts: [number, Part][]): Promise<void> {
-    const { table } = this.place;
+    const { table } = this.subject;
     if (table.transactional) {
       for (const [nth, part] of parts) await this.loadPart(nth, part);
     } else if (!(await this.loadedGroups(whole)).has(whole)) {
@@ -75,7 +75,7 @@ class TableLoad {
 
   private async loadPart(nth: number, part: Part): Promise<void> {
     const { store, ref, staging } = this.run;
-    const { table, schema } = this.place;
+    const { table, schema } = this.subject;
     const loaded = await this.loadedGroups(nth);
     if (loaded.has(whole)) {
       this.progress.rows += part.rows;
@@ -104,13 +104,13 @@ class TableLoad {
   private async loadedGroups(part: number): Promise<Set<number>> {
     const { session, loaded } = this.run.staging;
     const rows = await session.query(
-      `SELECT row_group FROM ${loaded} WHERE tbl = ${this.place.index} AND part = ${part}`,
+      `SELECT row_group FROM ${loaded} WHERE tbl = ${this.subject.tableNumber} AND part = ${part}`,
     );
     return new Set(rows.flat().map(Number));
   }
 
   private async noteLoaded(part: number, group: number): Promise<void> {
     const { session, loaded } = this.run.staging;
-    await session.query(`INSERT INTO ${loaded} VALUES (${this.place.index}, ${part}, ${group})`);
+    await session.query(`INSERT INTO ${loaded} VALUES (${this.subject.tableNumber}, ${part}, ${group})`);
   }
 }

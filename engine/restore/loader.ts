@@ -4,7 +4,7 @@ import { countOf, formatSize } from '../../contract/units.ts';
 import type { Session } from '../mysql/session.ts';
 import { quoteTable } from '../mysql/sql.ts';
 import { insertStatements, loadDataStatement, tabSeparated } from './load-statements.ts';
-import type { RestoredTable } from './plan-restore.ts';
+import type { RestoredTable } from './receipts.ts';
 import type { LoadBatch } from './row-encoder.ts';
 
 /** What the commonest warnings mean. Their own text quotes values, so it is never repeated. */
@@ -25,7 +25,7 @@ export class Loader {
   ) {}
 
   static async on(session: Session): Promise<Loader> {
-    const [localInfile, maxPacket] = (await session.query('SELECT @@local_infile + 0, @@max_allowed_packet'))[0]!;
+    const [localInfile, maxPacket] = await session.row('SELECT @@local_infile + 0, @@max_allowed_packet');
     return new Loader(session, localInfile === '1', Number(maxPacket));
   }
 

@@ -1,4 +1,5 @@
 import pMap from 'p-map';
+import type { Cause } from '../../contract/causes.ts';
 import { usageError } from '../../contract/errors.ts';
 import type { RestoreInput } from '../../contract/input.ts';
 import type { Manifest, ManifestTable, TableSchema } from '../../contract/manifest.ts';
@@ -6,24 +7,10 @@ import { printable, someOf, tableLabel, type TableName } from '../../contract/na
 import { CreateTable } from '../mysql/create-table.ts';
 import { readIndex, staleNotes } from '../repository/read-manifest.ts';
 import { storeConcurrency, type Store } from '../store/store.ts';
+import type { RestoredTable } from './receipts.ts';
 import { renamer, selectRestored } from './renames.ts';
 import type { Staging } from './staging.ts';
 import { readTarget, type Target } from './target.ts';
-
-/** How one table is restored. */
-export interface RestoredTable {
-  from: ManifestTable;
-  to: TableName;
-  /** Where it is loaded. */
-  staged: TableName;
-  /** Where the table that it replaces goes, if there is one by then. */
-  retired: TableName;
-  replaces: boolean;
-  createTable: string;
-  databaseCollation: string;
-  /** Whether a failed load is rolled back. */
-  transactional: boolean;
-}
 
 export interface RestorePlan {
   tables: RestoredTable[];
@@ -36,17 +23,28 @@ export const oneOfEachDatabase = (tables: RestoredTable[]): RestoredTable[] => [
   ...new Map(tables.map((table) => [table.to.database, table])).values(),
 ];
 
-/** Refuses whatever would stop the tables from taking their places. */
+/** Refuses whatever would stop the tables from taking these names. */
 export function assertRoom(target: Target, names: TableName[], replace: boolean | undefined): void {
-  const refuse = (found: (id: string) => boolean, problem: string): void => {
-    const labels = names.filter((name) => found(target.identify(name))).map(tableLabel);
-    if (labels.length > 0) throw usageError(`On the target, ${someOf(labels)} ${problem}.`);
+  const refuse = (found: (id: string) => boolean, what: (tables: TableName[]) => string | Cause): void => {
+    const tables = names.filter((name) => found(target.identify(name)));
+    if (tables.length > 0) throw usageError(what(tables));
   };
+  const saying = (problem: string) => (tables: TableName[]) =>
+    `On the target, ${someOf(tables.map(tableLabel))} ${problem}.`;
   const seen = new Set<string>();
-  refuse((id) => seen.has(id) || !seen.add(id), 'would be restored twice. Change the renames');
-  refuse((id) => target.existing.get(id) === 'view', 'is a view. Drop it, or use --rename');
-  refuse((id) => target.existing.has(id) && !replace, 'already exists. Use --replace, or --rename');
-  refuse((id) => target.withTriggers.has(id), 'has triggers, which replacing it would lose. Save and drop them first');
+  refuse((id) => seen.has(id) || !seen.add(id), saying('would be restored twice. Change the renames'));
+  refuse(
+    (id) => target.existing.get(id) === 'view',
+    (tables) => ({ code: 'viewInTheWay', tables }),
+  );
+  refuse(
+    (id) => target.existing.has(id) && !replace,
+    (tables) => ({ code: 'tableInTheWay', tables }),
+  );
+  refuse(
+    (id) => target.withTriggers.has(id),
+    saying('has triggers, which replacing it would lose. Save and drop them first'),
+  );
 }
 
 /** Works out a restore without writing anything. */
@@ -73,32 +71,36 @@ export async function planRestore(
   const parentOf = (parent: TableName): TableName =>
     sources.has(tableLabel(parent)) ? staged('new', rename(parent)) : rename(parent);
   const notes: string[] = [];
-  const nameConstraint = constraintNamer(target, restored, notes);
+  const nameConstraint = constraintNamer(target, restored, (note) => notes.push(note));
 
-  const read = async (entry: ManifestTable): Promise<TableSchema> =>
-    (await readIndex(store, manifest.id, entry)).schema;
-  const tables = (await pMap(selected, read, { concurrency: storeConcurrency })).map((schema, index): RestoredTable => {
-    const to = names[index]!;
-    let create = new CreateTable(schema.createTable);
-    for (const column of schema.excludedColumns) {
-      const fill = create.fillOf(column);
-      if (!fill) create = create.withNullable(column);
-      const gets = fill ?? 'NULL, and loses its NOT NULL';
-      notes.push(printable(`The column ${column} of ${tableLabel(to)} is not in the snapshot, so it gets ${gets}.`));
-    }
-    for (const { parent } of create.foreignKeys(schema.database)) {
-      if (sources.has(tableLabel(parent))) continue;
-      notes.push(`${tableLabel(to)} refers to ${tableLabel(rename(parent))}, which is not restored with it.`);
-    }
-    create = create.withConstraints((constraint) => nameConstraint(constraint, schema, to));
-    return {
-      ...{ from: selected[index]!, to, staged: staged('new', to), retired: staged('old', to) },
-      replaces: target.existing.has(target.identify(to)),
-      createTable: create.withParents(schema.database, parentOf).named(staged('new', to)).sql,
-      databaseCollation: schema.databaseCollation,
-      transactional: schema.engine === 'InnoDB',
-    };
-  });
+  const read = async (entry: ManifestTable): Promise<[ManifestTable, TableSchema]> => [
+    entry,
+    (await readIndex(store, manifest.id, entry)).schema,
+  ];
+  const tables = (await pMap(selected, read, { concurrency: storeConcurrency })).map(
+    ([from, schema]): RestoredTable => {
+      const to = rename(from);
+      let create = new CreateTable(schema.createTable);
+      for (const column of schema.excludedColumns) {
+        const fill = create.fillOf(column);
+        if (!fill) create = create.withNullable(column);
+        const gets = fill ?? 'NULL, and loses its NOT NULL';
+        notes.push(printable(`The column ${column} of ${tableLabel(to)} is not in the snapshot, so it gets ${gets}.`));
+      }
+      for (const { parent } of create.foreignKeys(schema.database)) {
+        if (sources.has(tableLabel(parent))) continue;
+        notes.push(`${tableLabel(to)} refers to ${tableLabel(rename(parent))}, which is not restored with it.`);
+      }
+      create = create.withConstraints((constraint) => nameConstraint(constraint, schema, to));
+      return {
+        ...{ from, to, staged: staged('new', to), retired: staged('old', to) },
+        replaces: target.existing.has(target.identify(to)),
+        createTable: create.withParents(schema.database, parentOf).named(staged('new', to)).sql,
+        databaseCollation: schema.databaseCollation,
+        transactional: schema.engine === 'InnoDB',
+      };
+    },
+  );
   for (const [kind, left] of Object.entries(manifest.leftOut)) {
     if (left.length > 0) notes.push(`The snapshot does not hold the source's ${kind}: ${someOf(left)}.`);
   }
@@ -109,7 +111,7 @@ export async function planRestore(
 function constraintNamer(
   target: Target,
   restored: Set<string>,
-  notes: string[],
+  note: (text: string) => void,
 ): (constraint: string, from: TableName, to: TableName) => string {
   const idOf = (database: string, name: string): string => target.identify({ database, table: name.toLowerCase() });
   const staying = target.constraints.filter(({ owner }) => !restored.has(target.identify(owner)));
@@ -133,7 +135,7 @@ function constraintNamer(
     for (let nth = 2; isTaken(name); nth++) name = `${wanted.slice(0, 58)}_${nth}`;
     planned.set(idOf(to.database, name), { from, to });
     if (name !== wanted)
-      notes.push(printable(`The constraint ${wanted} of ${tableLabel(to)} becomes ${name}, as its name is taken.`));
+      note(printable(`The constraint ${wanted} of ${tableLabel(to)} becomes ${name}, as its name is taken.`));
     return name;
   };
 }

@@ -6,19 +6,18 @@ import { anyTable, grantStatement } from '../mysql/catalog.ts';
 import { errnos, hasErrno, isDenied } from '../mysql/errors.ts';
 import type { Session } from '../mysql/session.ts';
 import { quoteTable } from '../mysql/sql.ts';
-import { packJobs, summarize } from '../run/jobs.ts';
-import type { RestoreStart } from './inspect-restore.ts';
-import { oneOfEachDatabase, type RestoredTable } from './plan-restore.ts';
-import { restoreKeys, type RestoreRun } from './restore-run.ts';
+import { jobsAt, packJobs, summarize } from '../run/jobs.ts';
+import { oneOfEachDatabase } from './plan-restore.ts';
+import { restoreReceipts, type RestoredTable } from './receipts.ts';
+import type { RestoreRun } from './restore-run.ts';
 import type { Staging } from './staging.ts';
 
 const tableExists = 1050;
 
 export async function readRestoredTables(staging: Staging): Promise<RestoredTable[]> {
-  const { result } = await staging.need<RestoreStart>(restoreKeys.start);
+  const { result } = await staging.need(restoreReceipts.start());
   const tables = [];
-  for (let table = 0; table < result.tables; table++)
-    tables.push(await staging.need<RestoredTable>(restoreKeys.table(table)));
+  for (let table = 0; table < result.tables; table++) tables.push(await staging.need(restoreReceipts.table(table)));
   return tables;
 }
 
@@ -36,7 +35,7 @@ export async function assertMayWrite(session: Session, { database }: RestoredTab
 /** Creates the staged tables, and fixes the jobs that fill them. Undefined if they are filled and verified already. */
 export async function prepareRestore({ staging }: RestoreRun, report: ReportTables): Promise<PlanSummary | undefined> {
   const { session } = staging;
-  if (await staging.read(restoreKeys.verified)) return undefined;
+  if (await staging.read(restoreReceipts.verified())) return undefined;
   const tables = await readRestoredTables(staging);
   for (const { to, staged } of oneOfEachDatabase(tables)) {
     await assertMayWrite(session, to);
@@ -56,16 +55,9 @@ export async function prepareRestore({ staging }: RestoreRun, report: ReportTabl
     ranges: transactional ? Math.ceil(from.parts / partsPerJob) : 1,
   }));
   const jobs = packJobs(outlines, 'part');
-  await staging.write({ [restoreKeys.jobs]: { jobs, partsPerJob } satisfies RestoreJobs });
+  await staging.write(restoreReceipts.jobs(), { jobs, partsPerJob });
   return summarize(outlines, jobs);
 }
 
-export interface RestoreJobs {
-  jobs: Job[];
-  partsPerJob: number;
-}
-
-export async function readRestoreJobs({ staging }: RestoreRun, indexes: number[]): Promise<Job[]> {
-  const { jobs } = await staging.need<RestoreJobs>(restoreKeys.jobs);
-  return indexes.map((index) => jobs[index]!);
-}
+export const readRestoreJobs = async ({ staging }: RestoreRun, indexes: number[]): Promise<Job[]> =>
+  jobsAt((await staging.need(restoreReceipts.jobs())).jobs, indexes);

@@ -20,7 +20,10 @@ export function selectRestored(tables: ManifestTable[], input: RestoreInput): Ma
 
 /** Where each table goes. A table's own rename wins over its database's. */
 export function renamer(selected: TableName[], input: RestoreInput): (name: TableName) => TableName {
-  const renames = (input.rename ?? []).map((text) => ({ text, ...parseRename(text)! }));
+  const renames = (input.rename ?? []).flatMap((text) => {
+    const sides = parseRename(text);
+    return sides ? { text, ...sides } : [];
+  });
   const applies = ([database, table]: string[], name: TableName): boolean =>
     database === name.database && (table ?? name.table) === name.table;
   renames.forEach(({ text, from }, index) => {
@@ -35,7 +38,7 @@ export function renamer(selected: TableName[], input: RestoreInput): (name: Tabl
   return (name) => {
     const matching = renames.filter(({ from }) => applies(from, name));
     const database = matching.find(({ from }) => from.length === 1)?.to[0] ?? name.database;
-    const own = matching.find(({ from }) => from.length === 2)?.to ?? [name.table];
-    return { database: own.at(-2) ?? database, table: own.at(-1)! };
+    const own = matching.find(({ from }) => from.length === 2)?.to ?? [];
+    return { database: own.at(-2) ?? database, table: own.at(-1) ?? name.table };
   };
 }

@@ -3,16 +3,8 @@ import { CreateTable } from '../mysql/create-table.ts';
 import { showCreateTable } from '../mysql/schema.ts';
 import type { Session } from '../mysql/session.ts';
 import { quoteTable, quoteText } from '../mysql/sql.ts';
-import type { RestoredTable } from './plan-restore.ts';
-import { restoreKeys } from './restore-run.ts';
+import { restoreReceipts, type Repoint, type RestoredTable } from './receipts.ts';
 import type { Staging } from './staging.ts';
-
-interface Repoint {
-  child: TableName;
-  name: string;
-  /** The foreign key as it should be. */
-  clause: string;
-}
 
 const foreignKeysOf = async (session: Session, table: TableName): Promise<ReturnType<CreateTable['foreignKeys']>> =>
   new CreateTable(await showCreateTable(session, table)).foreignKeys(table.database);
@@ -40,8 +32,8 @@ async function findRepoints(session: Session, tables: RestoredTable[]): Promise<
  */
 export async function repointForeignKeys(staging: Staging, tables: RestoredTable[]): Promise<void> {
   const { session } = staging;
-  const repoints = (await staging.read<Repoint[]>(restoreKeys.repoints)) ?? (await findRepoints(session, tables));
-  await staging.write({ [restoreKeys.repoints]: repoints });
+  const repoints = (await staging.read(restoreReceipts.repoints())) ?? (await findRepoints(session, tables));
+  await staging.write(restoreReceipts.repoints(), repoints);
   for (const [index, { child, name, clause }] of repoints.entries()) {
     const interim = `${staging.name}_${index}`;
     const state = `The tables are swapped in, but a foreign key of ${tableLabel(child)} still refers to a replaced one`;

@@ -15,15 +15,6 @@ export interface RestoreRun {
   staging: Staging;
 }
 
-/** The names of a restore's receipts. */
-export const restoreKeys = {
-  start: 'start',
-  table: (table: number): string => `table ${table}`,
-  jobs: 'jobs',
-  verified: 'verified',
-  repoints: 'repoints',
-};
-
 /** The piece of work that every step but loading takes, so that they never overlap. */
 export const control = 'control';
 

@@ -1,8 +1,13 @@
+import { z } from 'zod';
 import { permanentError, transientError } from '../../contract/errors.ts';
+import { assertKnownOptions } from '../../contract/features.ts';
+import { restoreInput } from '../../contract/input.ts';
 import { quoteName } from '../../contract/names.ts';
 import { errnos, hasErrno, isConnectionLoss, type MysqlError } from '../mysql/errors.ts';
 import type { Session } from '../mysql/session.ts';
 import { quoteText } from '../mysql/sql.ts';
+import { decodeReceipt, type Receipt } from '../store/receipts.ts';
+import { restoreReceipts } from './receipts.ts';
 
 // Not strict, so that odd dates load; any warning fails the load instead.
 const variables = `SET sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION', sql_notes = 1,
@@ -53,6 +58,7 @@ export class Staging {
     if ((await session.value(`SELECT GET_LOCK(${lock}, 60)`)) !== '1') {
       throw transientError('An earlier attempt is still rolling back on the target.');
     }
+    await this.assertUnderstood();
   }
 
   async create(): Promise<void> {
@@ -71,28 +77,28 @@ export class Staging {
     });
   }
 
-  async read<Value>(name: string): Promise<Value | undefined> {
-    const select = `SELECT json FROM ${this.receipts} WHERE name = ${quoteText(name)}`;
+  async read<Value>(receipt: Receipt<Value>): Promise<Value | undefined> {
+    const select = `SELECT json FROM ${this.receipts} WHERE name = ${quoteText(receipt.key)}`;
     const json = await this.session.value(select).catch(unless(errnos.noSuchTable, errnos.unknownDatabase));
-    return json === undefined ? undefined : (JSON.parse(json) as Value);
+    return json === undefined ? undefined : decodeReceipt(this.name, receipt, json);
   }
 
   /** A receipt that an earlier step must have written. */
-  async need<Value>(name: string): Promise<Value> {
-    const value = await this.read<Value>(name);
+  async need<Value>(receipt: Receipt<Value>): Promise<Value> {
+    const value = await this.read(receipt);
     if (value !== undefined) return value;
     throw permanentError(`The target has no work of the restore ${this.id} in ${this.name}. Start a new restore.`);
   }
 
-  /** Writes them all, or none. */
-  async write(receipts: Record<string, unknown>): Promise<void> {
-    await this.session.query('START TRANSACTION');
-    for (const [name, value] of Object.entries(receipts)) {
-      await this.session.query(
-        `REPLACE INTO ${this.receipts} VALUES (${quoteText(name)}, ${quoteText(JSON.stringify(value))})`,
-      );
-    }
-    await this.session.query('COMMIT');
+  async write<Value>(receipt: Receipt<Value>, value: NoInfer<Value>): Promise<void> {
+    const json = JSON.stringify(z.encode(receipt.schema, value));
+    await this.session.query(`REPLACE INTO ${this.receipts} VALUES (${quoteText(receipt.key)}, ${quoteText(json)})`);
+  }
+
+  /** Refuses a restore that a newer version began with an option of its own, and a user who may not read the staging. */
+  private async assertUnderstood(): Promise<void> {
+    const receipt = { ...restoreReceipts.start(), schema: z.object({ input: z.looseObject({}) }) };
+    assertKnownOptions(`The restore ${this.id}`, (await this.read(receipt))?.input ?? {}, restoreInput);
   }
 
   /** The receipts go last, so that whatever is left can still be resumed. */

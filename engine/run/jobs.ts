@@ -1,35 +1,33 @@
+import { z } from 'zod';
+import { permanentError } from '../../contract/errors.ts';
 import { jobsPerPage, maxGroups, type Job, type PlanSummary, type TableGroup } from '../../contract/jobs.ts';
-import { tableLabel } from '../../contract/names.ts';
+import { count } from '../../contract/manifest.ts';
 import { sumOf } from '../../contract/sums.ts';
 import { countOf } from '../../contract/units.ts';
-import { TableKey } from '../mysql/table-key.ts';
-import type { TablePlan } from '../planner/plan-table.ts';
+
+export const storedJobs: z.ZodType<Job[]> = z.array(
+  z.object({ index: count, label: z.string(), firstTable: count, tables: count, range: count, connections: count }),
+);
+
+export const storedSummary: z.ZodType<PlanSummary> = z.object({
+  jobs: count,
+  tables: count,
+  groups: z.array(z.object({ name: z.string(), ranges: count, estimatedRows: z.number() })),
+  firstJobs: storedJobs,
+  notes: z.array(z.string()).optional(),
+});
 
 /** What packing needs to know of a table, without its schema and boundaries. */
 export interface TableOutline extends TableGroup {
   bytes: number;
   connections: number;
   /** The ranges that need a job, if not all do. */
-  todo?: number[];
+  todo?: readonly number[];
 }
 
 /** A child workflow costs about as much as copying a few megabytes, so tables below this share one. */
 const sharedBytes = 16 * 2 ** 20;
 const maxSharedTables = 100;
-
-export function outline({ schema, ranges, rowBytes }: TablePlan): TableOutline {
-  const estimatedRows = sumOf(ranges, 'estimatedRows');
-  // A read that is not in key order has a second connection watching for DDL.
-  const connections = new TableKey(schema).ordered ? 1 : 2;
-  return {
-    name: tableLabel(schema),
-    ranges: ranges.length,
-    estimatedRows,
-    bytes: estimatedRows * rowBytes,
-    connections,
-    todo: [...ranges.keys()].filter((range) => !ranges[range]!.carried),
-  };
-}
 
 const shorten = (name: string): string => (name.length > 130 ? `${name.slice(0, 129)}…` : name).toWellFormed();
 
@@ -37,12 +35,12 @@ const hasWork = ({ todo }: TableOutline): boolean => todo?.length !== 0;
 
 /** The run's child workflows, the largest tables' first. */
 export function packJobs(tables: TableOutline[], noun: 'range' | 'part'): Job[] {
-  const packs: { firstTable: number; tables: TableOutline[]; bytes: number }[] = [];
+  const packs: { firstTable: number; tables: [TableOutline, ...TableOutline[]]; bytes: number }[] = [];
   tables.forEach((table, firstTable) => {
     const open = packs.at(-1);
     const fits = open && open.bytes + table.bytes <= sharedBytes && open.tables.length < maxSharedTables;
     // A job's tables are neighbours, so it may span some that need nothing.
-    if (fits && table.ranges === 1 && open.tables[0]!.ranges === 1 && hasWork(open.tables[0]!)) {
+    if (fits && table.ranges === 1 && open.tables[0].ranges === 1 && hasWork(open.tables[0])) {
       open.tables.push(table);
       open.bytes += table.bytes;
     } else packs.push({ firstTable, tables: [table], bytes: table.bytes });
@@ -51,7 +49,7 @@ export function packJobs(tables: TableOutline[], noun: 'range' | 'part'): Job[] 
   return packs
     .sort((one, other) => other.bytes - one.bytes)
     .flatMap(({ firstTable, tables: all }) => {
-      const { name, ranges, todo } = all[0]!;
+      const { name, ranges, todo } = all[0];
       const packed = all.slice(0, all.findLastIndex(hasWork) + 1);
       const connections = Math.max(...packed.map((table) => table.connections));
       return (todo ?? [...Array(ranges).keys()]).map((range) => {
@@ -80,3 +78,13 @@ export function summarize(outlines: TableGroup[], jobs: Job[]): PlanSummary {
   }
   return { jobs: jobs.length, tables: tables.length, groups, firstJobs: jobs.slice(0, jobsPerPage) };
 }
+
+export const jobsAt = (jobs: Job[], indexes: number[]): Job[] =>
+  indexes.map((index) => {
+    const job = jobs[index];
+    if (job) return job;
+    throw permanentError(`The run's plan has no job ${index + 1}. Start a new run.`);
+  });
+
+export const tableNumbersOf = ({ firstTable, tables }: Job): number[] =>
+  Array.from({ length: tables }, (_, offset) => firstTable + offset);

@@ -2,15 +2,15 @@ import { randomBytes } from 'node:crypto';
 import type { Key, Part, TableSchema } from '../../contract/manifest.ts';
 import type { ColumnBatch } from '../columns/batch.ts';
 import { PartWriter, type StoredGroup, type WrittenPart } from '../parquet/part-writer.ts';
-import { workKeys } from '../repository/layout.ts';
 import type { BatchSink } from '../rows/batcher.ts';
+import { workFolders } from './receipts.ts';
 import type { Run } from './run.ts';
 
 /** One attempt's parts for a range. It uploads one part while it fills the next, and holds no more than those two. */
 export class PartOutput implements BatchSink {
   rows = 0;
   /** Those uploaded so far. */
-  readonly parts: Part[] = [];
+  parts: readonly Part[] = [];
 
   protected partCount = 0;
   private readonly attempt = randomBytes(8).toString('hex');
@@ -81,7 +81,7 @@ export class PartOutput implements BatchSink {
     const { chunks, ...facts } = written;
     const numbers = [this.range, this.partCount++].map((number) => String(number).padStart(5, '0'));
     const file = `${numbers.join('-')}-${this.attempt}.parquet`;
-    await this.run.store.put(`${workKeys.parts(this.run.id)}/${file}`, chunks, facts.sha256);
-    this.parts.push({ file, ...facts });
+    await this.run.store.put(`${workFolders.parts(this.run.id)}/${file}`, chunks, facts.sha256);
+    this.parts = [...this.parts, { file, ...facts }];
   }
 }

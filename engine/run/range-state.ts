@@ -1,19 +1,10 @@
-import { verificationError } from '../../contract/errors.ts';
+import { permanentError, verificationError } from '../../contract/errors.ts';
 import type { Key, Part } from '../../contract/manifest.ts';
 import { tableLabel } from '../../contract/names.ts';
-import type { TablePlan } from '../planner/plan-table.ts';
-import { snapshotKeys, workKeys } from '../repository/layout.ts';
+import { snapshotKeys } from '../repository/layout.ts';
 import { readReceipt } from '../store/receipts.ts';
+import { receipts, workFolders, type RunPart, type TablePlan } from './receipts.ts';
 import type { Run } from './run.ts';
-
-/** Fixes one step of a range: one part if the range is read in key order, else all of one attempt's parts. */
-export interface RangeReceipt {
-  parts: Part[];
-  /** Where the next step goes on from; unset in the range's last receipt. */
-  lastKey?: Key;
-  /** The table's schema changed, so the seal must read it whole. */
-  isAbandoned?: boolean;
-}
 
 export interface RangeState {
   /** How many receipts there are. */
@@ -25,10 +16,10 @@ export interface RangeState {
 }
 
 /** Follows a range's receipts as far as they go. */
-export async function readRangeState(run: Run, table: number, range: number): Promise<RangeState> {
+export async function readRangeState(run: Run, tableNumber: number, range: number): Promise<RangeState> {
   const state: RangeState = { steps: 0, parts: [], done: false };
   for (; !state.done; state.steps++) {
-    const receipt = await readReceipt<RangeReceipt>(run.store, workKeys.receipt(run.id, table, range, state.steps));
+    const receipt = await readReceipt(run.store, receipts.rangeStep(run.id, tableNumber, range, state.steps));
     if (!receipt) break;
     state.parts.push(...receipt.parts);
     state.lastKey = receipt.lastKey;
@@ -38,20 +29,21 @@ export async function readRangeState(run: Run, table: number, range: number): Pr
   return state;
 }
 
-/** A part, and where it lies until it is published. */
-export interface PlacedPart extends Part {
-  /** In the base's own folder, not under `_work/`. */
-  isCarried?: boolean;
+export function rangeOf(plan: TablePlan, range: number): TablePlan['ranges'][number] {
+  const planned = plan.ranges[range];
+  if (planned) return planned;
+  throw permanentError(`The plan of ${tableLabel(plan.schema)} has no range ${range + 1}. Start a new run.`);
 }
 
-export const keyOfPart = ({ id, start }: Run, { schema }: Pick<TablePlan, 'schema'>, part: PlacedPart): string =>
-  `${part.isCarried ? snapshotKeys.data(start.base!, schema) : workKeys.parts(id)}/${part.file}`;
+/** Where a part lies until it is published. */
+export const keyOfPart = ({ id, start: { base } }: Run, { schema }: Pick<TablePlan, 'schema'>, part: RunPart): string =>
+  `${part.isCarried && base ? snapshotKeys.data(base, schema) : workFolders.parts(id)}/${part.file}`;
 
 /** A range's parts as they stand before the seal. */
-export async function copiedParts(run: Run, table: number, plan: TablePlan, range: number): Promise<PlacedPart[]> {
-  const { carried } = plan.ranges[range]!;
+export async function copiedParts(run: Run, tableNumber: number, plan: TablePlan, range: number): Promise<RunPart[]> {
+  const { carried } = rangeOf(plan, range);
   if (carried) return carried.map((part) => ({ ...part, isCarried: true }));
-  const { done, parts, isAbandoned } = await readRangeState(run, table, range);
+  const { done, parts, isAbandoned } = await readRangeState(run, tableNumber, range);
   const name = `Range ${range + 1} of ${tableLabel(plan.schema)}`;
   if (isAbandoned) throw verificationError(`${name} met a change of schema that the log lacks. Start a new run.`);
   if (!done) throw verificationError(`${name} has no last receipt. Resume the run.`);

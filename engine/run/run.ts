@@ -1,67 +1,18 @@
+import { z } from 'zod';
 import { permanentError, usageError } from '../../contract/errors.ts';
-import type { RefreshInput, SnapshotInput } from '../../contract/input.ts';
+import { assertKnownFeatures, assertKnownOptions } from '../../contract/features.ts';
+import { runInput } from '../../contract/input.ts';
 import type { RunRef } from '../../contract/jobs.ts';
-import type { Floor, LeftOut, Manifest, ManifestTable } from '../../contract/manifest.ts';
-import { idPattern, type TableName } from '../../contract/names.ts';
+import { idPattern } from '../../contract/names.ts';
 import type { Pace } from '../../contract/settings.ts';
 import { findEndpoint } from '../mysql/endpoint.ts';
-import type { Table } from '../mysql/schema.ts';
 import type { Server } from '../mysql/session.ts';
 import { workKeys } from '../repository/layout.ts';
 import { hasManifest } from '../repository/read-manifest.ts';
 import { openAllowed } from '../store/destination.ts';
-import { readReceipt } from '../store/receipts.ts';
+import { decodeReceipt } from '../store/receipts.ts';
 import type { Store } from '../store/store.ts';
-
-/** The version of what lies under `_work/`. A worker refuses a run in another. */
-export const workFormat = 1;
-
-/** A snapshot's input, or what a refresh makes of its own and of its base's. */
-export type RunInput = SnapshotInput & Pick<RefreshInput, 'ifChanged' | 'ignoreChanges' | 'keepStale'>;
-
-/** A run's first receipt. */
-export interface Start {
-  workFormat: number;
-  input: RunInput;
-  server: Manifest['server'];
-  startedAt: string;
-  /** Taken before any schema or row was read. Unset if the log is not usable. */
-  floor?: Floor;
-  /** The snapshot that some tables are carried over from. */
-  base?: string;
-  notes: string[];
-}
-
-export interface RunTable extends Table {
-  /** From where its changes count. Unset if they are not followed. */
-  floor?: Floor;
-  /** Why it is known from the start that the seal must read it whole. */
-  serial?: string;
-  /** Its entry in the base's manifest, if it is to be carried over. */
-  base?: ManifestTable;
-  isStale?: boolean;
-}
-
-export interface Cascade {
-  parent: TableName;
-  child: TableName;
-  onDelete: boolean;
-  /** The places of the parent's columns whose change cascades. */
-  onUpdate: number[];
-  /** MariaDB logs a delete from a system-versioned parent as an update. */
-  isVersioned?: boolean;
-  /** The parent cannot be read, so what cascades into it in turn is unknown. */
-  isBlind?: boolean;
-}
-
-/** The receipt that fixes a run's tables. It holds the start that goes with them, since two attempts may race. */
-export interface RunTables {
-  start: Start;
-  tables: RunTable[];
-  leftOut: LeftOut;
-  cascades: Cascade[];
-  ignoreCase: boolean;
-}
+import { receipts, workFormats, type Start } from './receipts.ts';
 
 /** What a worker lends to the engine for one activity. */
 export interface Scope {
@@ -80,22 +31,33 @@ export interface Run {
   signal: AbortSignal;
 }
 
+/** Read first, since the rest of a newer run's start may have another shape. */
+const needs = z.object({ workFormat: z.number(), requires: z.array(z.string()).optional(), input: z.looseObject({}) });
+
+/** Every step begins with this, so a worker does nothing in a run that it does not fully understand. */
 export async function readStart(store: Store, id: string): Promise<Start | undefined> {
-  const start = await readReceipt<Start>(store, workKeys.start(id));
-  if (!start || start.workFormat === workFormat) return start;
-  throw permanentError(`The run ${id} was begun by another version of rangesnap. Finish it with that, or start anew.`);
+  const receipt = receipts.start(id);
+  const bytes = await store.get(receipt.key);
+  if (!bytes) return undefined;
+  const { workFormat, requires, input } = decodeReceipt(store.url, { ...receipt, schema: needs }, bytes);
+  if (!Object.values(workFormats).includes(workFormat)) {
+    throw permanentError(
+      `The run ${id} was begun by another version of rangesnap. Finish it with that, or start anew.`,
+    );
+  }
+  assertKnownFeatures(`The run ${id}`, requires);
+  assertKnownOptions(`The run ${id}`, input, runInput);
+  return decodeReceipt(store.url, receipt, bytes);
 }
+
+export const sourceOf = ({ input, server }: Start): Server => ({
+  endpoint: findEndpoint('source', input.source),
+  id: server.id,
+});
 
 export function openRunStore(ref: Pick<RunRef, 'destination' | 'id'>, scope: Scope): Promise<Store> {
   if (!idPattern.test(ref.id)) throw usageError('That is not the id of a run.');
   return openAllowed(ref.destination, scope.allowed, scope.signal);
-}
-
-/** A receipt that an earlier step must have written. */
-export async function readWork<Value>({ store }: Pick<Run, 'store'>, key: string): Promise<Value> {
-  const value = await readReceipt<Value>(store, key);
-  if (value !== undefined) return value;
-  throw permanentError(`${store.url}/${key} is missing. Something removed this run's work; start a new run.`);
 }
 
 /**
@@ -116,8 +78,7 @@ export async function inRun<Result>(
           'Every worker must reach the same destination: mount the same file system on each, or use S3.',
       );
     }
-    const server = { endpoint: findEndpoint('source', start.input.source), id: start.server.id };
-    return await step({ id: ref.id, pace: ref.pace, store, start, server, signal: scope.signal });
+    return await step({ id: ref.id, pace: ref.pace, store, start, server: sourceOf(start), signal: scope.signal });
   } catch (error) {
     const isMissingWork = (error as { kind?: string }).kind !== 'transient' && !scope.signal.aborted;
     if (isMissingWork && (await hasManifest(store, ref.id))) return undefined;

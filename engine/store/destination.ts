@@ -1,6 +1,6 @@
 import { isAbsolute, resolve } from 'node:path';
 import { usageError } from '../../contract/errors.ts';
-import { printable, shellWord } from '../../contract/names.ts';
+import { printable } from '../../contract/names.ts';
 import { DirectoryStore, resolveLinks } from './directory.ts';
 import type { Store } from './store.ts';
 
@@ -38,18 +38,15 @@ async function assertAllowed(destination: string, allowed: string[]): Promise<vo
   };
   const wanted = await real(destination);
   if ((await Promise.all(allowed.map(real))).some((prefix) => wanted.startsWith(prefix))) return;
-  throw usageError(
-    `The worker does not allow the destination ${destination}; it allows ${allowed.join(', ') || 'none'}. ` +
-      `Start every worker with --allow ${shellWord(destination)}, or run the command with --local.`,
-  );
+  throw usageError({ code: 'destinationNotAllowed', url: destination, allowed });
 }
 
 export async function openStore(destination: string, signal?: AbortSignal): Promise<Store> {
   if (!isS3(destination)) return new DirectoryStore(destination);
   // The AWS SDK takes a while to load, and a directory does not need it.
   const { S3Store } = await import('./s3.ts');
-  const [bucket, ...folders] = destination.slice('s3://'.length).split('/');
-  return new S3Store(bucket!, folders.join('/'), signal);
+  const [bucket = '', ...folders] = destination.slice('s3://'.length).split('/');
+  return new S3Store(bucket, folders.join('/'), signal);
 }
 
 /** Opens a destination that came in a workflow's input, which cannot widen what the worker may do. */

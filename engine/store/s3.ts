@@ -118,18 +118,19 @@ export class S3Store implements Store {
     const Prefix = `${this.at(folder).Key}/`;
     return (await this.pages({ Prefix }))
       .flatMap((page) => page.Contents ?? [])
-      .filter(({ Key }) => !Key!.endsWith('/'))
-      .map(({ Key, Size = 0, LastModified }) => ({
-        key: `${folder}/${Key!.slice(Prefix.length)}`,
-        bytes: Size,
-        writtenAt: LastModified!.getTime(),
-      }));
+      .flatMap(({ Key, Size = 0, LastModified = new Date() }) =>
+        Key === undefined || Key.endsWith('/')
+          ? []
+          : { key: `${folder}/${Key.slice(Prefix.length)}`, bytes: Size, writtenAt: LastModified.getTime() },
+      );
   }
 
   async folders(folder: string): Promise<string[]> {
     const Prefix = this.at(folder && `${folder}/`).Key;
     const pages = await this.pages({ Prefix, Delimiter: '/' });
-    return pages.flatMap((page) => page.CommonPrefixes ?? []).map((inner) => inner.Prefix!.slice(Prefix.length, -1));
+    return pages
+      .flatMap((page) => page.CommonPrefixes ?? [])
+      .flatMap((inner) => inner.Prefix?.slice(Prefix.length, -1) ?? []);
   }
 
   async remove(folder: string): Promise<void> {
@@ -155,7 +156,7 @@ export class S3Store implements Store {
       const ContinuationToken = pages.at(-1)?.NextContinuationToken;
       const command = new s3.ListObjectsV2Command({ Bucket: this.bucket, ...request, ContinuationToken });
       pages.push(await this.send('list', ({ abortSignal }) => client().send(command, { abortSignal })));
-    } while (pages.at(-1)!.IsTruncated);
+    } while (pages.at(-1)?.IsTruncated);
     return pages;
   }
 

@@ -23,8 +23,7 @@ beforeAll(async () => {
   symlinkSync(outside, join(allowed, 'linked-work', '_work'));
 });
 
-const begin = (to) =>
-  inspect({ tables: [db], to: to.replace('ROOT', root) }, makeId(new Date(), 'abcdef'), 'queue', worker);
+const begin = (to) => inspect({ tables: [db], to: to.replace('ROOT', root) }, makeId(new Date(), 'abcdef'), worker);
 
 test.each([
   ['ROOT/backups/../outside', /does not allow/],

@@ -8,6 +8,7 @@ import { probe, readJobs } from '../../engine/snapshot/probe/probe.ts';
 import { publish } from '../../engine/snapshot/publish/publish.ts';
 import { verifyRun } from '../../engine/snapshot/publish/verify-run.ts';
 import { inspectRefresh } from '../../engine/snapshot/refresh/inspect-refresh.ts';
+import { LogFollow } from '../../engine/snapshot/seal/follow.ts';
 import { Sealer } from '../../engine/snapshot/seal/seal.ts';
 import { tempDir, testDestinations } from './stack.ts';
 
@@ -20,7 +21,7 @@ export const newId = () => makeId(new Date(), randomBytes(3).toString('hex'));
 async function planned(inspection, memory = 2 ** 28) {
   const { ref, isSealed, hasBase, follows } = inspection;
   const step = (work) => inRun(ref, scope, work);
-  const follow = () => step((opened) => new Sealer(opened, memory).follow());
+  const follow = () => step((opened) => new LogFollow(opened, memory).follow());
   if (hasBase && follows) await follow();
   const plan = await step((run) => probe(run, ignore));
   const jobs = await step((run) => readJobs(run, [...Array(plan.jobs).keys()]));
@@ -59,7 +60,7 @@ async function planned(inspection, memory = 2 ** 28) {
 
 /** Inspects and probes. */
 export const beginRun = async (input, memory) =>
-  planned(await inspect({ to: tempDir(), ...input }, newId(), 'rangesnap', scope), memory);
+  planned(await inspect({ to: tempDir(), ...input }, newId(), scope), memory);
 
 export const copiedRun = async (input, memory) => (await beginRun(input, memory)).copy();
 
@@ -67,7 +68,7 @@ export const takeSnapshot = async (input, memory) => (await copiedRun(input, mem
 
 /** Undefined if there was no need to run. */
 export async function beginRefresh(input, memory) {
-  const inspection = await inspectRefresh(input, newId(), 'rangesnap', scope);
+  const inspection = await inspectRefresh(input, newId(), scope);
   return inspection.skipped ? undefined : planned(inspection, memory);
 }
 

@@ -2,7 +2,8 @@ import { expect } from '@jest/globals';
 import fc from 'fast-check';
 import { Follower } from '../../engine/changes/follower.ts';
 import { SpillSpace } from '../../engine/changes/spill.ts';
-import { readWork } from '../../engine/run/run.ts';
+import { receipts } from '../../engine/run/receipts.ts';
+import { needReceipt } from '../../engine/store/receipts.ts';
 import { insertInto, keyColumns, rowsOf, seed, valueColumns } from './arbitrary.ts';
 import { copiedRun } from './engine.ts';
 import { database, sql } from './mysql.ts';
@@ -44,9 +45,9 @@ function shown(name, type) {
 export async function followedKeys(run) {
   await run.follow();
   return run.step(async (opened) => {
-    const tables = await readWork(opened, `_work/${opened.id}/tables.json`);
+    const tables = await needReceipt(opened.store, receipts.survey(opened.id));
     const follower = await Follower.open(opened, tables, new SpillSpace(opened, 2 ** 28));
-    expect(follower.state.whole).toEqual({});
+    expect(follower.turns.whole).toEqual(new Map());
     const lines = [];
     for await (const piece of follower.keys.drain()) lines.push(...piece);
     return lines.map((line) => line.split('\t')[1].split(','));

@@ -14,7 +14,7 @@ const ignore = () => {};
 /** The steps of a restore called one by one, without Temporal. This inspects and prepares. */
 export async function beginRestore(input, memory = 2 ** 28) {
   const id = makeId(new Date(), randomBytes(3).toString('hex'));
-  const { ref, result } = await inspectRestore(input, id, 'rangesnap', scope);
+  const { ref, result } = await inspectRestore(input, id, scope);
   const step = (work) => inRestore(ref, scope, control, work);
   const { firstJobs: jobs } = await step((run) => prepareRestore(run, ignore));
   const restore = {

@@ -1,9 +1,10 @@
+import { createHash } from 'node:crypto';
 import { readdirSync, readFileSync } from 'node:fs';
 import { afterAll, expect, test } from '@jest/globals';
 import { DefaultLogger, Runtime, Worker } from '@temporalio/worker';
 
 // A history that no longer replays means that a run in progress would be stuck after an upgrade. Guard the change with
-// `patched`, or, if no such run can exist, record the histories anew with `npm run record-histories`.
+// `patched`, and add a set that has it with `npm run record-histories -- NAME`.
 
 Runtime.install({
   logger: new DefaultLogger('ERROR', () => {}),
@@ -12,18 +13,19 @@ Runtime.install({
 afterAll(() => Runtime.instance().shutdown());
 
 const code = readFileSync('dist/workflow-bundle.js', 'utf8');
-const texts = Object.fromEntries(
-  readdirSync('test/histories').map((file) => [
-    file.replace('.json', ''),
-    readFileSync(`test/histories/${file}`, 'utf8'),
-  ]),
-);
+const sets = readdirSync('test/histories');
+const textsOf = (set) =>
+  Object.fromEntries(
+    readdirSync(`test/histories/${set}`)
+      .sort()
+      .map((file) => [file.replace('.json', ''), readFileSync(`test/histories/${set}/${file}`, 'utf8')]),
+  );
 
 /** The class of the error of each history that this code does not replay. */
-async function failuresWith(code) {
+async function failuresWith(code, texts) {
   // A child's id begins with its parent's, which a history does not hold.
   const histories = Object.entries(texts).map(([name, text]) => ({
-    workflowId: name.replace(/-(first|last)$/, ''),
+    workflowId: name.replace(/-(first|second|last)$/, ''),
     history: JSON.parse(text),
   }));
   const [names, failures] = [Object.keys(texts), {}];
@@ -45,20 +47,32 @@ test.each([
   ['continue-as-new-first', 'WORKFLOW_EXECUTION_CONTINUED_AS_NEW'],
   ['continue-as-new-last', '"continuedExecutionRunId".*_TYPE_WORKFLOW_EXECUTION_COMPLETED'],
 ])('the history %s holds what its name says, and nothing of the machine that recorded it', (name, pattern) => {
-  expect(texts[name]).toMatch(new RegExp(pattern, 's'));
-  const decoded = texts[name].replace(/"data":"([^"]*)"/g, (_, data) => atob(data));
-  expect(decoded).not.toMatch(/\d@[\w.-]+|\/(tmp|home|Users|var)\/|node_modules|127\.0\.0\.1/);
+  for (const set of sets) {
+    const text = textsOf(set)[name];
+    expect(text).toMatch(new RegExp(pattern, 's'));
+    const decoded = text.replace(/"data":"([^"]*)"/g, (_, data) => atob(data));
+    expect(decoded).not.toMatch(/\d@[\w.-]+|\/(tmp|home|Users|var)\/|node_modules|127\.0\.0\.1/);
+  }
 });
 
-test('every recorded history replays', async () => {
-  expect(await failuresWith(code)).toEqual({});
+test("the first release's histories are as it recorded them", () => {
+  const hash = createHash('sha256').update(Object.values(textsOf('cda0285')).join(''));
+  expect(hash.digest('hex')).toBe('9e31958b87bc049e2859e0b7d5d7d9f46c7f5cb9dd829bb1a192a7d96771c953');
+});
+
+test('one history takes over the children of the run before it', () => {
+  expect(textsOf('hand-over')['continue-as-new-second']).toContain('"awaitChildren"');
+});
+
+test.each(sets)('every history of %s replays', async (set) => {
+  expect(await failuresWith(code, textsOf(set))).toEqual({});
 });
 
 test('replay catches a workflow that has dropped a step', async () => {
   const changed = code.replace('.verify(ref, rows)', '.publish(ref)');
   expect(changed === code).toBe(false);
   const error = 'DeterminismViolationError';
-  expect(await failuresWith(changed)).toEqual({
+  expect(await failuresWith(changed, textsOf('cda0285'))).toEqual({
     success: error,
     refresh: error,
     retry: error,

@@ -1,18 +1,18 @@
-import { RangesnapError, type ErrorKind } from '../../../contract/errors.ts';
-import { shownFailures, TablesFailed, type Job, type JobProgress, type JobResult } from '../../../contract/jobs.ts';
+import { RangesnapError } from '../../../contract/errors.ts';
+import { TablesFailed, type Job, type JobProgress, type JobResult, type TableFailure } from '../../../contract/jobs.ts';
 import { tableLabel } from '../../../contract/names.ts';
 import { isSealed } from '../../../contract/settings.ts';
 import { rowsIn, sum } from '../../../contract/sums.ts';
 import { metSchemaChange } from '../../mysql/schema.ts';
 import { boundsOfRange, TableKey } from '../../mysql/table-key.ts';
-import type { TablePlan } from '../../planner/plan-table.ts';
-import { workKeys } from '../../repository/layout.ts';
 import { RangeReader } from '../../rows/range-reader.ts';
 import { Throttle } from '../../rows/throttle.ts';
+import { tableNumbersOf } from '../../run/jobs.ts';
 import { partBytesFor } from '../../run/part-size.ts';
-import { readRangeState, type RangeReceipt } from '../../run/range-state.ts';
-import { readWork, type Run } from '../../run/run.ts';
-import { fixReceipt } from '../../store/receipts.ts';
+import { rangeOf, readRangeState } from '../../run/range-state.ts';
+import { receipts, type TablePlan } from '../../run/receipts.ts';
+import type { Run } from '../../run/run.ts';
+import { fixReceipt, needReceipt } from '../../store/receipts.ts';
 import { LostRace, RangeOutput } from './range-output.ts';
 
 /** Copies the ranges of one job, going on from whatever their receipts have fixed. */
@@ -39,40 +39,37 @@ export class JobCopy {
   }
 
   async copy(): Promise<JobResult> {
-    const failures: { offset: number; kind: ErrorKind; range: string; cause: string }[] = [];
+    const { run, job } = this;
+    const failures: TableFailure[] = [];
     try {
-      for (let table = this.job.firstTable; table < this.job.firstTable + this.job.tables; table++) {
-        const plan = await readWork<TablePlan>(this.run, workKeys.plan(this.run.id, table));
+      for (const [offset, tableNumber] of tableNumbersOf(job).entries()) {
+        const plan = await needReceipt(run.store, receipts.plan(run.id, tableNumber));
         try {
-          this.rows.push(await this.copyRange(table, plan));
+          this.rows.push(await this.copyRange(tableNumber, plan));
         } catch (error) {
           // A table that fails for good does not stop the others that share its job.
-          if (!(error instanceof RangesnapError) || error.kind === 'transient' || this.job.tables === 1) throw error;
-          const range = tableLabel(plan.schema);
-          failures.push({ offset: this.rows.length, kind: error.kind, range, cause: error.message });
+          if (!(error instanceof RangesnapError) || error.kind === 'transient' || job.tables === 1) throw error;
+          failures.push({ offset, range: tableLabel(plan.schema), error });
           this.rows.push(0);
         }
       }
     } finally {
       await this.reader.close();
     }
-    const result = { rows: this.rows, sourceRowsRead: this.reader.rowsRead };
-    if (!failures[0]) return result;
-    throw new TablesFailed(failures[0].kind, {
-      ...result,
-      failed: failures.map(({ offset }) => offset),
-      failures: failures.slice(0, shownFailures).map(({ range, cause }) => ({ range, cause })),
-    });
+    const result = { rows: [...this.rows], sourceRowsRead: this.reader.rowsRead };
+    const [first, ...others] = failures;
+    if (first) throw new TablesFailed(result, [first, ...others]);
+    return result;
   }
 
-  private async copyRange(table: number, plan: TablePlan): Promise<number> {
+  private async copyRange(tableNumber: number, plan: TablePlan): Promise<number> {
     const { range } = this.job;
-    if (plan.ranges[range]!.carried) return 0;
+    if (rangeOf(plan, range).carried) return 0;
     const key = new TableKey(plan.schema);
     for (;;) {
-      const state = await readRangeState(this.run, table, range);
+      const state = await readRangeState(this.run, tableNumber, range);
       if (state.done) return rowsIn(state.parts);
-      const output = new RangeOutput(this.run, { schema: plan.schema, table, range }, state, this.partBytes);
+      const output = new RangeOutput(this.run, { schema: plan.schema, tableNumber, range }, state, this.partBytes);
       this.output = output;
       try {
         await this.reader.read(key, boundsOfRange(plan, range), state.lastKey, plan.rowBytes, output);
@@ -82,7 +79,7 @@ export class JobCopy {
         if (error instanceof LostRace) continue;
         await this.reader.close();
         if (!isSealed(this.run.start.input) || !(await metSchemaChange(error, plan.schema, this.run))) throw error;
-        await this.abandon(table, output);
+        await this.abandon(tableNumber, output);
       } finally {
         await output.settle();
         this.output = undefined;
@@ -91,11 +88,11 @@ export class JobCopy {
   }
 
   /** Ends a range whose table the seal will read whole, under its new schema. */
-  private async abandon(table: number, output: RangeOutput): Promise<void> {
+  private async abandon(tableNumber: number, output: RangeOutput): Promise<void> {
     const { run, job } = this;
     await output.settle();
-    const { steps, done } = await readRangeState(run, table, job.range);
-    const key = workKeys.receipt(run.id, table, job.range, steps);
-    if (!done) await fixReceipt<RangeReceipt>(run.store, key, { parts: [], isAbandoned: true });
+    const { steps, done } = await readRangeState(run, tableNumber, job.range);
+    const receipt = receipts.rangeStep(run.id, tableNumber, job.range, steps);
+    if (!done) await fixReceipt(run.store, receipt, { parts: [], isAbandoned: true });
   }
 }

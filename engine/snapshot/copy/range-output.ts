@@ -1,38 +1,40 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Key, TableSchema } from '../../../contract/manifest.ts';
 import { rowsIn } from '../../../contract/sums.ts';
-import { workKeys } from '../../repository/layout.ts';
 import { PartOutput } from '../../run/part-output.ts';
-import type { RangeReceipt, RangeState } from '../../run/range-state.ts';
+import type { RangeState } from '../../run/range-state.ts';
+import { receipts } from '../../run/receipts.ts';
 import type { Run } from '../../run/run.ts';
 import { fixReceipt } from '../../store/receipts.ts';
 
 /** Another attempt fixed this step first. */
 export class LostRace extends Error {}
 
-export interface RangePlace {
+interface TableRange {
   schema: TableSchema;
-  table: number;
+  tableNumber: number;
   range: number;
 }
 
 /** A copy's output, which goes on from a range's receipts and adds one for each step. */
 export class RangeOutput extends PartOutput {
-  private readonly table: number;
+  private readonly tableNumber: number;
   private step: number;
+  private partsFixed = 0;
 
-  constructor(run: Run, { schema, table, range }: RangePlace, state: RangeState, partBytes: number) {
+  constructor(run: Run, { schema, tableNumber, range }: TableRange, state: RangeState, partBytes: number) {
     super(run, schema, range, partBytes);
-    this.table = table;
+    this.tableNumber = tableNumber;
     this.step = state.steps;
     this.partCount = state.parts.length;
     this.rows = rowsIn(state.parts);
   }
 
   protected override async onStep(lastKey: Key | undefined): Promise<void> {
-    const parts = this.parts.splice(0);
-    const key = workKeys.receipt(this.run.id, this.table, this.range, this.step++);
-    const winner = await fixReceipt<RangeReceipt>(this.run.store, key, { parts, lastKey });
+    const parts = this.parts.slice(this.partsFixed);
+    this.partsFixed += parts.length;
+    const receipt = receipts.rangeStep(this.run.id, this.tableNumber, this.range, this.step++);
+    const winner = await fixReceipt(this.run.store, receipt, { parts, lastKey });
     if (!isDeepStrictEqual(winner.parts, parts)) throw new LostRace();
   }
 }

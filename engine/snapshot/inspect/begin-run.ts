@@ -1,17 +1,19 @@
-import { transientError } from '../../../contract/errors.ts';
+import { featuresOf } from '../../../contract/features.ts';
+import type { RunInput } from '../../../contract/input.ts';
 import type { Floor } from '../../../contract/manifest.ts';
-import { isSealed, paceOf } from '../../../contract/settings.ts';
+import { paceOf } from '../../../contract/settings.ts';
 import { takeFloor } from '../../binlog/floor.ts';
+import type { LogSettings } from '../../binlog/status.ts';
 import { noteOutage } from '../../changes/outage.ts';
 import { findEndpoint } from '../../mysql/endpoint.ts';
 import { overload } from '../../mysql/load.ts';
 import type { Session } from '../../mysql/session.ts';
-import { workKeys } from '../../repository/layout.ts';
-import { hasManifest } from '../../repository/read-manifest.ts';
-import { workFormat, type RunInput, type RunTables, type Start } from '../../run/run.ts';
-import { assertWritesOnce, fixReceipt } from '../../store/receipts.ts';
+import { claimBase } from '../../repository/claims.ts';
+import { fateNotes } from '../../run/fate.ts';
+import { receipts, workFormats, type Start, type Survey } from '../../run/receipts.ts';
+import { assertWritesOnce, decodeReceipt, encodeReceipt, fixBytes, fixReceipt } from '../../store/receipts.ts';
 import type { Store } from '../../store/store.ts';
-import { knownSerial, serialNotes } from './serial.ts';
+import { assertSealable } from './serial.ts';
 import { readSourceTables, type SourceOptions } from './source-tables.ts';
 
 export interface Earlier extends Pick<SourceOptions, 'earlier'> {
@@ -25,39 +27,37 @@ export async function surveySource(
   input: RunInput,
   signal: AbortSignal,
   base?: Earlier,
-): Promise<RunTables> {
+): Promise<Survey> {
   const startedAt = new Date().toISOString();
-  let floor: Floor | undefined;
-  const { server, tables, leftOut, cascades, ignoreCase } = await readSourceTables(
-    findEndpoint('source', input.source),
-    input,
-    signal,
-    {
-      earlier: base?.earlier,
-      async first(session, log) {
-        // For its privilege, which every range would otherwise miss.
-        if (input.maxReplicaLag !== undefined) await overload(session, paceOf(input));
-        if (log.obstacle) await noteOutage(store);
-        else floor = await takeFloor(session, await base?.floors(session));
-      },
-    },
-  );
-  for (const table of tables) table.floor = isSealed(input) && !table.serial ? floor : undefined;
-  return { start: { workFormat, input, server, startedAt, floor, notes: [] }, tables, leftOut, cascades, ignoreCase };
+  const first = async (session: Session, log: LogSettings): Promise<Floor | undefined> => {
+    // For its privilege, which every range would otherwise miss.
+    if (input.maxReplicaLag !== undefined) await overload(session, paceOf(input));
+    if (!log.obstacle) return takeFloor(session, await base?.floors(session));
+    await noteOutage(store);
+    return undefined;
+  };
+  const endpoint = findEndpoint('source', input.source);
+  const source = await readSourceTables(endpoint, input, signal, { earlier: base?.earlier, first });
+  const { server, floor, tables, leftOut, cascades, ignoreCase } = source;
+  const requires = featuresOf(input);
+  const workFormat = requires ? workFormats.withFeatures : workFormats.plain;
+  return {
+    start: { workFormat, requires, input, server, startedAt, floor, notes: [] },
+    tables,
+    leftOut,
+    cascades,
+    ignoreCase,
+  };
 }
 
-export async function beginRun(store: Store, id: string, survey: RunTables): Promise<Start> {
+/** Fixes a run's tables and its start, unless another attempt has. */
+export async function beginRun(store: Store, id: string, survey: Survey): Promise<Start> {
   const { start, tables } = survey;
-  start.notes.push(...serialNotes(knownSerial(tables), paceOf(start.input).maxSerialBytes));
-  if (start.base) await claim(store, id, start.base);
-  const fixed = await fixReceipt(store, workKeys.tables(id), survey);
-  await assertWritesOnce(store, workKeys.tables(id), fixed);
-  return fixReceipt(store, workKeys.start(id), fixed.start);
-}
-
-/** A prune says what it will remove and then looks for claims, so one of the two always sees the other. */
-async function claim(store: Store, id: string, base: string): Promise<void> {
-  await store.put(`${workKeys.claims(id)}/${base}`, [Buffer.from('\n')]);
-  if ((await store.list(workKeys.pruning(base))).length === 0 && (await hasManifest(store, base))) return;
-  throw transientError(`The snapshot ${base} is being pruned, so a newer one must have appeared.`);
+  assertSealable(tables, paceOf(start.input));
+  if (start.base) await claimBase(store, id, start.base);
+  const receipt = receipts.survey(id);
+  const notes = [...start.notes, ...fateNotes(['readInSeal'], tables)];
+  const fixed = await fixBytes(store, receipt.key, encodeReceipt(receipt, { ...survey, start: { ...start, notes } }));
+  await assertWritesOnce(store, receipt.key, fixed);
+  return fixReceipt(store, receipts.start(id), decodeReceipt(store.url, receipt, fixed).start);
 }

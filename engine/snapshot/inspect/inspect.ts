@@ -1,25 +1,18 @@
 import { usageError } from '../../../contract/errors.ts';
-import { parseInput, snapshotInput } from '../../../contract/input.ts';
-import type { SnapshotInspection } from '../../../contract/jobs.ts';
-import { commandLine, someOf, tableLabel } from '../../../contract/names.ts';
+import { parseInput, snapshotInput, type RunInput } from '../../../contract/input.ts';
+import type { Inspected, SnapshotInspection } from '../../../contract/jobs.ts';
+import { someOf, tableLabel } from '../../../contract/names.ts';
+import type { Resume } from '../../../contract/resume.ts';
 import { ageOf, isSealed, paceOf, planSettings } from '../../../contract/settings.ts';
-import { findEndpoint } from '../../mysql/endpoint.ts';
 import { isUnchanged } from '../../mysql/schema.ts';
 import { mapWithSessions } from '../../mysql/session-pool.ts';
 import { withFirstSession } from '../../mysql/session.ts';
 import { planningConnections } from '../../planner/plan-tables.ts';
-import { workKeys } from '../../repository/layout.ts';
 import { readManifest } from '../../repository/read-manifest.ts';
-import { changedOptions, resumeFlags } from '../../run/resume.ts';
-import {
-  openRunStore,
-  readStart,
-  readWork,
-  type RunInput,
-  type RunTables,
-  type Scope,
-  type Start,
-} from '../../run/run.ts';
+import { receipts, type Start } from '../../run/receipts.ts';
+import { changedOptions } from '../../run/resume.ts';
+import { openRunStore, readStart, sourceOf, type Scope } from '../../run/run.ts';
+import { needReceipt } from '../../store/receipts.ts';
 import type { Store } from '../../store/store.ts';
 import { beginRun, surveySource } from './begin-run.ts';
 
@@ -34,26 +27,22 @@ interface Request {
   given: Partial<RunInput>;
   /** Nothing is written until the source has accepted the input. An id means that this snapshot will do. */
   begin(store: Store, id: string): Promise<Start | string>;
-  command(url: string, flags: string[]): string;
+  /** What resumes the run, but for its id. */
+  again(url: string): Resume;
 }
 
-export function inspect(raw: unknown, newId: string, taskQueue: string, scope: Scope): Promise<SnapshotInspection> {
+export function inspect(raw: unknown, newId: string, scope: Scope): Promise<Inspected<SnapshotInspection>> {
   const { resume, retryWindow, ...given } = parseInput(snapshotInput, raw);
-  return enter(newId, taskQueue, scope, {
+  return enter(newId, scope, {
     ...{ destination: given.to, resume, retryWindow, given },
     begin: async (store, id) =>
       beginRun(store, id, await surveySource(store, { ...given, to: store.url }, scope.signal)),
-    command: (url, flags) => commandLine('snapshot', given.tables, ['--to', url, ...flags]),
+    again: (to) => ({ type: 'snapshot', input: { tables: given.tables, to } }),
   });
 }
 
 /** Begins the run that has this id, or adopts it, or the one that the input resumes. */
-export async function enter(
-  newId: string,
-  taskQueue: string,
-  scope: Scope,
-  request: Request,
-): Promise<SnapshotInspection> {
+export async function enter(newId: string, scope: Scope, request: Request): Promise<Inspected<SnapshotInspection>> {
   const { destination, resume, retryWindow, given } = request;
   const id = resume ?? newId;
   const store = await openRunStore({ destination, id }, scope);
@@ -62,17 +51,18 @@ export async function enter(
   const earlier = manifest ? undefined : await readStart(store, id);
   if (earlier) await adopt(store, id, earlier, given, scope.signal);
   else if (!manifest && resume) {
-    throw usageError(`${store.url} has no run ${id} to resume. Check the id and the destination, or drop --resume.`);
+    throw usageError({ code: 'noRunToResume', url: store.url, id });
   }
   const begun = manifest ? undefined : (earlier ?? (await request.begin(store, id)));
   const [start, existing] = typeof begun === 'string' ? [undefined, begun] : [begun];
   const sealed = start !== undefined && isSealed(start.input);
+  const { type, input } = request.again(store.url);
   return {
     ref: { destination: store.url, id: existing ?? id, pace: paceOf({ ...start?.input, ...given }) },
     ...{ finished: !start, skipped: existing !== undefined, notes: start?.notes },
     ...{ isSealed: sealed, follows: sealed && start.floor !== undefined, hasBase: start?.base !== undefined },
     retryWindowMs: retryWindow === undefined ? undefined : ageOf(retryWindow),
-    resumeCommand: request.command(store.url, resumeFlags(id, taskQueue)),
+    resume: { type, input: { ...input, resume: id } },
   };
 }
 
@@ -92,11 +82,11 @@ async function adopt(
   signal: AbortSignal,
 ): Promise<void> {
   assertSameOptions(id, start.input, given);
-  const server = { endpoint: findEndpoint('source', start.input.source), id: start.server.id };
+  const server = sourceOf(start);
   await withFirstSession(server, signal, () => Promise.resolve());
   // A seal reads a changed table again.
   if (isSealed(start.input)) return;
-  const { tables } = await readWork<RunTables>({ store }, workKeys.tables(id));
+  const { tables } = await needReceipt(store, receipts.survey(id));
   const pool = { server, connections: planningConnections(planSettings({ ...start.input, ...given })), signal };
   const unchanged = await mapWithSessions(pool, tables, (session, { schema }) => isUnchanged(session, schema));
   const changed = tables.filter((_, index) => !unchanged[index]).map(({ schema }) => tableLabel(schema));

@@ -1,30 +1,34 @@
 import { usageError } from '../../../contract/errors.ts';
 import type { PlanInput } from '../../../contract/input.ts';
-import { nameKey, printable, tableLabel, type TableName } from '../../../contract/names.ts';
+import type { Floor } from '../../../contract/manifest.ts';
+import { nameKey, printable, type TableName } from '../../../contract/names.ts';
 import { matchesColumn } from '../../../contract/patterns.ts';
+import type { Reason } from '../../../contract/reasons.ts';
 import { isSealed, planSettings } from '../../../contract/settings.ts';
 import { readLogSettings, type LogSettings } from '../../binlog/status.ts';
 import { CascadeGraph, readCascades } from '../../changes/cascades.ts';
 import { selectTables } from '../../mysql/catalog.ts';
 import type { Endpoint } from '../../mysql/endpoint.ts';
-import { describeTable, type Table } from '../../mysql/schema.ts';
+import { describeTable, largestFirst, type Table } from '../../mysql/schema.ts';
 import { mapWithSessions } from '../../mysql/session-pool.ts';
 import { withFirstSession, withSession, type Session } from '../../mysql/session.ts';
 import { planningConnections } from '../../planner/plan-tables.ts';
-import type { RunTable, RunTables } from '../../run/run.ts';
+import type { Survey } from '../../run/receipts.ts';
+import type { RunTable } from '../../run/stored-tables.ts';
 import { assertTransactional } from './serial.ts';
 
 /** Its tables come largest first. */
-export interface SourceTables extends Omit<RunTables, 'start'> {
+export interface SourceTables extends Omit<Survey, 'start'> {
   server: { id: string; version: string };
   log: LogSettings;
+  floor?: Floor;
 }
 
 export interface SourceOptions {
   /** The tables that the input selected in an earlier run, so that it is known to be free of typos. */
   earlier?: TableName[];
-  /** Called before any table is looked at. */
-  first?: (session: Session, log: LogSettings) => Promise<void>;
+  /** Called before any table is looked at. Returns the floor, if it has taken one. */
+  first?: (session: Session, log: LogSettings) => Promise<Floor | undefined>;
 }
 
 export const describeSelected = (
@@ -37,22 +41,22 @@ export const describeSelected = (
     (input.excludeColumn ?? []).some((pattern) => matchesColumn(pattern, name, column, ignoreCase)),
   );
 
-/** Reads the schemas of the tables that an input selects, and what a seal must know of them. */
+/** Reads the schemas of the tables that an input selects, and what a seal must know of them, and gives each its fate in a full snapshot. */
 export async function readSourceTables(
   endpoint: Endpoint,
   input: PlanInput,
   signal: AbortSignal,
   { earlier, first }: SourceOptions = {},
 ): Promise<SourceTables> {
-  const { server, log, selection } = await withFirstSession({ endpoint }, signal, async (session) => {
+  const { server, log, floor, selection } = await withFirstSession({ endpoint }, signal, async (session) => {
     const log = await readLogSettings(session);
-    await first?.(session, log);
+    const floor = await first?.(session, log);
     const server = { id: session.serverId, version: session.version };
-    return { server, log, selection: await selectTables(session, input, earlier) };
+    return { server, log, floor, selection: await selectTables(session, input, earlier) };
   });
   const { ignoreCase, leftOut } = selection;
   const pool = { server: { endpoint, id: server.id }, connections: planningConnections(planSettings(input)), signal };
-  const tables: RunTable[] = await mapWithSessions(pool, selection.tables, (session, name) =>
+  const tables = await mapWithSessions(pool, selection.tables, (session, name) =>
     describeSelected(session, name, input, ignoreCase),
   );
   for (const pattern of earlier ? [] : (input.excludeColumn ?? [])) {
@@ -63,9 +67,11 @@ export async function readSourceTables(
       `The exclusion "${printable(pattern)}" matches no column of these tables. Correct it, or drop it.`,
     );
   }
-  tables.sort((one, other) => other.statistics.bytes - one.statistics.bytes);
-  const source = { server, log, tables, leftOut, ignoreCase, cascades: [] };
-  if (!isSealed(input)) return source;
+  tables.sort(largestFirst);
+  const source = { server, log, floor, leftOut, ignoreCase };
+  if (!isSealed(input)) {
+    return { ...source, cascades: [], tables: tables.map((table) => ({ ...table, fate: { kind: 'copied' } })) };
+  }
 
   assertTransactional(tables);
   const hasForeignKeys = tables.some(({ schema }) => schema.createTable.includes(' FOREIGN KEY '));
@@ -73,11 +79,13 @@ export async function readSourceTables(
     ? await withSession(pool.server, signal, (session) => readCascades(session, tables, ignoreCase))
     : [];
   const graph = new CascadeGraph(cascades, ignoreCase);
-  const blind = new Map<string, string>();
+  const blind = new Map<string, Reason>();
   for (const cascade of cascades.filter(({ isBlind }) => isBlind)) {
-    const reason = `changes cascade to it from ${tableLabel(cascade.parent)}, which is missing or which the user may not read`;
-    for (const key of graph.reach(cascade)) blind.set(key, reason);
+    for (const key of graph.reach(cascade)) blind.set(key, { code: 'blindParent', parent: cascade.parent });
   }
-  for (const table of tables) table.serial = log.obstacle ?? blind.get(nameKey(table.schema, ignoreCase));
-  return { ...source, cascades };
+  const withItsFate = (table: Table): RunTable => {
+    const reason = log.obstacle ?? blind.get(nameKey(table.schema, ignoreCase));
+    return { ...table, fate: reason ? { kind: 'readInSeal', reason } : { kind: 'copied', floor } };
+  };
+  return { ...source, cascades, tables: tables.map(withItsFate) };
 }

@@ -1,11 +1,10 @@
 import type { Job, JobProgress, JobResult } from '../../../contract/jobs.ts';
 import { rowsIn, sum } from '../../../contract/sums.ts';
-import type { TablePlan } from '../../planner/plan-table.ts';
-import { workKeys } from '../../repository/layout.ts';
-import { readWork, type Run } from '../../run/run.ts';
-import { fixReceipt, readReceipt } from '../../store/receipts.ts';
-import type { Order, SealReceipt } from '../seal/sealed.ts';
-import { RangePatch, type Patched } from './range-patch.ts';
+import { tableNumbersOf } from '../../run/jobs.ts';
+import { receipts, type Order, type Patched } from '../../run/receipts.ts';
+import type { Run } from '../../run/run.ts';
+import { fixReceipt, needReceipt, readReceipt } from '../../store/receipts.ts';
+import { RangePatch } from './range-patch.ts';
 
 /** Patches the ranges of one job. It needs the destination alone. */
 export class JobPatch {
@@ -25,23 +24,23 @@ export class JobPatch {
 
   async patch(): Promise<JobResult> {
     const { run, job } = this;
-    const { attempt } = await readWork<SealReceipt>(run, workKeys.seal(run.id));
-    for (let table = job.firstTable; table < job.firstTable + job.tables; table++) {
+    const { attempt } = await needReceipt(run.store, receipts.seal(run.id));
+    for (const tableNumber of tableNumbersOf(job)) {
       // A job of small tables may span clean ones.
-      const order = await readReceipt<Order>(run.store, workKeys.order(run.id, attempt, table, job.range));
-      this.rows.push(order ? rowsIn((await this.patchRange(table, order)).parts) : 0);
+      const order = await readReceipt(run.store, receipts.order(run.id, attempt, tableNumber, job.range));
+      this.rows.push(order ? rowsIn((await this.patchRange(tableNumber, order)).parts) : 0);
     }
-    return { rows: this.rows, sourceRowsRead: 0 };
+    return { rows: [...this.rows], sourceRowsRead: 0 };
   }
 
-  private async patchRange(table: number, order: Order): Promise<Patched> {
+  private async patchRange(tableNumber: number, order: Order): Promise<Patched> {
     const { run, job } = this;
-    const key = workKeys.patched(run.id, table, job.range);
-    const earlier = await readReceipt<Patched>(run.store, key);
+    const receipt = receipts.patched(run.id, tableNumber, job.range);
+    const earlier = await readReceipt(run.store, receipt);
     if (earlier) return earlier;
-    const plan = await readWork<TablePlan>(run, workKeys.plan(run.id, table));
-    const patched = await new RangePatch(run, plan, job.range, this.memory).apply(table, order);
+    const plan = await needReceipt(run.store, receipts.plan(run.id, tableNumber));
+    const patched = await new RangePatch(run, plan, job.range, this.memory).apply(tableNumber, order);
     this.partsRewritten += patched.partsRewritten;
-    return fixReceipt(run.store, key, patched);
+    return fixReceipt(run.store, receipt, patched);
   }
 }

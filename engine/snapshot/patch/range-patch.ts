@@ -7,24 +7,32 @@ import { batchBytes, ColumnBatch } from '../../columns/batch.ts';
 import { typeOf } from '../../columns/types.ts';
 import { PartReader } from '../../parquet/part-reader.ts';
 import { rowGroupBytes } from '../../parquet/part-writer.ts';
-import type { TablePlan } from '../../planner/plan-table.ts';
 import { PartOutput } from '../../run/part-output.ts';
 import { maxSmallParts, partBytesFor } from '../../run/part-size.ts';
-import { copiedParts, keyOfPart, type PlacedPart } from '../../run/range-state.ts';
+import { copiedParts, keyOfPart } from '../../run/range-state.ts';
+import type { Order, Patched, RunPart, TablePlan } from '../../run/receipts.ts';
 import type { Run } from '../../run/run.ts';
-import type { Order } from '../seal/sealed.ts';
 import { KeyFilter } from './key-filter.ts';
 
-/** The receipt of a range's patch. */
-export interface Patched {
-  parts: PlacedPart[];
-  /** What they must hold: the rows before, less those dropped, and those added. */
-  rows: number;
-  partsRewritten: number;
+/** A bit for each row of a row group that goes. */
+class DroppedRows {
+  private readonly bits: DataView;
+
+  constructor(rows: number) {
+    this.bits = new DataView(new ArrayBuffer(Math.ceil(rows / 8)));
+  }
+
+  add(row: number): void {
+    this.bits.setUint8(row >> 3, this.bits.getUint8(row >> 3) | (1 << (row & 7)));
+  }
+
+  has(row: number): boolean {
+    return ((this.bits.getUint8(row >> 3) >> (row & 7)) & 1) === 1;
+  }
 }
 
-/** By row group, a bit for each row that goes. */
-type Drops = Map<number, Uint8Array>;
+/** By row group. */
+type Drops = Map<number, DroppedRows>;
 
 /** What a string and its entry in a Set take besides its characters. */
 const lineOverhead = 96;
@@ -32,7 +40,7 @@ const lineOverhead = 96;
 /** Drops a range's dirty keys from its parts, matching by bytes, and adds the rows that the seal read. */
 export class RangePatch {
   private readonly partBytes: number;
-  private readonly drops = new Map<PlacedPart, Drops>();
+  private readonly drops = new Map<RunPart, Drops>();
   private dropped = 0;
 
   constructor(
@@ -44,8 +52,8 @@ export class RangePatch {
     this.partBytes = partBytesFor(memory);
   }
 
-  async apply(table: number, order: Order): Promise<Patched> {
-    const before = await copiedParts(this.run, table, this.plan, this.range);
+  async apply(tableNumber: number, order: Order): Promise<Patched> {
+    const before = await copiedParts(this.run, tableNumber, this.plan, this.range);
     await this.findDrops(before, order);
     const all = [...before, ...order.added].filter((part) => part.rows > 0);
     const small = all.filter((part) => part.bytes < this.partBytes / 4 && !this.drops.has(part));
@@ -67,15 +75,16 @@ export class RangePatch {
   }
 
   /** Reads only the key's columns, once for each load of dirty keys that fits in memory. */
-  private async findDrops(before: PlacedPart[], { dirty, added }: Order): Promise<void> {
+  private async findDrops(before: RunPart[], { dirty, added }: Order): Promise<void> {
     let recognized = 0;
     for await (const filter of this.filters(dirty)) {
       for (const part of added) await this.search(part, filter, () => recognized++);
       for (const part of before) {
         await this.search(part, filter, (group, row, rows) => {
-          const drops = this.drops.get(part) ?? new Map<number, Uint8Array>();
-          if (!drops.has(group)) this.drops.set(part, drops.set(group, new Uint8Array(Math.ceil(rows / 8))));
-          drops.get(group)![row >> 3]! |= 1 << (row & 7);
+          const drops = this.drops.get(part) ?? new Map<number, DroppedRows>();
+          let ofGroup = drops.get(group);
+          if (!ofGroup) this.drops.set(part, drops.set(group, (ofGroup = new DroppedRows(rows))));
+          ofGroup.add(row);
           this.dropped++;
         });
       }
@@ -102,7 +111,7 @@ export class RangePatch {
   }
 
   private async search(
-    part: PlacedPart,
+    part: RunPart,
     filter: KeyFilter,
     onFound: (group: number, row: number, rows: number) => void,
   ): Promise<void> {
@@ -118,7 +127,7 @@ export class RangePatch {
     }
   }
 
-  private async rewrite(parts: PlacedPart[], output: PartOutput): Promise<void> {
+  private async rewrite(parts: RunPart[], output: PartOutput): Promise<void> {
     const { run, plan } = this;
     const kept = new ColumnBatch(plan.schema.columns.map((column) => typeOf(column).width));
     const leastGroupBytes = Math.min(rowGroupBytes, this.partBytes) / 8;
@@ -135,13 +144,10 @@ export class RangePatch {
       const whole = groups.filter((group) => !drops?.has(group) && reader.groupBytes(group) >= leastGroupBytes);
       for (const group of whole) await output.copy(await reader.stored(group));
       for (const group of groups.filter((group) => !whole.includes(group))) {
-        const bits = drops?.get(group);
+        const dropped = drops?.get(group);
         let firstRow = 0;
         for await (const batch of reader.batches(group)) {
-          kept.append(
-            batch,
-            (row) => bits !== undefined && ((bits[(firstRow + row) >> 3]! >> ((firstRow + row) & 7)) & 1) === 1,
-          );
+          kept.append(batch, (row) => dropped !== undefined && dropped.has(firstRow + row));
           firstRow += batch.rows;
           if (kept.bytes < Math.min(batchBytes, this.partBytes / 4) / 2) continue;
           await output.add(kept);

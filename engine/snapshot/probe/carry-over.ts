@@ -4,21 +4,19 @@ import { givingWay } from '../../mysql/give-way.ts';
 import type { Table } from '../../mysql/schema.ts';
 import type { Session } from '../../mysql/session.ts';
 import { boundsOfRange, TableKey, type Bounds } from '../../mysql/table-key.ts';
-import type { PlannedRange, TablePlan } from '../../planner/plan-table.ts';
 import { wantedRanges, type Sizing } from '../../planner/sizing.ts';
 import { maxSmallParts } from '../../run/part-size.ts';
+import type { TablePlan } from '../../run/receipts.ts';
 
 // Plans that take no probes: of tables whose parts come from the base, or from the seal.
 
 /** About how much larger rows are in InnoDB than in a part, for when the statistics are stale. */
 const expansion = 4;
 
-const unprobed = (schema: TableSchema, ranges: PlannedRange[], rowBytes = 100): TablePlan => ({
+const unprobed = (schema: TableSchema, ranges: TablePlan['ranges'], rowBytes = 100): TablePlan => ({
   schema,
   ranges,
   rowBytes,
-  probes: 0,
-  milliseconds: 0,
 });
 
 export const leftToSeal = (schema: TableSchema): TablePlan => unprobed(schema, [{ estimatedRows: 0, carried: [] }]);
@@ -41,16 +39,17 @@ export async function carryOver(session: Session, table: Table, index: TableInde
   // A greater --parallel asks for smaller ranges, which is no reason to read a table again.
   const mostRows = (2 * rows) / wantedRanges({ ...sizing, parallel: 1 }, rows, bytes);
 
-  const ranges: PlannedRange[] = [];
-  for (const [place, { from, parts: carried }] of index.ranges.entries()) {
-    const joined = [...(ranges.at(-1)?.carried ?? []), ...carried];
+  const ranges: TablePlan['ranges'] = [];
+  for (const [range, { from, parts: carried }] of index.ranges.entries()) {
+    const last = ranges.at(-1);
+    const joined = [...(last?.carried ?? []), ...carried];
     if (key.ordered && rowsIn(carried) > mostRows) {
       const pieces = Math.round(rowsIn(carried) / usualRows);
       const estimatedRows = Math.ceil(rowsIn(carried) / pieces);
-      const inner = await walk(session, key, boundsOfRange(index, place), estimatedRows, pieces - 1);
+      const inner = await walk(session, key, boundsOfRange(index, range), estimatedRows, pieces - 1);
       ranges.push(...[from, ...inner].map((boundary) => ({ from: boundary, estimatedRows })));
-    } else if (ranges.at(-1)?.carried && rowsIn(joined) < usualRows / 2 && joined.length <= maxSmallParts) {
-      ranges.at(-1)!.carried = joined;
+    } else if (last?.carried && rowsIn(joined) < usualRows / 2 && joined.length <= maxSmallParts) {
+      last.carried = joined;
     } else ranges.push({ from, estimatedRows: 0, carried });
   }
   return unprobed(schema, ranges, Math.ceil(bytes / rows));

@@ -8,6 +8,7 @@ import { findEndpoint } from '../../mysql/endpoint.ts';
 import { mapWithSessions } from '../../mysql/session-pool.ts';
 import type { Session } from '../../mysql/session.ts';
 import { boundsOfRange, TableKey } from '../../mysql/table-key.ts';
+import type { PlanNote } from '../../planner/plan-table.ts';
 import { planningConnections, sizingOf, tablePlanner } from '../../planner/plan-tables.ts';
 import { assertRangeCount } from '../../planner/sizing.ts';
 import { foresee, type Forecast } from '../inspect/forecast.ts';
@@ -26,7 +27,7 @@ export interface TableReport extends TableName {
   method: 'halving' | 'whole';
   probes: number;
   milliseconds: number;
-  note?: string;
+  note?: PlanNote;
   /** Only if counted: the largest range as a multiple of its fair share. */
   skew?: number;
   ranges: RangeReport[];
@@ -44,11 +45,12 @@ export interface ReportOptions {
 }
 
 async function readable(session: Session, key: TableKey, boundary: Key): Promise<Key> {
-  const list = key.columns.map(({ rule }, index) =>
-    rule.kind === 'text' ? `CONVERT(${rule.literal(boundary[index]!)} USING utf8mb4)` : 'NULL',
-  );
-  const [texts] = await session.query(`SELECT ${list.join(', ')}`);
-  return boundary.map((value, index) => texts![index] ?? value);
+  const list = boundary.map((value, index) => {
+    const rule = key.columns[index]?.rule;
+    return rule?.kind === 'text' ? `CONVERT(${rule.literal(value)} USING utf8mb4)` : 'NULL';
+  });
+  const texts = await session.row(`SELECT ${list.join(', ')}`);
+  return boundary.map((value, index) => texts[index] ?? value);
 }
 
 /** Plans the tables as a snapshot would, and writes nothing. */

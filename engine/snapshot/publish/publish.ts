@@ -1,20 +1,21 @@
 import pMap from 'p-map';
 import { permanentError, verificationError } from '../../../contract/errors.ts';
 import type { ReportTables, RunRef } from '../../../contract/jobs.ts';
-import { formatVersion, type Manifest, type ManifestTable } from '../../../contract/manifest.ts';
+import { newestFormat, type Manifest, type ManifestTable } from '../../../contract/manifest.ts';
 import { tableLabel } from '../../../contract/names.ts';
 import type { SnapshotResult } from '../../../contract/results.ts';
 import { rowsIn, sumOf } from '../../../contract/sums.ts';
 import { listSizes } from '../../repository/check-parts.ts';
+import { fixVerdict } from '../../repository/claims.ts';
 import { snapshotUrl } from '../../repository/find-snapshot.ts';
 import { snapshotKeys, workKeys } from '../../repository/layout.ts';
 import { hasManifest, readManifest } from '../../repository/read-manifest.ts';
-import { keyOfPart, type PlacedPart } from '../../run/range-state.ts';
-import { inRun, openRunStore, readWork, type Run, type Scope } from '../../run/run.ts';
-import { fixBytes, fixReceipt, sha256Of, toJson } from '../../store/receipts.ts';
+import { keyOfPart } from '../../run/range-state.ts';
+import { receipts, type RunPart } from '../../run/receipts.ts';
+import { inRun, openRunStore, type Run, type Scope } from '../../run/run.ts';
+import { fixBytes, needReceipt, sha256Of, toJson } from '../../store/receipts.ts';
 import { storeConcurrency } from '../../store/store.ts';
 import { assemble, readOutcome } from './table-index.ts';
-import type { Verified } from './verify-run.ts';
 
 const namesInResult = 100;
 
@@ -43,13 +44,15 @@ export async function publish(
 /** The index first, then the parts that it names, and the manifest last. */
 async function publishRun(run: Run, report: ReportTables): Promise<void> {
   const { id, store, start } = run;
-  const { checks, work, tables } = await readWork<Verified>(run, workKeys.verified(id));
+  const { checks, work, tables } = await needReceipt(store, receipts.verified(id));
   const { leftOut, sealed, finals } = await readOutcome(run);
   const published = await listSizes(store, `${id}/data`);
   let tablesDone = 0;
 
-  const publishTable = async (entry: ManifestTable, table: number): Promise<void> => {
-    const { index, parts } = await assemble(run, finals[table]!);
+  const publishTable = async (entry: ManifestTable, nth: number): Promise<void> => {
+    const final = finals[nth];
+    if (!final) throw verificationError(`${tableLabel(entry)} was verified, but is not among the run's tables.`);
+    const { index, parts } = await assemble(run, final);
     const isVerified = (bytes: Buffer): boolean => sha256Of(bytes) === entry.indexSha256;
     const bytes = toJson(index);
     if (!isVerified(bytes) || !isVerified(await fixBytes(store, snapshotKeys.index(id, entry), bytes))) {
@@ -58,7 +61,7 @@ async function publishRun(run: Run, report: ReportTables): Promise<void> {
           'it only by case, use a destination that tells the two apart.',
       );
     }
-    const copy = async (part: PlacedPart): Promise<void> => {
+    const copy = async (part: RunPart): Promise<void> => {
       const { file, bytes: size } = part;
       const key = `${snapshotKeys.data(id, entry)}/${file}`;
       if (published.get(key) === size || (await store.copy(keyOfPart(run, index, part), key))) return;
@@ -71,15 +74,16 @@ async function publishRun(run: Run, report: ReportTables): Promise<void> {
 
   const consistency = tables.every((table) => table.consistency === 'point-in-time') ? 'point-in-time' : 'per-range';
   const manifest: Manifest = {
-    ...{ formatVersion, id, kind: start.base ? 'refresh' : 'snapshot', base: start.base },
+    ...{ formatVersion: start.requires ? newestFormat : 1, requires: start.requires },
+    ...{ id, kind: start.base ? 'refresh' : 'snapshot', base: start.base },
     ...{ input: start.input, server: start.server, startedAt: start.startedAt, finishedAt: new Date().toISOString() },
     ...{ consistency, instant: sealed?.instant, checks, rows: rowsIn(tables), bytes: sumOf(tables, 'bytes'), work },
     ...{ notes: [...new Set([...start.notes, ...(sealed?.notes ?? [])])], leftOut, tables },
   };
-  // A prune that abandons the run fixes its fate first, and removes its start before its fate.
-  if ((await fixReceipt(store, workKeys.fate(id), 'published')) !== 'published') {
+  // A prune that abandons the run fixes its verdict first, and removes its start before its verdict.
+  if (!(await fixVerdict(store, id, 'published'))) {
     throw permanentError(`The run ${id} was pruned as abandoned. Start a new one.`);
   }
-  await readWork(run, workKeys.start(id));
+  await needReceipt(store, receipts.start(id));
   await store.putIfAbsent(snapshotKeys.manifest(id), toJson(manifest));
 }

@@ -1,28 +1,32 @@
 import pMap from 'p-map';
-import type { LeftOut, TableIndex } from '../../../contract/manifest.ts';
+import type { Key, LeftOut, TableIndex } from '../../../contract/manifest.ts';
 import { isSealed } from '../../../contract/settings.ts';
-import { rowsIn } from '../../../contract/sums.ts';
-import type { TablePlan } from '../../planner/plan-table.ts';
-import { workKeys } from '../../repository/layout.ts';
-import { copiedParts, type PlacedPart } from '../../run/range-state.ts';
-import { readWork, type Run, type RunTable, type RunTables } from '../../run/run.ts';
+import { rowsIn, sumOf } from '../../../contract/sums.ts';
+import type { Fate } from '../../run/fate.ts';
+import { copiedParts } from '../../run/range-state.ts';
+import { receipts, type RunPart, type Sealed, type TablePlan } from '../../run/receipts.ts';
+import type { Run } from '../../run/run.ts';
+import type { SealedTable } from '../../run/stored-tables.ts';
+import { needReceipt } from '../../store/receipts.ts';
 import { storeConcurrency } from '../../store/store.ts';
-import type { Patched } from '../patch/range-patch.ts';
 import { leftToSeal } from '../probe/carry-over.ts';
-import { readSealed, type Sealed, type SealedTable } from '../seal/sealed.ts';
+import { readSealed } from '../seal/sealed.ts';
 
-/** A table of the snapshot, and how the run began with it. */
+/** A table of the snapshot. */
 export interface FinalTable extends SealedTable {
-  begun?: RunTable;
+  /** Its fate as the run began. Unset if it has no plan. */
+  begunAs?: Fate;
 }
 
 /** A run whose jobs are all done. Without a seal, its tables are those that it began with. */
 export async function readOutcome(run: Run): Promise<{ finals: FinalTable[]; leftOut: LeftOut; sealed?: Sealed }> {
-  const { tables, leftOut } = await readWork<RunTables>(run, workKeys.tables(run.id));
+  const { tables, leftOut } = await needReceipt(run.store, receipts.survey(run.id));
   const sealed = isSealed(run.start.input) ? await readSealed(run) : undefined;
-  const finals = sealed?.tables ?? tables.map(({ schema }, place) => ({ place, schema, reread: {}, patched: [] }));
+  const finals: SealedTable[] =
+    sealed?.tables ??
+    tables.map(({ schema }, tableNumber) => ({ tableNumber, schema, reread: new Map(), patched: [] }));
   return {
-    finals: finals.map((final) => ({ ...final, begun: tables[final.place ?? -1] })),
+    finals: finals.map((final) => ({ ...final, begunAs: tables[final.tableNumber ?? -1]?.fate })),
     leftOut: sealed?.leftOut ?? leftOut,
     sealed,
   };
@@ -30,7 +34,7 @@ export async function readOutcome(run: Run): Promise<{ finals: FinalTable[]; lef
 
 export interface Assembled {
   index: TableIndex;
-  parts: PlacedPart[];
+  parts: RunPart[];
   /** What the receipts say that the parts hold. */
   rows: number;
   /** What the copy's child workflows must have reported. Unset if the seal has replaced all that they copied. */
@@ -38,27 +42,42 @@ export interface Assembled {
   partsRewritten: number;
 }
 
+type FinalRange = Required<Omit<Assembled, 'index'>> & { from?: Key };
+
 /** A table's index, as its plan, its ranges' receipts, the seal and the patches fix it. */
-export async function assemble(run: Run, { place, schema, reread, patched, begun }: FinalTable): Promise<Assembled> {
-  const plan = place === undefined ? leftToSeal(schema) : await readWork<TablePlan>(run, workKeys.plan(run.id, place));
-  const isReplaced = Object.keys(reread).length === plan.ranges.length;
-  const sums = { rows: 0, copiedRows: 0, partsRewritten: 0 };
-  const finalParts = async (range: number): Promise<PlacedPart[]> => {
-    const copied = isReplaced ? [] : await copiedParts(run, place!, plan, range);
-    const patch = patched.includes(range)
-      ? await readWork<Patched>(run, workKeys.patched(run.id, place!, range))
-      : undefined;
-    const parts = reread[range] ?? patch?.parts ?? copied;
-    sums.rows += patch?.rows ?? rowsIn(parts);
-    sums.copiedRows += plan.ranges[range]!.carried ? 0 : rowsIn(copied);
-    sums.partsRewritten += patch?.partsRewritten ?? 0;
-    return parts;
+export async function assemble(
+  run: Run,
+  { tableNumber, schema, reread, patched, begunAs }: FinalTable,
+): Promise<Assembled> {
+  const { id, store } = run;
+  const plan =
+    tableNumber === undefined ? leftToSeal(schema) : await needReceipt(store, receipts.plan(id, tableNumber));
+  const isReplaced = reread.size === plan.ranges.length;
+  const finalRange = async ({ from, carried }: TablePlan['ranges'][number], range: number): Promise<FinalRange> => {
+    const hasReceipts = tableNumber !== undefined && !isReplaced;
+    const copied = hasReceipts ? await copiedParts(run, tableNumber, plan, range) : [];
+    const patch =
+      hasReceipts && patched.includes(range)
+        ? await needReceipt(store, receipts.patched(id, tableNumber, range))
+        : undefined;
+    const parts = reread.get(range) ?? patch?.parts ?? copied;
+    return {
+      ...{ from, parts, rows: patch?.rows ?? rowsIn(parts) },
+      ...{ copiedRows: carried ? 0 : rowsIn(copied), partsRewritten: patch?.partsRewritten ?? 0 },
+    };
   };
-  const byRange = await pMap(plan.ranges.keys(), finalParts, { concurrency: storeConcurrency });
-  const ranges = byRange.map((parts, range) => ({
-    from: plan.ranges[range]!.from,
+  const finals = await pMap(plan.ranges, finalRange, { concurrency: storeConcurrency });
+  const ranges = finals.map(({ from, parts }) => ({
+    from,
     parts: parts.map(({ file, rows, bytes, sha256, originals }) => ({ file, rows, bytes, sha256, originals })),
   }));
-  const index = { schema: begun?.isStale ? plan.schema : schema, ranges };
-  return { index, parts: byRange.flat(), ...sums, copiedRows: isReplaced ? undefined : sums.copiedRows };
+  return {
+    index: { schema: begunAs?.kind === 'stale' ? plan.schema : schema, ranges },
+    ...{
+      parts: finals.flatMap(({ parts }) => parts),
+      rows: rowsIn(finals),
+      partsRewritten: sumOf(finals, 'partsRewritten'),
+    },
+    copiedRows: isReplaced ? undefined : sumOf(finals, 'copiedRows'),
+  };
 }

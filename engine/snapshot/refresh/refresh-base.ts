@@ -1,16 +1,18 @@
-import type { Floor, Manifest, ManifestTable } from '../../../contract/manifest.ts';
+import type { Floor, Manifest } from '../../../contract/manifest.ts';
 import { nameKey, type TableName } from '../../../contract/names.ts';
+import type { Reason } from '../../../contract/reasons.ts';
 import { whyLost } from '../../binlog/floor.ts';
 import type { Session } from '../../mysql/session.ts';
-import type { RunTables } from '../../run/run.ts';
-import type { Because } from '../inspect/serial.ts';
+import type { Fate, Fated } from '../../run/fate.ts';
+import type { Survey } from '../../run/receipts.ts';
+import type { RunTable } from '../../run/stored-tables.ts';
 
 const floorKey = ({ file, offset, created }: Floor): string => `${file} ${offset} ${created}`;
 
 /** Decides which tables a refresh can carry over from its base. */
 export class RefreshBase {
   /** By floor: why the log no longer reaches it, if it does not. */
-  private readonly lost = new Map<string, string | undefined>();
+  private readonly lost = new Map<string, Reason | undefined>();
 
   constructor(private readonly manifest: Manifest) {}
 
@@ -23,36 +25,33 @@ export class RefreshBase {
     return all.filter((floor) => !lost.get(floorKey(floor)));
   }
 
-  /** Links each of the survey's tables to its entry in the base, where it can. Returns the others, and the entries left. */
-  link(
-    { start, tables, ignoreCase }: RunTables,
+  /** Gives each table of a full snapshot its fate in the refresh. `dropped` are those that only the base has. */
+  decide(
+    { start, tables, ignoreCase }: Survey,
     isStale: (name: TableName) => boolean,
-    outage: string | undefined,
-  ): { afresh: Because[]; gone: ManifestTable[] } {
+    outage: Reason | undefined,
+  ): { tables: RunTable[]; dropped: Fated[] } {
     const { id, server } = this.manifest;
-    const whyAfresh = (entry: ManifestTable | undefined): string | undefined => {
-      if (start.server.id !== server.id)
-        return `the source is another server (${start.server.id}) than the one that ${id} was taken from`;
-      if (!entry) return `${id} has no such table`;
-      if (isStale(entry)) return undefined;
-      if (entry.nextFloor) return this.lost.get(floorKey(entry.nextFloor));
-      return outage ?? 'the log has not been usable all the time since it was read';
-    };
-
     // No floor from before an outage counts, not even one that a stale table would pass on to a later refresh.
     const trusted = this.manifest.tables.map((entry) => (outage ? { ...entry, nextFloor: undefined } : entry));
     const entries = new Map(trusted.map((entry) => [nameKey(entry, ignoreCase), entry]));
-    const afresh: Because[] = [];
-    for (const table of tables) {
-      const entry = entries.get(nameKey(table.schema, ignoreCase));
-      entries.delete(nameKey(table.schema, ignoreCase));
-      const reason = whyAfresh(entry);
-      if (!reason && isStale(entry!))
-        Object.assign(table, { base: entry, isStale: true, floor: undefined, serial: undefined });
-      else if (table.serial) continue;
-      else if (reason) afresh.push({ name: table.schema, reason });
-      else Object.assign(table, { base: entry, floor: entry!.nextFloor });
-    }
-    return { afresh, gone: [...entries.values()] };
+
+    const fateOf = ({ schema, fate }: RunTable): Fate => {
+      const afresh = (reason: Reason): Fate => (fate.kind === 'copied' ? { ...fate, reason } : fate);
+      const base = entries.get(nameKey(schema, ignoreCase));
+      if (start.server.id !== server.id) return afresh({ code: 'otherServer', server: start.server.id, base: id });
+      if (!base) return afresh({ code: 'notInBase', base: id });
+      if (isStale(base)) return { kind: 'stale', base };
+      if (fate.kind === 'readInSeal') return fate;
+      if (!base.nextFloor) return afresh(outage ?? { code: 'noFloor' });
+      const lost = this.lost.get(floorKey(base.nextFloor));
+      return lost ? afresh(lost) : { kind: 'carried', base, floor: base.nextFloor };
+    };
+    const present = new Set(tables.map(({ schema }) => nameKey(schema, ignoreCase)));
+    const gone = trusted.filter((entry) => !present.has(nameKey(entry, ignoreCase)));
+    return {
+      tables: tables.map((table) => ({ ...table, fate: fateOf(table) })),
+      dropped: gone.map((schema) => ({ schema, fate: { kind: 'dropped' } })),
+    };
   }
 }

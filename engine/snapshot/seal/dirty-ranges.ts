@@ -1,143 +1,161 @@
 import type { Key, Part } from '../../../contract/manifest.ts';
 import { tableLabel } from '../../../contract/names.ts';
 import { rowsIn, sumOf } from '../../../contract/sums.ts';
-import { keyColumnsOf, valueSeparator } from '../../changes/followed-key.ts';
-import { fieldSeparator, LineSet, lotsOf } from '../../changes/line-set.ts';
+import { tagOf, type Turns } from '../../changes/checkpoint.ts';
+import { keyColumnsOf } from '../../changes/followed-key.ts';
+import type { LineSet } from '../../changes/line-set.ts';
 import { SpillWriter, type SpillSpace } from '../../changes/spill.ts';
 import type { Session } from '../../mysql/session.ts';
 import { boundsOfRange, TableKey } from '../../mysql/table-key.ts';
-import type { TablePlan } from '../../planner/plan-table.ts';
-import { workKeys } from '../../repository/layout.ts';
 import type { TableOutline } from '../../run/jobs.ts';
 import { copiedParts } from '../../run/range-state.ts';
-import { readWork, type Run, type RunTables } from '../../run/run.ts';
-import { toJson } from '../../store/receipts.ts';
-import { hasOneOf, KeyPlacer } from './locate-keys.ts';
-import type { Rereader } from './rereader.ts';
-import type { Order, SealedTable } from './sealed.ts';
+import { receipts, type Survey, type TablePlan } from '../../run/receipts.ts';
+import type { Run } from '../../run/run.ts';
+import type { SealedTable } from '../../run/stored-tables.ts';
+import { needReceipt, putReceipt } from '../../store/receipts.ts';
+import type { ViewedTable } from './judge.ts';
+import { KeysByRange, type DirtyKey, type DirtyRange } from './keys-by-range.ts';
+import { hasOneOf } from './locate-keys.ts';
+import { Rereader } from './rereader.ts';
 
-/** Far longer lists become scans, and MariaDB rewrites those from 1,000 up. */
-const keysPerStatement = 500;
+type PlannedTable = ViewedTable & { tableNumber: number };
 
-const toKey = (text: string): Key => text.split(valueSeparator);
+const isPatchable = (table: ViewedTable): table is PlannedTable =>
+  table.tableNumber !== undefined && (table.fate.kind === 'copied' || table.fate.kind === 'carried');
 
 /** One range's dirty keys, as they come in lots. */
 interface OpenRange {
-  add(lines: string[]): Promise<void>;
+  add(keys: DirtyKey[]): Promise<void>;
   finish(): Promise<void>;
+}
+
+/** A range that has an order, and its size before its patch. */
+interface Ordered {
+  range: number;
+  /** How many its table has. */
+  ranges: number;
+  rows: number;
+  bytes: number;
+}
+
+/** What the seal's reads leave for the steps after it. */
+export interface Leavings {
+  of(table: ViewedTable): SealedTable;
+  /** For each of the run's tables, for packing into jobs. */
+  patches: TableOutline[];
 }
 
 /** Reads what is dirty inside the sealing transaction, and writes each range's order for its patch. */
 export class DirtyRanges {
   keys = 0;
-  /** By table: the ranges that have an order, and their size. */
-  private readonly ordered = new Map<number, { ranges: number; todo: number[]; rows: number; bytes: number }>();
-  private last?: { place: number; plan: TablePlan };
+  private readonly rereader: Rereader;
+  private readonly reread = new Map<ViewedTable, Map<number, Part[]>>();
+  /** By table number. */
+  private readonly ordered = new Map<number, Ordered[]>();
+  private last?: { tableNumber: number; plan: TablePlan };
 
   constructor(
     private readonly run: Run,
     private readonly session: Session,
-    private readonly rereader: Rereader,
-    private readonly space: SpillSpace,
-    private readonly attempt: string,
-  ) {}
-
-  async readWhole(table: SealedTable): Promise<void> {
-    const { ranges } = table.place === undefined ? { ranges: [{}] } : await this.planOf(table.place);
-    for (const range of ranges.keys()) await this.readRange(table, ranges, range);
+    private readonly means: { attempt: string; space: SpillSpace; memory: number },
+  ) {
+    this.rereader = new Rereader(run, session, means.memory);
   }
 
-  /** `tables` has, by the follower's tag, those whose keys count. */
-  async readKeys(keys: LineSet, tables: Map<string, SealedTable>): Promise<void> {
-    const { placed, counts } = await this.place(keys, tables);
-    let open: (OpenRange & { head: string }) | undefined;
-    for await (const [head, lines] of lotsOf(placed.drain(), keysPerStatement)) {
-      if (head !== open?.head) {
+  get rowsRead(): number {
+    return this.rereader.rowsRead;
+  }
+
+  /** Reads the tables whose fate that is whole, and the others by their dirty keys, which this uses up. */
+  async read(tables: ViewedTable[], keys: LineSet, turns: Turns): Promise<void> {
+    for (const table of tables.filter(({ fate }) => fate.kind === 'readInSeal')) {
+      const { ranges } = table.tableNumber === undefined ? { ranges: [{}] } : await this.planOf(table.tableNumber);
+      for (const range of ranges.keys()) await this.readWhole(table, ranges, range);
+    }
+
+    const byTag = new Map(tables.filter(isPatchable).map((table) => [tagOf(table.tableNumber, turns), table]));
+    const byRange = new KeysByRange<PlannedTable>(this.session, this.means.space, (table) =>
+      this.planOf(table.tableNumber),
+    );
+    await byRange.add(keys, byTag, (count) => (this.keys += count));
+    let open: (OpenRange & { dirty: DirtyRange<PlannedTable> }) | undefined;
+    for await (const [dirty, lot] of byRange.drain()) {
+      if (dirty !== open?.dirty) {
         await open?.finish();
-        const [tag, range] = head.split(' ');
-        open = { head, ...(await this.openRange(tables.get(tag!)!, Number(range), counts.get(head)!)) };
+        open = { dirty, ...(await this.openRange(dirty)) };
       }
-      await open.add(lines);
+      await open.add(lot);
     }
     await open?.finish();
   }
 
-  /** The patches, for packing into jobs. */
-  outlines({ tables }: RunTables): TableOutline[] {
-    return tables.map(({ schema }, place) => {
-      const { ranges = 1, todo = [], rows = 0, bytes = 0 } = this.ordered.get(place) ?? {};
-      todo.sort((one, other) => one - other);
-      return { name: tableLabel(schema), ranges, todo, estimatedRows: rows, bytes, connections: 1 };
-    });
-  }
-
-  /** Sorts the keys by range. Each line is a table's tag and a range, a key, and its fingerprint. */
-  private async place(
-    keys: LineSet,
-    tables: Map<string, SealedTable>,
-  ): Promise<{ placed: LineSet; counts: Map<string, number> }> {
-    const [placed, counts] = [new LineSet(this.space), new Map<string, number>()];
-    let placer: { tag: string; of: KeyPlacer } | undefined;
-    for await (const [tag, texts] of lotsOf(keys.drain(), keysPerStatement)) {
-      const table = tables.get(tag);
-      if (!table) continue;
-      if (placer?.tag !== tag) placer = { tag, of: new KeyPlacer(await this.planOf(table.place!)) };
-      for (const [nth, { range, fingerprint }] of (await placer.of.place(this.session, texts.map(toKey))).entries()) {
-        const head = `${tag} ${range}`;
-        counts.set(head, (counts.get(head) ?? 0) + 1);
-        placed.add(head + fieldSeparator, [texts[nth], fingerprint].join(fieldSeparator));
-      }
-      this.keys += texts.length;
-      if (placed.isFull) await placed.spill();
-    }
-    return { placed, counts };
-  }
-
-  private async openRange(table: SealedTable, range: number, dirtyKeys: number): Promise<OpenRange> {
-    const { run } = this;
-    const place = table.place!;
-    const plan = await this.planOf(place);
-    const parts = await copiedParts(run, place, plan, range);
-    if (dirtyKeys > rowsIn(parts) / 2) {
-      return { add: () => Promise.resolve(), finish: () => this.readRange(table, plan.ranges, range) };
-    }
-    const columns = keyColumnsOf(table.schema);
-    const [reread, fingerprints] = [this.rereader.open(table.schema, range), new SpillWriter(this.space)];
-    const writeOrder = async (added: Part[]): Promise<void> => {
-      const order: Order = { dirty: await fingerprints.finish(), added };
-      await run.store.put(workKeys.order(run.id, this.attempt, place, range), [toJson(order)]);
-    };
+  /** Waits for what is still being stored, which needs no transaction. */
+  async finish({ tables }: Survey): Promise<Leavings> {
+    await this.rereader.settle();
+    const orderedIn = (tableNumber = -1): Ordered[] => this.ordered.get(tableNumber) ?? [];
+    const rangesOf = (ordered: Ordered[]): number[] =>
+      ordered.map(({ range }) => range).sort((one, other) => one - other);
     return {
-      async add(lines) {
-        const fields = lines.map((line) => line.split(fieldSeparator) as [string, string]);
+      of: (table) => ({
+        ...{ tableNumber: table.tableNumber, schema: table.schema },
+        ...{ reread: new Map(this.reread.get(table)), patched: rangesOf(orderedIn(table.tableNumber)) },
+      }),
+      patches: tables.map(({ schema }, tableNumber) => {
+        const ordered = orderedIn(tableNumber);
+        return {
+          ...{ name: tableLabel(schema), ranges: ordered[0]?.ranges ?? 1, todo: rangesOf(ordered) },
+          ...{ estimatedRows: rowsIn(ordered), bytes: sumOf(ordered, 'bytes'), connections: 1 },
+        };
+      }),
+    };
+  }
+
+  private async openRange({ table, range, keys }: DirtyRange<PlannedTable>): Promise<OpenRange> {
+    const { run, means } = this;
+    const { tableNumber, schema } = table;
+    const plan = await this.planOf(tableNumber);
+    const parts = await copiedParts(run, tableNumber, plan, range);
+    if (keys > rowsIn(parts) / 2) {
+      return { add: () => Promise.resolve(), finish: () => this.readWhole(table, plan.ranges, range) };
+    }
+    const columns = keyColumnsOf(schema);
+    const [reread, fingerprints] = [this.rereader.open(schema, range), new SpillWriter(means.space)];
+    const writeOrder = async (added: Part[]): Promise<void> =>
+      putReceipt(run.store, receipts.order(run.id, means.attempt, tableNumber, range), {
+        dirty: await fingerprints.finish(),
+        added,
+      });
+    return {
+      async add(lot) {
         await reread.read(
           hasOneOf(
             columns,
-            fields.map(([key]) => toKey(key)),
+            lot.map(({ key }) => key),
           ),
         );
-        await fingerprints.write(fields.map(([, fingerprint]) => fingerprint));
+        await fingerprints.write(lot.map(({ fingerprint }) => fingerprint));
       },
       finish: () => {
-        const sums = this.ordered.get(place) ?? { ranges: plan.ranges.length, todo: table.patched, rows: 0, bytes: 0 };
-        this.ordered.set(place, sums);
-        sums.todo.push(range);
-        sums.rows += rowsIn(parts);
-        sums.bytes += sumOf(parts, 'bytes');
+        const ordered = this.ordered.get(tableNumber) ?? [];
+        ordered.push({ range, ranges: plan.ranges.length, rows: rowsIn(parts), bytes: sumOf(parts, 'bytes') });
+        this.ordered.set(tableNumber, ordered);
         return reread.finish(true, writeOrder);
       },
     };
   }
 
-  private async readRange(table: SealedTable, ranges: { from?: Key }[], range: number): Promise<void> {
+  private async readWhole(table: ViewedTable, ranges: { from?: Key }[], range: number): Promise<void> {
+    const byRange = this.reread.get(table) ?? new Map<number, Part[]>();
+    this.reread.set(table, byRange);
     const reread = this.rereader.open(table.schema, range);
     await reread.read(new TableKey(table.schema).within(boundsOfRange({ ranges }, range)));
-    await reread.finish(false, (parts) => void (table.reread[range] = parts));
+    await reread.finish(false, (parts) => void byRange.set(range, parts));
   }
 
-  private async planOf(place: number): Promise<TablePlan> {
-    if (this.last?.place !== place)
-      this.last = { place, plan: await readWork(this.run, workKeys.plan(this.run.id, place)) };
+  private async planOf(tableNumber: number): Promise<TablePlan> {
+    const { id, store } = this.run;
+    if (this.last?.tableNumber !== tableNumber)
+      this.last = { tableNumber, plan: await needReceipt(store, receipts.plan(id, tableNumber)) };
     return this.last.plan;
   }
 }

@@ -2,7 +2,7 @@ import type { Key } from '../../../contract/manifest.ts';
 import { keyColumnsOf, valueSeparator, type FollowedColumn } from '../../changes/followed-key.ts';
 import type { Session } from '../../mysql/session.ts';
 import { TableKey } from '../../mysql/table-key.ts';
-import type { TablePlan } from '../../planner/plan-table.ts';
+import type { TablePlan } from '../../run/receipts.ts';
 
 export interface PlacedKey {
   range: number;

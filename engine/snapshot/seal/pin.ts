@@ -1,6 +1,6 @@
 import { transientError } from '../../../contract/errors.ts';
 import type { LogPosition } from '../../../contract/manifest.ts';
-import { nameKey, type TableName } from '../../../contract/names.ts';
+import { nameKey } from '../../../contract/names.ts';
 import { formatAge } from '../../../contract/units.ts';
 import { logEnd } from '../../binlog/status.ts';
 import { selectTables, type Selection } from '../../mysql/catalog.ts';
@@ -8,6 +8,7 @@ import { errnos, hasErrno, isSchemaChange } from '../../mysql/errors.ts';
 import { GaveWay, givingWay, touchTables } from '../../mysql/give-way.ts';
 import type { Session } from '../../mysql/session.ts';
 import { quoteTable } from '../../mysql/sql.ts';
+import type { Survey } from '../../run/receipts.ts';
 import type { Run } from '../../run/run.ts';
 
 /** The source at one instant. */
@@ -19,10 +20,7 @@ export interface View {
 }
 
 export interface PinOptions {
-  /** The tables that the run began with. */
-  earlier: TableName[];
-  /** Those that are not read, and so need no lock. */
-  isStale(name: TableName): boolean;
+  survey: Survey;
   hasLog: boolean;
   deadlineMs: number;
 }
@@ -41,14 +39,20 @@ export async function pinned<Result>(
   options: PinOptions,
   use: (view: View) => Promise<Result>,
 ): Promise<Result> {
-  const select = (): Promise<Selection> => selectTables(session, run.start.input, options.earlier);
-  const namesOf = ({ tables, ignoreCase }: Selection): string =>
+  const { tables: begun, ignoreCase } = options.survey;
+  const earlier = begun.map(({ schema }) => schema);
+  const select = (): Promise<Selection> => selectTables(session, run.start.input, earlier);
+  const namesOf = ({ tables }: Selection): string =>
     tables
       .map((name) => nameKey(name, ignoreCase))
       .sort()
       .join('\0');
   const expected = await select();
-  const tables = expected.tables.filter((name) => !options.isStale(name));
+  // A stale table is not read, and so needs no lock.
+  const stale = new Set(
+    begun.filter(({ fate }) => fate.kind === 'stale').map(({ schema }) => nameKey(schema, ignoreCase)),
+  );
+  const tables = expected.tables.filter((name) => !stale.has(nameKey(name, ignoreCase)));
   const silence = silenceSeconds + Math.ceil(bufferedBytes / (run.pace.maxBytesPerSecond ?? Infinity));
   await session.query(`SET lock_wait_timeout = 1, wait_timeout = ${silence}`);
 
@@ -61,7 +65,8 @@ export async function pinned<Result>(
       await session.query('START TRANSACTION READ ONLY');
       await touchTables(session, tables);
       if (tables[0]) await session.query(`SELECT 1 FROM ${quoteTable(tables[0])} LIMIT 1`);
-      const instant = `${(await session.value('SELECT UTC_TIMESTAMP(3)'))!.replace(' ', 'T')}Z`;
+      const [now] = await session.row<[string]>('SELECT UTC_TIMESTAMP(3)');
+      const instant = `${now.replace(' ', 'T')}Z`;
       const ceiling = options.hasLog ? await logEnd(session) : undefined;
       const selection = await select();
       if (namesOf(selection) !== namesOf(expected)) throw tablesMoved();

@@ -52,7 +52,7 @@ export class Rereader {
         const isSmall = output.parts.length === 0 && output.heldBytes < this.partBytes / maxWrites;
         const write: Promise<void> = output
           .finish(hasOtherParts)
-          .then(() => then(output.parts))
+          .then(() => then([...output.parts]))
           .catch((error: Error) => void (this.failure ??= error))
           .finally(() => this.writes.delete(write));
         this.writes.add(write);

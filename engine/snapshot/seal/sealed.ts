@@ -1,54 +1,13 @@
-import type { Job, PlanSummary } from '../../../contract/jobs.ts';
-import type { Floor, LeftOut, LogPosition, Part, TableSchema, Work } from '../../../contract/manifest.ts';
-import type { Spill } from '../../changes/spill.ts';
-import { workKeys } from '../../repository/layout.ts';
-import { readWork, type Run } from '../../run/run.ts';
+import type { Job } from '../../../contract/jobs.ts';
+import { jobsAt } from '../../run/jobs.ts';
+import { receipts, type Sealed } from '../../run/receipts.ts';
+import type { Run } from '../../run/run.ts';
+import { needReceipt } from '../../store/receipts.ts';
 
-// What a seal leaves behind for the steps after it.
-
-/** The receipt that names one attempt's whole output. */
-export interface SealReceipt {
-  attempt: string;
-  summary: PlanSummary;
+export async function readSealed({ id, store }: Run): Promise<Sealed> {
+  const { attempt } = await needReceipt(store, receipts.seal(id));
+  return needReceipt(store, receipts.sealed(id, attempt));
 }
 
-export interface SealedTable {
-  /** Its place in the run's list, whose plan it has. Unset if it is new or its schema changed: it is then one range. */
-  place?: number;
-  schema: TableSchema;
-  /** By range, the parts of those that were read whole. */
-  reread: Record<number, Part[]>;
-  /** The ranges that have an order. */
-  patched: number[];
-  /** COUNT(*) in the sealing transaction. */
-  count?: number;
-}
-
-export interface Sealed {
-  instant: string;
-  ceiling?: LogPosition;
-  nextFloor?: Floor;
-  tables: SealedTable[];
-  leftOut: LeftOut;
-  notes: string[];
-  work: Omit<Work, 'partsRewritten' | 'partsReused'>;
-  jobs: Job[];
-}
-
-/** What a patch is to do to one range. */
-export interface Order {
-  /** The fingerprints of its dirty keys. */
-  dirty: Spill;
-  /** The rows that those keys have now. */
-  added: Part[];
-}
-
-export async function readSealed(run: Run): Promise<Sealed> {
-  const { attempt } = await readWork<SealReceipt>(run, workKeys.seal(run.id));
-  return readWork<Sealed>(run, workKeys.sealed(run.id, attempt));
-}
-
-export async function readPatchJobs(run: Run, indexes: number[]): Promise<Job[]> {
-  const { jobs } = await readSealed(run);
-  return indexes.map((index) => jobs[index]!);
-}
+export const readPatchJobs = async (run: Run, indexes: number[]): Promise<Job[]> =>
+  jobsAt((await readSealed(run)).jobs, indexes);

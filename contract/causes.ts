@@ -1,0 +1,67 @@
+import { limits } from './limits.ts';
+import { printable, shellWord, someOf, tableLabel, type TableName } from './names.ts';
+import { phrase, type DataOf } from './phrases.ts';
+import { notesOn, type Because } from './reasons.ts';
+import { speechOf, type Speech, type Starter } from './starter.ts';
+import { formatCount, formatSize } from './units.ts';
+
+// The errors whose remedy is an option. The engine throws the facts, because it does not know whether its user writes
+// flags or a workflow's input. Any other error reads the same to both, and is worded where it is thrown.
+
+const causes = {
+  undefinedServer: ({ variable }: { variable: string }, { isCommand }: Speech) =>
+    `${variable} is not set. Set it, where the worker runs, to mysql://user:password@host:3306, ` +
+    `or set ${variable}_FILE to a file that holds that URL.` +
+    (isCommand ? ' With --local, the command is its own worker.' : ''),
+  // This flag is the worker's, whoever starts its runs.
+  destinationNotAllowed: ({ url, allowed }: { url: string; allowed: string[] }, { isCommand }: Speech) =>
+    `The worker does not allow the destination ${url}; it allows ${allowed.join(', ') || 'none'}. ` +
+    `Start every worker with --allow ${shellWord(url)}${isCommand ? ', or run the command with --local' : ''}.`,
+  tooManyConnections: ({ said, limit }: { said: string; limit: string }, { option }: Speech) =>
+    `${said} Lower ${option('parallel')}, or raise ${limit}.`,
+  lagDenied: ({ grant }: { grant: string }, { option }: Speech) =>
+    `The user may not read the replica's lag. Drop ${option('maxReplicaLag')}, or run: ${grant}`,
+
+  allExcluded: (_: object, { option }: Speech) =>
+    `Every table that matches is excluded. Drop a pattern of ${option('exclude')}.`,
+  idlePattern: ({ field, pattern }: { field: string; pattern: string }, { option }: Speech) =>
+    `"${printable(pattern)}" of ${option(field)} matches none of the snapshot's tables. Write it as db.table, or drop it.`,
+  unknownType: ({ table, column, type }: { table: TableName; column: string; type: string }, { option }: Speech) =>
+    printable(
+      `The column ${column} of ${tableLabel(table)} has the unknown type ${type}. Use ${option('excludeColumn')}.`,
+    ),
+  tooManyRanges: ({ ranges }: { ranges: number }, { option }: Speech) =>
+    `That makes ${formatCount(ranges)} ranges or more, and a snapshot holds at most ${formatCount(limits.ranges)}. ` +
+    `Ask for fewer or larger ranges; ${option('ranges')} counts for each table.`,
+  notTransactional: ({ tables }: { tables: (TableName & { engine: string })[] }, { option }: Speech) =>
+    'Only InnoDB tables can be read at one instant, and not ' +
+    `${someOf(tables.map((table) => `${tableLabel(table)} (${table.engine})`))}. ` +
+    `Convert or exclude those, or use ${option('consistency', 'per-range')}.`,
+  sealTooLarge: ({ bytes, limit, tables }: { bytes: number; limit: number; tables: Because[] }, { option }: Speech) =>
+    `${formatSize(bytes)} would be read in one transaction, and ${option('maxSerialSize')} is ${formatSize(limit)}. ` +
+    `${notesOn('readInSeal', tables).slice(0, 2).join(' ')} Remove that cause and start anew, ` +
+    `raise ${option('maxSerialSize')}, exclude those tables, ` +
+    `or use ${option('consistency', 'per-range')} on tables that nobody writes.`,
+  writtenPerRange: ({ finding }: { finding: string }, { option }: Speech) =>
+    `${finding} A per-range snapshot needs tables that nobody writes: stop the writes, ` +
+    `or accept the difference with ${option('count', 'none')}, and start a new snapshot.`,
+  noRunToResume: ({ url, id }: { url: string; id: string }, { option }: Speech) =>
+    `${url} has no run ${id} to resume. Check the id and the destination, or drop ${option('resume')}.`,
+
+  noRestoreToResume: ({ id }: { id: string }, { option }: Speech) =>
+    `The target has no restore ${id} to resume. Check the id, or drop ${option('resume')}.`,
+  targetNamesDatabase: ({ subject }: { subject: string }, { option }: Speech) =>
+    `${subject} must not name a database. Choose that with ${option('rename', ['old=new'])}.`,
+  viewInTheWay: ({ tables }: { tables: TableName[] }, { option }: Speech) =>
+    `On the target, ${someOf(tables.map(tableLabel))} is a view. Drop it, or use ${option('rename')}.`,
+  tableInTheWay: ({ tables }: { tables: TableName[] }, { option }: Speech) =>
+    `On the target, ${someOf(tables.map(tableLabel))} already exists. ` +
+    `Use ${option('replace', true)}, or ${option('rename')}.`,
+
+  noPruneRule: (_: object, { option }: Speech) =>
+    `Nothing says what to remove. Give ${option('keep')}, ${option('keepWithin')} or ${option('abandoned')}.`,
+};
+
+export type Cause = DataOf<typeof causes>;
+
+export const wordCause = (cause: Cause, starter: Starter): string => phrase(causes, cause, speechOf(starter));

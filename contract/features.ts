@@ -1,0 +1,41 @@
+import { permanentError } from './errors.ts';
+import type { RunInput } from './input.ts';
+import { printable, someOf } from './names.ts';
+
+// How a worker or a reader that is older than a run or a snapshot finds that out, and stops. Going on without an option
+// that it does not know could write in the clear what was meant to be hidden.
+
+/**
+ * What a snapshot can require beyond format version 1, each with the test of whether an input does. An option belongs here
+ * if ignoring it would change what a snapshot holds or means: the first release ignores the options that it does not
+ * know, and is stopped only by the greater `formatVersion` and `workFormat` that any feature brings.
+ */
+export const features = new Map<string, (input: RunInput) => boolean>();
+
+/** Undefined if there are none. */
+export function featuresOf(input: RunInput): string[] | undefined {
+  const needed = [...features].filter(([, isNeeded]) => isNeeded(input)).map(([name]) => name);
+  return needed.length > 0 ? needed : undefined;
+}
+
+function refuseAny(subject: string, what: string, unknown: string[]): void {
+  if (unknown.length === 0) return;
+  const names = someOf(unknown.map((name) => `"${printable(name.slice(0, 60))}"`));
+  throw permanentError(
+    `${subject} ${what} ${names}, which this version of rangesnap does not know. Upgrade rangesnap.`,
+  );
+}
+
+export const assertKnownFeatures = (subject: string, requires: string[] = []): void =>
+  refuseAny(
+    subject,
+    'requires the feature',
+    requires.filter((name) => !features.has(name)),
+  );
+
+export const assertKnownOptions = (subject: string, stored: object, known: { shape: object }): void =>
+  refuseAny(
+    subject,
+    'has the option',
+    Object.keys(stored).filter((field) => !Object.hasOwn(known.shape, field)),
+  );

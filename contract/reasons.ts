@@ -1,0 +1,88 @@
+import { printable, someOf, tableLabel, type TableName } from './names.ts';
+import { phrase, type DataOf } from './phrases.ts';
+
+// Why a table has the fate that it has. The engine passes these about as data. They become sentences only as notes,
+// which a manifest stores and anybody may read, so none names an option.
+
+const reasons = {
+  logOff: () => 'the binary log is off. Start the server with log_bin',
+  logFiltered: () => 'binlog-do-db or binlog-ignore-db hides writes from the binary log. Start the server without them',
+  replicaDoesNotLog: ({ setting }: { setting: string }) =>
+    `the server is a replica that does not log what it applies. Start it with ${setting}`,
+  logDenied: ({ grant }: { grant: string }) => `the user may not read the binary log. Run: ${grant}`,
+  logPurged: ({ file }: { file: string }) => `the binary log ${printable(file)} was purged`,
+  logUnreadable: ({ file }: { file: string }) => `the server cannot read its binary log ${printable(file)} as it was`,
+  logReset: ({ file }: { file: string }) => `the binary log was reset, and ${printable(file)} is another file now`,
+  logOutage: ({ seenAt }: { seenAt: string }) =>
+    `a run found the binary log unusable at ${seenAt}, so it may have missed writes`,
+  noFloor: () => 'the log has not been usable all the time since it was read',
+
+  otherServer: ({ server, base }: { server: string; base: string }) =>
+    `the source is another server (${server}) than the one that ${base} was taken from`,
+  notInBase: ({ base }: { base: string }) => `${base} has no such table`,
+  askedStale: () => 'the refresh was asked to keep it stale',
+
+  statementFormat: ({ format }: { format: string }) =>
+    `binlog_format is ${format}, and a write that is logged as a statement can reach any table. Set it to ROW`,
+  statementWrite: () => 'a write was logged as a statement, not as rows',
+  unknownEvent: ({ type }: { type: number }) => `the log has an event of type ${type}, which can change any table`,
+  undecodableEvent: ({ type }: { type: number }) => `the log has an event of type ${type} that cannot be decoded`,
+  undecodablePayload: () => 'the log has a compressed transaction that cannot be decoded',
+  earlierXa: () => 'an XA transaction was prepared before the run and committed during it',
+
+  blindParent: ({ parent }: { parent: TableName }) =>
+    `changes cascade to it from ${tableLabel(parent)}, which is missing or which the user may not read`,
+  hasParent: ({ parent }: { parent: TableName }) =>
+    `changes to ${tableLabel(parent)} cascade to it, and the log does not show those`,
+  parentChanged: ({ parent }: { parent: TableName }) => `a change to ${tableLabel(parent)} may have cascaded to it`,
+  parentRedefined: ({ parent }: { parent: TableName }) => `a DDL on ${tableLabel(parent)} may have cascaded to it`,
+
+  noKey: () => 'it has no key',
+  hashKey: () => 'its key is a hash index',
+  unfollowedKey: ({ column }: { column: string }) =>
+    `the type of its key's column ${printable(column)} cannot be followed`,
+  keyIncomplete: () => 'the log lacks a part of a key, or one is too long',
+  rowsMisfit: () => 'its schema changed, or its rows in the log cannot be decoded',
+
+  redefined: () => 'a DDL changed it',
+  schemaChanged: () => 'its schema changed during the run',
+  appeared: () => 'it appeared during the run',
+  gone: () => 'it was dropped or renamed',
+
+  /** Receipts hold a reason as its words, which is what workers of every version can read. */
+  stored: ({ words }: { words: string }) => words,
+};
+
+export type Reason = DataOf<typeof reasons>;
+
+export const wordReason = (reason: Reason): string => phrase(reasons, reason, undefined);
+
+export interface Because {
+  name: TableName;
+  reason: Reason;
+}
+
+const outcomes = {
+  copied: 'copied afresh',
+  stale: 'carried over from an earlier instant',
+  readInSeal: 'read serially inside the seal',
+  readInSealIfWritten: 'read serially inside the seal if written during the run',
+  dropped: 'left out',
+};
+
+const maxNotes = 10;
+
+/** One sentence for each reason, with its tables. */
+export function notesOn(outcome: keyof typeof outcomes, tables: Because[]): string[] {
+  const byReason = new Map<string, string[]>();
+  for (const { name, reason } of tables) {
+    const words = wordReason(reason);
+    const names = byReason.get(words) ?? [];
+    names.push(tableLabel(name));
+    byReason.set(words, names);
+  }
+  // A reason may end in a statement to run, which a full stop would spoil.
+  const sentence = ([words, names]: [string, string[]]): string =>
+    `${someOf(names, 5)}: ${outcomes[outcome]}, because ${words}${words.endsWith(';') ? '' : '.'}`;
+  return [...byReason].slice(0, maxNotes).map(sentence);
+}

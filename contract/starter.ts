@@ -1,0 +1,33 @@
+/** Who started a run: anybody through Temporal, the rangesnap command, or that command with --local. */
+export type Starter = 'temporal' | 'command' | 'local';
+
+/** The command says so in its workflow's memo. */
+export const starterIn = (memo: Record<string, unknown> | undefined): Starter =>
+  memo?.startedBy === 'command' || memo?.startedBy === 'local' ? memo.startedBy : 'temporal';
+
+/** The fields of an input that a command takes as arguments, not as flags. */
+export const argumentFields = ['tables', 'snapshot', 'destination'];
+
+export const flagOf = (field: string): string =>
+  argumentFields.includes(field)
+    ? field.toUpperCase()
+    : `--${field.replace(/[A-Z]/g, (capital) => `-${capital.toLowerCase()}`)}`;
+
+export interface Speech {
+  /** An option, or an option with a value, as the starter would write it. */
+  option: (field: string, value?: string | true | string[]) => string;
+  isCommand: boolean;
+}
+
+const ofCommand: Speech = {
+  option: (field, value = true) => [flagOf(field), ...(value === true ? [] : [value].flat())].join(' '),
+  isCommand: true,
+};
+
+const ofTemporal: Speech = {
+  option: (field, value) =>
+    value === undefined ? `the input field "${field}"` : `"${field}": ${JSON.stringify(value)}`,
+  isCommand: false,
+};
+
+export const speechOf = (starter: Starter): Speech => (starter === 'temporal' ? ofTemporal : ofCommand);

@@ -1,0 +1,188 @@
+import { z } from 'zod';
+import { runInput } from '../../contract/input.ts';
+import {
+  checksRun,
+  count,
+  keyValues,
+  logFloor,
+  logPosition,
+  manifestTable,
+  objectsLeftOut,
+  serverFacts,
+  storedPart,
+  tableName,
+  tableSchema,
+  workDone,
+} from '../../contract/manifest.ts';
+import { workKeys } from '../repository/layout.ts';
+import { declareReceipt } from '../store/receipts.ts';
+import { storedJobs, storedSummary } from './jobs.ts';
+import { byNumber, runTable, sealedTable, storedReason } from './stored-tables.ts';
+
+// Every receipt of a snapshot or a refresh, in the order in which a run writes them. A table goes by its number.
+// Workers of the first release may share a run, so what is stored changes only by fields that they can do without.
+
+/** A run that requires a feature has the second, which a worker of the first release refuses. */
+export const workFormats = { plain: 1, withFeatures: 2 };
+
+const start = z.object({
+  workFormat: z.int(),
+  requires: z.array(z.string()).optional(),
+  input: runInput,
+  server: serverFacts,
+  startedAt: z.iso.datetime(),
+  /** Taken before any schema or row was read. Unset if the log is not usable. */
+  floor: logFloor.optional(),
+  /** The snapshot that some tables are carried over from. */
+  base: z.string().optional(),
+  notes: z.array(z.string()),
+});
+
+const cascade = z.object({
+  parent: z.object(tableName),
+  child: z.object(tableName),
+  onDelete: z.boolean(),
+  /** The ordinals of the parent's columns whose change cascades. */
+  onUpdate: z.array(count),
+  /** MariaDB logs a delete from a system-versioned parent as an update. */
+  isVersioned: z.boolean().optional(),
+  /** The parent cannot be read, so what cascades into it in turn is unknown. */
+  isBlind: z.boolean().optional(),
+});
+
+/** It holds the start that goes with its tables, since two attempts may race. */
+const survey = z.object({
+  start,
+  /** Largest first. */
+  tables: z.array(runTable),
+  leftOut: objectsLeftOut,
+  cascades: z.array(cascade),
+  ignoreCase: z.boolean(),
+});
+
+const plan = z.object({
+  schema: tableSchema,
+  ranges: z.array(
+    z.object({
+      /** Its lower boundary, included. The first range has none. */
+      from: keyValues.optional(),
+      estimatedRows: z.number(),
+      /** Set if it is not to be copied: its parts in the base, or none if the seal reads it. */
+      carried: z.array(storedPart).optional(),
+    }),
+  ),
+  rowBytes: z.number(),
+});
+
+/** Fixes one step of a range: one part if the range is read in key order, else all of one attempt's parts. */
+const rangeStep = z.object({
+  parts: z.array(storedPart),
+  /** Where the next step goes on from; unset in the range's last receipt. */
+  lastKey: keyValues.optional(),
+  /** The table's schema changed, so the seal must read it whole. */
+  isAbandoned: z.boolean().optional(),
+});
+
+/** Lines of ASCII, stored in order as compressed chunks. */
+const spill = z.object({ name: z.string().regex(/^\w+$/), chunks: count });
+
+export const bookmark = logFloor.partial({ created: true });
+
+/** All that following has found up to a position between two transactions. Each builds on the last. */
+const checkpoint = z.object({
+  number: count,
+  position: bookmark.optional(),
+  spills: z.array(spill),
+  /** Why each of these tables is copied afresh, from the run's own floor on. */
+  recopied: byNumber(storedReason),
+  /** Why the seal reads each of these tables whole. */
+  whole: byNumber(storedReason),
+  /** Where each XA transaction that is still open was prepared. */
+  prepared: z.array(z.tuple([z.string(), logPosition])),
+  events: count,
+  bytesSpilled: count,
+});
+
+/** What a patch is to do to one range. */
+const order = z.object({
+  /** The fingerprints of its dirty keys. */
+  dirty: spill,
+  /** The rows that those keys have now. */
+  added: z.array(storedPart),
+});
+
+const sealed = z.object({
+  instant: z.iso.datetime(),
+  ceiling: logPosition.optional(),
+  nextFloor: logFloor.optional(),
+  tables: z.array(sealedTable),
+  leftOut: objectsLeftOut,
+  notes: z.array(z.string()),
+  work: workDone.omit({ partsRewritten: true, partsReused: true }),
+  jobs: storedJobs,
+});
+
+/** Names the attempt that sealed the run. Under that name lie its orders and its outcome. */
+const seal = z.object({ attempt: z.string().regex(/^\w+$/), summary: storedSummary });
+
+/** Before it is published, a part that `isCarried` lies in the base's own folder, and any other under `_work/`. */
+const runPart = storedPart.extend({ isCarried: z.boolean().optional() });
+
+const patched = z.object({
+  parts: z.array(runPart),
+  /** What they must hold: the rows before, less those dropped, and those added. */
+  rows: count,
+  partsRewritten: count,
+});
+
+/** Without it nothing is published. Its hashes fix each table's index. */
+const verified = z.object({ checks: checksRun, work: workDone, tables: z.array(manifestTable) });
+
+const under = (id: string, path: string): string => `${workKeys.folder(id)}/${path}`;
+
+export const workFolders = {
+  parts: (id: string): string => under(id, 'parts'),
+  checkpoints: (id: string): string => under(id, 'follow'),
+  spills: (id: string): string => under(id, 'keys'),
+};
+
+export const receipts = {
+  survey: declareReceipt('survey', (id: string) => under(id, 'tables.json'), survey),
+  start: declareReceipt('start', workKeys.start, start),
+  plan: declareReceipt('plan', (id: string, table: number) => under(id, `plan/${table}.json`), plan),
+  jobs: declareReceipt('jobs', (id: string) => under(id, 'jobs.json'), storedJobs),
+  rangeStep: declareReceipt(
+    'range',
+    (id: string, table: number, range: number, step: number) => under(id, `receipts/${table}-${range}-${step}.json`),
+    rangeStep,
+  ),
+  checkpoint: declareReceipt(
+    'checkpoint',
+    (id: string, number: number) => `${workFolders.checkpoints(id)}/${number}.json`,
+    checkpoint,
+  ),
+  order: declareReceipt(
+    'order',
+    (id: string, attempt: string, table: number, range: number) => under(id, `seal/${attempt}/${table}-${range}.json`),
+    order,
+  ),
+  sealed: declareReceipt('sealed', (id: string, attempt: string) => under(id, `seal/${attempt}/sealed.json`), sealed),
+  seal: declareReceipt('seal', (id: string) => under(id, 'seal.json'), seal),
+  patched: declareReceipt(
+    'patched',
+    (id: string, table: number, range: number) => under(id, `patched/${table}-${range}.json`),
+    patched,
+  ),
+  verified: declareReceipt('verified', (id: string) => under(id, 'verified.json'), verified),
+};
+
+export type Start = z.infer<typeof start>;
+export type Cascade = z.infer<typeof cascade>;
+export type Survey = z.infer<typeof survey>;
+export type TablePlan = z.infer<typeof plan>;
+export type Spill = z.infer<typeof spill>;
+export type Checkpoint = z.infer<typeof checkpoint>;
+export type Order = z.infer<typeof order>;
+export type Sealed = z.infer<typeof sealed>;
+export type RunPart = z.infer<typeof runPart>;
+export type Patched = z.infer<typeof patched>;
