@@ -1,13 +1,77 @@
 import { inflateSync } from 'node:zlib';
 
-/** The types of the log's events that are told apart. Those from 160 up are MariaDB's. */
-export const eventTypes = { query: 2, rotate: 4, format: 15, tableMap: 19, payload: 40, compressedQuery: 165 };
+/**
+ * The types of the log's events that rangesnap knows, after the servers' `Log_event_type`. Any other can change any
+ * table.
+ */
+export const eventTypes = {
+  query: 2,
+  stop: 3,
+  rotate: 4,
+  intvar: 5,
+  rand: 13,
+  userVar: 14,
+  /** FORMAT_DESCRIPTION_EVENT */
+  format: 15,
+  xid: 16,
+  tableMap: 19,
+  writeRowsV1: 23,
+  updateRowsV1: 24,
+  deleteRowsV1: 25,
+  heartbeat: 27,
+  ignorable: 28,
+  rowsQuery: 29,
+  writeRows: 30,
+  updateRows: 31,
+  deleteRows: 32,
+  gtid: 33,
+  anonymousGtid: 34,
+  previousGtids: 35,
+  transactionContext: 36,
+  viewChange: 37,
+  xaPrepare: 38,
+  partialUpdateRows: 39,
+  /** TRANSACTION_PAYLOAD_EVENT */
+  payload: 40,
+  heartbeatV2: 41,
+  gtidTagged: 42,
+
+  // The rest are MariaDB's.
+  annotateRows: 160,
+  binlogCheckpoint: 161,
+  /** GTID_EVENT */
+  mariadbGtid: 162,
+  gtidList: 163,
+  startEncryption: 164,
+  /** QUERY_COMPRESSED_EVENT */
+  compressedQuery: 165,
+  writeRowsCompressedV1: 166,
+  updateRowsCompressedV1: 167,
+  deleteRowsCompressedV1: 168,
+  writeRowsCompressed: 169,
+  updateRowsCompressed: 170,
+  deleteRowsCompressed: 171,
+} as const;
 
 /** The three kinds of GTID event, and the anonymous one. Each begins a transaction. */
-export const beginsTransaction = (type: number): boolean => type === 34 || type === 33 || type === 42 || type === 162;
+export const beginsTransaction = (type: number): boolean =>
+  type === eventTypes.anonymousGtid ||
+  type === eventTypes.gtid ||
+  type === eventTypes.gtidTagged ||
+  type === eventTypes.mariadbGtid;
 
-/** Events that change no row: markers, heartbeats, and context for a statement that is judged by itself. */
-export const harmlessTypes = new Set([3, 4, 5, 13, 14, 15, 16, 27, 28, 29, 33, 34, 35, 36, 37, 38, 41, 42, 160, 161, 162, 163, 164]); // prettier-ignore
+/** Events that change no row. */
+export const harmlessTypes = new Set<number>([
+  // Of the log itself.
+  ...[eventTypes.format, eventTypes.rotate, eventTypes.stop, eventTypes.heartbeat, eventTypes.heartbeatV2],
+  ...[eventTypes.previousGtids, eventTypes.gtidList, eventTypes.binlogCheckpoint, eventTypes.startEncryption],
+  // Around a transaction.
+  ...[eventTypes.gtid, eventTypes.anonymousGtid, eventTypes.gtidTagged, eventTypes.mariadbGtid],
+  ...[eventTypes.xid, eventTypes.xaPrepare, eventTypes.transactionContext, eventTypes.viewChange],
+  // Context for a statement that is judged by itself, and remarks.
+  ...[eventTypes.intvar, eventTypes.rand, eventTypes.userVar],
+  ...[eventTypes.rowsQuery, eventTypes.annotateRows, eventTypes.ignorable],
+]);
 
 export interface RowsKind {
   change: 'insert' | 'update' | 'delete';
@@ -18,15 +82,20 @@ export interface RowsKind {
   isPartial?: boolean;
 }
 
-const threeKinds = (first: number, kind: Omit<RowsKind, 'change'>): [number, RowsKind][] =>
-  (['insert', 'update', 'delete'] as const).map((change, nth) => [first + nth, { change, ...kind }]);
-
 export const rowsKinds = new Map<number, RowsKind>([
-  ...threeKinds(23, { hasExtra: false }),
-  ...threeKinds(30, { hasExtra: true }),
-  ...threeKinds(166, { hasExtra: false, isCompressed: true }),
-  ...threeKinds(169, { hasExtra: true, isCompressed: true }),
-  [39, { change: 'update', hasExtra: true, isPartial: true }],
+  [eventTypes.writeRowsV1, { change: 'insert', hasExtra: false }],
+  [eventTypes.updateRowsV1, { change: 'update', hasExtra: false }],
+  [eventTypes.deleteRowsV1, { change: 'delete', hasExtra: false }],
+  [eventTypes.writeRows, { change: 'insert', hasExtra: true }],
+  [eventTypes.updateRows, { change: 'update', hasExtra: true }],
+  [eventTypes.deleteRows, { change: 'delete', hasExtra: true }],
+  [eventTypes.writeRowsCompressedV1, { change: 'insert', hasExtra: false, isCompressed: true }],
+  [eventTypes.updateRowsCompressedV1, { change: 'update', hasExtra: false, isCompressed: true }],
+  [eventTypes.deleteRowsCompressedV1, { change: 'delete', hasExtra: false, isCompressed: true }],
+  [eventTypes.writeRowsCompressed, { change: 'insert', hasExtra: true, isCompressed: true }],
+  [eventTypes.updateRowsCompressed, { change: 'update', hasExtra: true, isCompressed: true }],
+  [eventTypes.deleteRowsCompressed, { change: 'delete', hasExtra: true, isCompressed: true }],
+  [eventTypes.partialUpdateRows, { change: 'update', hasExtra: true, isPartial: true }],
 ]);
 
 /** Timestamp (4), type (1), server id (4), size (4), the position of the next event (4), flags (2). */

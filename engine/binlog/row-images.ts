@@ -1,5 +1,6 @@
+import { typeCodes } from '../columns/type-codes.ts';
 import type { Cursor, RowsKind } from './events.ts';
-import { jsonCode, type LoggedColumn } from './table-map.ts';
+import type { LoggedColumn } from './table-map.ts';
 
 /** In `Image.starts`: the image leaves the column out, or has it as NULL. */
 export const [absent, isNull] = [-1, -2];
@@ -63,7 +64,7 @@ export class RowImages {
   constructor(private readonly columns: LoggedColumn[]) {
     const sizes = Int32Array.from(columns, ({ size }) => size);
     [this.before, this.after] = [new Image(sizes), new Image(sizes)];
-    this.jsonBitmapBytes = Math.ceil(columns.filter(({ code }) => code === jsonCode).length / 8);
+    this.jsonBitmapBytes = Math.ceil(columns.filter(({ code }) => code === typeCodes.json).length / 8);
   }
 
   /** `body` stands after the event's table id and flags. It throws if the event does not fit the table. */

@@ -15,9 +15,14 @@ export type Effect =
   | { kind: 'names'; names: { database: string; table?: string }[] }
   | { kind: 'prepare' | 'commit' | 'rollback'; xid: string };
 
-/** The sizes of the status variables that precede the character sets: flags, sql_mode, auto-increment. */
-const statusSizes: Record<number, number> = { 0: 4, 1: 8, 3: 4 };
-const [sqlModeCode, charsetCode, catalogCode] = [1, 4, 6];
+/** The status variables of a query event, as far as its character sets. The server calls them `Q_FLAGS2_CODE` and so on. */
+const statusCodes = { flags2: 0, sqlMode: 1, autoIncrement: 3, charset: 4, catalogNz: 6 } as const;
+/** Of those that precede the character sets, apart from the catalog, which gives its own. */
+const statusSizes: Record<number, number> = {
+  [statusCodes.flags2]: 4,
+  [statusCodes.sqlMode]: 8,
+  [statusCodes.autoIncrement]: 4,
+};
 const noBackslashEscapes = 1 << 20;
 
 const isUtf8Collation = (id: number): boolean =>
@@ -37,9 +42,9 @@ export function readStatement(body: Cursor, isCompressed: boolean): Statement {
   let [sqlMode, collation] = [0, 0];
   while (body.at < statusEnd) {
     const code = body.whole(1);
-    if (code === sqlModeCode) sqlMode = body.data.readUInt32LE(body.at);
-    if (code === charsetCode) collation = body.whole(2);
-    body.at += code === catalogCode ? 1 + body.data[body.at]! : (statusSizes[code] ?? Infinity);
+    if (code === statusCodes.sqlMode) sqlMode = body.data.readUInt32LE(body.at);
+    if (code === statusCodes.charset) collation = body.whole(2);
+    body.at += code === statusCodes.catalogNz ? 1 + body.data[body.at]! : (statusSizes[code] ?? Infinity);
   }
   const database = body.data.toString('utf8', statusEnd, statusEnd + databaseLength);
   body.at = statusEnd + databaseLength + 1;

@@ -1,5 +1,6 @@
 import type { TableName } from '../../contract/names.ts';
 import { packedDecimalSize } from '../columns/logged-values.ts';
+import { typeCodes } from '../columns/type-codes.ts';
 import type { Cursor } from './events.ts';
 
 /** How one column's values lie in a row image. */
@@ -10,11 +11,21 @@ export interface LoggedColumn {
   size: number;
 }
 
-export const jsonCode = 245;
-
-const fixedSizes: Record<number, number> = { 1: 1, 2: 2, 3: 4, 8: 8, 9: 3, 10: 3, 13: 1 };
-/** TIMESTAMP, DATETIME and TIME, without their fractions. */
-const temporalSizes: Record<number, number> = { 17: 4, 18: 5, 19: 3 };
+const fixedSizes: Record<number, number> = {
+  [typeCodes.tiny]: 1,
+  [typeCodes.short]: 2,
+  [typeCodes.int24]: 3,
+  [typeCodes.long]: 4,
+  [typeCodes.longlong]: 8,
+  [typeCodes.date]: 3,
+  [typeCodes.year]: 1,
+};
+/** Without their fractions. */
+const temporalSizes: Record<number, number> = {
+  [typeCodes.timestamp2]: 4,
+  [typeCodes.datetime2]: 5,
+  [typeCodes.time2]: 3,
+};
 
 /** Undefined for a type of unknown size, such as the temporal ones of before MySQL 5.6. */
 function readColumn(code: number, metadata: Cursor): LoggedColumn | undefined {
@@ -22,24 +33,24 @@ function readColumn(code: number, metadata: Cursor): LoggedColumn | undefined {
   if (code in fixedSizes) return sized(fixedSizes[code]!);
   if (code in temporalSizes) return sized(temporalSizes[code]! + Math.ceil(metadata.whole(1) / 2));
   switch (code) {
-    case 4: // FLOAT
-    case 5: // DOUBLE
+    case typeCodes.float:
+    case typeCodes.double:
       return sized(metadata.whole(1));
-    case 15: // VARCHAR
+    case typeCodes.varchar:
       return sized(metadata.whole(2) > 255 ? -2 : -1);
-    case 16: // BIT
+    case typeCodes.bit:
       return sized(Math.sign(metadata.whole(1)) + metadata.whole(1));
-    case 246:
+    case typeCodes.newDecimal:
       return sized(packedDecimalSize(metadata.whole(1), metadata.whole(1)));
-    case 242: // VECTOR
-    case jsonCode:
-    case 252: // BLOB
-    case 255: // GEOMETRY
+    case typeCodes.vector:
+    case typeCodes.json:
+    case typeCodes.blob:
+    case typeCodes.geometry:
       return sized(-metadata.whole(1));
-    case 254: {
+    case typeCodes.string: {
       // Two bits of the real type are inverted to hold the high bits of a CHAR's length.
       const [real, length] = [metadata.whole(1), metadata.whole(1)];
-      if (real === 247 || real === 248) return { code: real, size: length };
+      if (real === typeCodes.enum || real === typeCodes.set) return { code: real, size: length };
       return sized((real & 0x30) === 0x30 ? -1 : -2);
     }
   }

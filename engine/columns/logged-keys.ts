@@ -1,6 +1,7 @@
 import { hexOf } from './digits.ts';
 import { formatFloat, type Formatter } from './format.ts';
 import * as values from './logged-values.ts';
+import { typeCodes } from './type-codes.ts';
 
 /**
  * How a key column of one type is followed: out of the log as a key's text, and from there to its fingerprint, which
@@ -45,12 +46,12 @@ export function loggedBits(bits: number): LoggedKey {
       .toString(16)
       .toUpperCase()
       .padStart(2 * Math.ceil(bits / 8), '0');
-  return { codes: [16], read: values.readBits, fingerprint: bytes };
+  return { codes: [typeCodes.bit], read: values.readBits, fingerprint: bytes };
 }
 
 /** CHAR, VARCHAR and TEXT, or their binary twins. `padTo` is the length of a BINARY. */
 export const loggedBytes = (padTo = 0): LoggedKey => ({
-  codes: [254, 15, 252],
+  codes: [typeCodes.string, typeCodes.varchar, typeCodes.blob],
   read: padTo > 0 ? values.readPadded(padTo) : hexOf,
   fingerprint: (value) => value,
 });
@@ -69,11 +70,15 @@ export function loggedEnum(labels: string[]): LoggedKey | undefined {
   if (new Set(labels).size < labels.length || labels.some((label) => label.includes('?'))) return undefined;
   const invalid = labels.includes('') ? originalMark + hexOfText('number:0') : '';
   const fingerprints = [invalid, ...labels.map(hexOfText)];
-  return { codes: [247], read: values.readInteger(true), fingerprint: (value) => fingerprints[Number(value)] ?? '' };
+  return {
+    codes: [typeCodes.enum],
+    read: values.readInteger(true),
+    fingerprint: (value) => fingerprints[Number(value)] ?? '',
+  };
 }
 
 export const loggedOpaque = (type: string): LoggedKey => ({
-  codes: [254],
+  codes: [typeCodes.string],
   read: values.readOpaque(type),
   fingerprint: { sql: (value) => `HEX(CAST(${value} AS CHAR))` },
 });

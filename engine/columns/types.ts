@@ -8,6 +8,7 @@ import * as keys from './key-rules.ts';
 import * as logged from './logged-keys.ts';
 import * as read from './logged-values.ts';
 import type { Decoder, FieldDefinition } from './packet-rows.ts';
+import { typeCodes } from './type-codes.ts';
 
 /** All that rangesnap knows about one MySQL type. */
 export interface ColumnType {
@@ -33,10 +34,12 @@ export interface ColumnType {
   logged?: logged.LoggedKey;
 }
 
-/** The protocol's codes for the types that are not sent as a length and bytes. */
-const wire = { tiny: 1, short: 2, long: 3, float: 4, double: 5, timestamp: 7, longlong: 8, int24: 9, date: 10, time: 11, datetime: 12, year: 13 }; // prettier-ignore
-const [wireDecimal, wireBit] = [246, 16];
-const isBytes = ({ type }: FieldDefinition): boolean => !Object.values(wire).includes(type);
+/** The types that a result does not send as a length and bytes. */
+const packedTypes = new Set<number>([
+  ...[typeCodes.tiny, typeCodes.short, typeCodes.int24, typeCodes.long, typeCodes.longlong, typeCodes.year],
+  ...[typeCodes.float, typeCodes.double, typeCodes.date, typeCodes.time, typeCodes.datetime, typeCodes.timestamp],
+]);
+const isBytes = ({ type }: FieldDefinition): boolean => !packedTypes.has(type);
 
 const argumentsOf = (type: string): number[] => (/^\w+\(([\d,]+)\)/.exec(type)?.[1] ?? '0').split(',').map(Number);
 
@@ -91,8 +94,11 @@ const decimal: Describe = ({ type }) => {
   const [precision = 0, scale = 0] = argumentsOf(type);
   const length = precision + Math.sign(scale) + (type.includes('unsigned') ? 0 : 1);
   const accepts = (field: FieldDefinition): boolean =>
-    field.type === wireDecimal && field.decimals === scale && field.length === length;
-  const key = { key: keys.decimalKey, logged: logged.loggedAsText(wireDecimal, read.readDecimal(precision, scale)) };
+    field.type === typeCodes.newDecimal && field.decimals === scale && field.length === length;
+  const key = {
+    key: keys.decimalKey,
+    logged: logged.loggedAsText(typeCodes.newDecimal, read.readDecimal(precision, scale)),
+  };
   // The server's own text has the zeros of ZEROFILL.
   if (precision > 38) return { ...text, accepts, ...key, logged: type.includes('zerofill') ? undefined : key.logged };
   return {
@@ -130,8 +136,8 @@ function timestamp(code: number, isAdjustedToUTC: boolean): Describe {
     makesNulls: true,
     key: keys.dateKey,
     logged: isAdjustedToUTC
-      ? logged.loggedAsText(17, read.readTimestamp(argumentsOf(type)[0]!))
-      : logged.loggedAsText(18, read.readDatetime(argumentsOf(type)[0]!)),
+      ? logged.loggedAsText(typeCodes.timestamp2, read.readTimestamp(argumentsOf(type)[0]!))
+      : logged.loggedAsText(typeCodes.datetime2, read.readDatetime(argumentsOf(type)[0]!)),
   });
 }
 
@@ -178,46 +184,46 @@ const each = (names: string, describe: Describe): Record<string, Describe> =>
   Object.fromEntries(names.split(' ').map((name) => [name, describe]));
 
 const types: Record<string, Describe> = {
-  tinyint: integer(wire.tiny, small(8, 1, false), small(16, 1, true)),
-  smallint: integer(wire.short, small(16, 2, false), small(32, 2, true)),
-  mediumint: integer(wire.int24, int32, int32),
-  int: integer(wire.long, int32, { ...signedInteger(64), decode: numbers.decodeUnsigned32 }),
+  tinyint: integer(typeCodes.tiny, small(8, 1, false), small(16, 1, true)),
+  smallint: integer(typeCodes.short, small(16, 2, false), small(32, 2, true)),
+  mediumint: integer(typeCodes.int24, int32, int32),
+  int: integer(typeCodes.long, int32, { ...signedInteger(64), decode: numbers.decodeUnsigned32 }),
   bigint: integer(
-    wire.longlong,
+    typeCodes.longlong,
     { ...signedInteger(64), decode: numbers.decodeFixed },
     { ...parquetDecimal(20, 0, 9), decode: numbers.decodeUnsigned64 },
   ),
   year: () => ({
     ...small(16, 2, true),
     format: formats.formatYear,
-    accepts: (field) => field.type === wire.year,
+    accepts: (field) => field.type === typeCodes.year,
     key: keys.integerKey,
-    logged: logged.loggedAsText(wire.year, read.readYear),
+    logged: logged.loggedAsText(typeCodes.year, read.readYear),
   }),
   decimal,
-  float: floating('FLOAT', wire.float, 4),
-  double: floating('DOUBLE', wire.double, 8),
+  float: floating('FLOAT', typeCodes.float, 4),
+  double: floating('DOUBLE', typeCodes.double, 8),
   date: () => ({
     parquet: { type: 'INT32', converted_type: 'DATE', logical_type: { type: 'DATE' } },
     width: 4,
     decode: decodeDates(),
     format: formats.formatDate,
-    accepts: (field) => field.type === wire.date,
+    accepts: (field) => field.type === typeCodes.date,
     makesNulls: true,
     key: keys.dateKey,
-    logged: logged.loggedAsText(wire.date, read.readDate),
+    logged: logged.loggedAsText(typeCodes.date, read.readDate),
   }),
-  datetime: timestamp(wire.datetime, false),
-  timestamp: timestamp(wire.timestamp, true),
+  datetime: timestamp(typeCodes.datetime, false),
+  timestamp: timestamp(typeCodes.timestamp, true),
   time: ({ type }) => ({
     ...text,
     select: (column) => `CAST(${column} AS CHAR)`,
     key: keys.timeKey,
-    logged: logged.loggedAsText(19, read.readTime(argumentsOf(type)[0]!)),
+    logged: logged.loggedAsText(typeCodes.time2, read.readTime(argumentsOf(type)[0]!)),
   }),
   bit: ({ type }) => {
     const [bits] = argumentsOf(type);
-    const accepts = (field: FieldDefinition): boolean => field.type === wireBit && field.length === bits;
+    const accepts = (field: FieldDefinition): boolean => field.type === typeCodes.bit && field.length === bits;
     const boolean: Storage = {
       parquet: { type: 'BOOLEAN' },
       width: 1,
