@@ -17,7 +17,7 @@ import { checkSnapshot, type Totals } from './totals.ts';
 export interface Contender {
   /** Does so into an empty directory, and returns what checks the output and gives its size. */
   run(into: string): Promise<() => Promise<number>>;
-  /** The worker whose memory counts, in place of the command's. */
+  /** The worker whose memory counts, instead of the command's. */
   worker?: BenchWorker;
 }
 

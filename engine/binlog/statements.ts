@@ -101,41 +101,41 @@ export function effectOf(statement: Statement): Effect {
   const tokens = tokenize(statement);
   const words = tokens.map(({ word }) => word);
   const head = `${words.slice(0, 30).join(' ')} `;
-  /** The place of the first token after those that match. */
+  /** The index of the first token after those that match. */
   const past = (pattern: RegExp): number | undefined => {
     const found = pattern.exec(head)?.[0];
     return found === undefined ? undefined : found.split(' ').length - 1;
   };
-  const tablesAt = (places: number[]): Effect => ({
+  const tablesAt = (indexes: number[]): Effect => ({
     kind: 'names',
-    names: places.map((place) => {
-      const [first = '', , second = ''] = tokens.slice(place, place + 3).map(({ name }) => name);
-      if (words[place] === '.') return { database: statement.database, table: tokens[place + 1]?.name };
-      return words[place + 1] === '.'
+    names: indexes.map((index) => {
+      const [first = '', , second = ''] = tokens.slice(index, index + 3).map(({ name }) => name);
+      if (words[index] === '.') return { database: statement.database, table: tokens[index + 1]?.name };
+      return words[index + 1] === '.'
         ? { database: first, table: second }
         : { database: statement.database, table: first };
     }),
   });
   const following = (...marks: string[]): number[] =>
-    words.flatMap((word, place) => (marks.includes(word) ? place + 1 : []));
+    words.flatMap((word, index) => (marks.includes(word) ? index + 1 : []));
 
   if (administrative.test(head)) return { kind: 'names', names: [{ database: 'mysql' }] };
-  let place = past(/^(DROP|CREATE OR REPLACE) (DATABASE|SCHEMA) (IF EXISTS )?/);
-  if (place) return { kind: 'names', names: [{ database: tokens[place]!.name }] };
-  if ((place = past(/^CREATE (OR REPLACE )?(TEMPORARY )?TABLE (IF NOT EXISTS )?/))) {
+  let index = past(/^(DROP|CREATE OR REPLACE) (DATABASE|SCHEMA) (IF EXISTS )?/);
+  if (index) return { kind: 'names', names: [{ database: tokens[index]!.name }] };
+  if ((index = past(/^CREATE (OR REPLACE )?(TEMPORARY )?TABLE (IF NOT EXISTS )?/))) {
     // Its query could call a function that writes.
     const hasValues = following('VALUES').some((next) => !['LESS', 'IN'].includes(words[next]!));
     if (hasValues || words.includes('SELECT')) return { kind: 'anything' };
-    return words[1] === 'OR' ? tablesAt([place]) : none;
+    return words[1] === 'OR' ? tablesAt([index]) : none;
   }
   if (/^DROP TEMPORARY /.test(head)) return none;
-  if ((place = past(/^(TRUNCATE( TABLE)?|(DROP|RENAME|REPAIR) TABLES?( IF EXISTS)?) /))) {
-    return tablesAt([place, ...following(',', 'TO')]);
+  if ((index = past(/^(TRUNCATE( TABLE)?|(DROP|RENAME|REPAIR) TABLES?( IF EXISTS)?) /))) {
+    return tablesAt([index, ...following(',', 'TO')]);
   }
-  if ((place = past(/^ALTER (ONLINE |IGNORE )*TABLE (IF EXISTS )?/))) {
+  if ((index = past(/^ALTER (ONLINE |IGNORE )*TABLE (IF EXISTS )?/))) {
     // A partition is exchanged WITH TABLE another, and RENAME takes TO, AS or neither.
     const renamed = following('RENAME').map((next) => next + (['TO', 'AS', '='].includes(words[next]!) ? 1 : 0));
-    return tablesAt([place, ...following('TABLE').slice(1), ...renamed]);
+    return tablesAt([index, ...following('TABLE').slice(1), ...renamed]);
   }
   if (/^(CREATE|DROP) (OR REPLACE )?(UNIQUE |FULLTEXT |SPATIAL )?INDEX /.test(head)) return tablesAt(following('ON'));
   return { kind: 'anything' };

@@ -1,4 +1,4 @@
-/** What a line takes besides its characters: its end, its slots in the hash table, and its place while sorting. */
+/** What a line takes besides its characters: its end, its slots in the hash table, and its pair while sorting. */
 const overhead = 32;
 const newline = 0x0a;
 
@@ -49,13 +49,13 @@ export class LineBatch {
   *sorted(chunkBytes: number): Generator<Buffer, void> {
     const { view, starts, count } = this;
     const order = this.order();
-    const lengthAt = (place: number): number => starts[order[2 * place]! + 1]! - starts[order[2 * place]!]!;
+    const lengthAt = (nth: number): number => starts[order[2 * nth]! + 1]! - starts[order[2 * nth]!]!;
     for (let first = 0, last = 0; first < count; first = last) {
       let size = lengthAt(last++);
       while (last < count && size + lengthAt(last) <= chunkBytes) size += lengthAt(last++);
       const chunk = new DataView(Buffer.allocUnsafeSlow(size + 4).buffer);
-      for (let place = first, to = 0; place < last; place++) {
-        const [from, length] = [starts[order[2 * place]!]!, lengthAt(place)];
+      for (let nth = first, to = 0; nth < last; nth++) {
+        const [from, length] = [starts[order[2 * nth]!]!, lengthAt(nth)];
         for (let done = 0; done < length; done += 4) chunk.setInt32(to + done, view.getInt32(from + done, true), true);
         to += length;
       }
@@ -75,12 +75,12 @@ export class LineBatch {
     for (const ties = [0, count, 0]; ties.length > 0;) {
       const [depth, end, first] = [ties.pop()!, ties.pop()!, ties.pop()!];
       let isSorted = true;
-      for (let place = first; place < end; place++) {
-        const line = halves[2 * place]!;
+      for (let nth = first; nth < end; nth++) {
+        const line = halves[2 * nth]!;
         const at = starts[line]! + depth;
         const left = starts[line + 1]! - 1 - at;
-        halves[2 * place + 1] = view.getInt32(at) & (left < 4 ? ~(-1 >>> (8 * left)) : -1);
-        isSorted &&= place === first || halves[2 * place - 1]! <= halves[2 * place + 1]!;
+        halves[2 * nth + 1] = view.getInt32(at) & (left < 4 ? ~(-1 >>> (8 * left)) : -1);
+        isSorted &&= nth === first || halves[2 * nth - 1]! <= halves[2 * nth + 1]!;
       }
       if (!isSorted) pairs.subarray(first, end).sort();
       for (let from = first, to = first + 1; to <= end; to++) {

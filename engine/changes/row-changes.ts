@@ -15,8 +15,8 @@ export interface Unpinned {
 
 type OnKey = (key: string) => void;
 
-interface KeyPlace {
-  place: number;
+interface LoggedKeyColumn {
+  ordinal: number;
   read: ReadLogged;
 }
 
@@ -24,27 +24,27 @@ interface KeyPlace {
 const maxKeyLength = 2 ** 16;
 const misfit = 'its schema changed, or its rows in the log cannot be decoded';
 
-function keyPlaces({ schema, columnNames }: Table, columns: LoggedColumn[] = []): KeyPlace[] | string {
+function loggedKeyColumns({ schema, columnNames }: Table, columns: LoggedColumn[] = []): LoggedKeyColumn[] | string {
   const key = followedKey(schema);
   if (typeof key === 'string') return key;
-  const places = key.map(({ schema: { name }, logged }) => ({ place: columnNames.indexOf(name), ...logged }));
+  const inLog = key.map(({ schema: { name }, logged }) => ({ ordinal: columnNames.indexOf(name), ...logged }));
   // The server's own hidden columns come last.
   const fits =
-    columns.length >= columnNames.length && places.every(({ place, codes }) => codes.includes(columns[place]!.code));
-  return fits ? places : misfit;
+    columns.length >= columnNames.length && inLog.every(({ ordinal, codes }) => codes.includes(columns[ordinal]!.code));
+  return fits ? inLog : misfit;
 }
 
 /** Finds the keys, and what sets off cascades, in the row events under one table map. No other value is decoded. */
 export class RowChanges {
   private readonly images?: RowImages;
-  private readonly key: KeyPlace[] | string;
+  private readonly key: LoggedKeyColumn[] | string;
   private readonly onDelete: Cascade[];
   private readonly onUpdate: Cascade[];
 
   /** `table` is unset for an ancestor that is not in the snapshot. */
   constructor(columns: LoggedColumn[] | undefined, table: Table | undefined, cascades: Cascade[]) {
     this.images = columns && new RowImages(columns);
-    this.key = table ? keyPlaces(table, columns) : [];
+    this.key = table ? loggedKeyColumns(table, columns) : [];
     this.onDelete = cascades.filter((cascade) => cascade.onDelete);
     this.onUpdate = cascades.filter((cascade) => cascade.onUpdate.length > 0 || cascade.isVersioned);
   }
@@ -75,19 +75,19 @@ export class RowChanges {
 }
 
 /** Only MariaDB writes this version of an update. Its minimal images omit what a trigger or a default has changed. */
-const isInDoubt = ({ after }: RowImages, kind: RowsKind, place: number): boolean =>
-  kind.change === 'update' && !kind.hasExtra && after.starts[place] === absent;
+const isInDoubt = ({ after }: RowImages, kind: RowsKind, ordinal: number): boolean =>
+  kind.change === 'update' && !kind.hasExtra && after.starts[ordinal] === absent;
 
 const fires = ({ isVersioned, onUpdate }: Cascade, images: RowImages, kind: RowsKind, data: Buffer): boolean =>
-  isVersioned || onUpdate.some((place) => isInDoubt(images, kind, place) || images.hasChanged(data, place));
+  isVersioned || onUpdate.some((ordinal) => isInDoubt(images, kind, ordinal) || images.hasChanged(data, ordinal));
 
 /** Reports the key of the row at hand, and its new one if it has moved. False if the log does not tell them. */
-function readKeys(key: KeyPlace[], images: RowImages, kind: RowsKind, data: Buffer, onKey: OnKey): boolean {
+function readKeys(key: LoggedKeyColumn[], images: RowImages, kind: RowsKind, data: Buffer, onKey: OnKey): boolean {
   const { before, after } = images;
   let hasMoved = false;
-  for (const { place } of key) {
-    if (isInDoubt(images, kind, place)) return false;
-    hasMoved ||= kind.change === 'update' && images.hasChanged(data, place);
+  for (const { ordinal } of key) {
+    if (isInDoubt(images, kind, ordinal)) return false;
+    hasMoved ||= kind.change === 'update' && images.hasChanged(data, ordinal);
   }
   const first = keyIn(key, data, kind.change === 'insert' ? after : before);
   const second = hasMoved ? keyIn(key, data, after, before) : first;
@@ -98,12 +98,12 @@ function readKeys(key: KeyPlace[], images: RowImages, kind: RowsKind, data: Buff
 }
 
 /** A minimal after-image leaves out the columns that stay as they were `earlier`. */
-function keyIn(key: KeyPlace[], data: Buffer, image: Image, earlier = image): string | undefined {
+function keyIn(key: LoggedKeyColumn[], data: Buffer, image: Image, earlier = image): string | undefined {
   let text: string | undefined;
-  for (const { place, read } of key) {
-    const { starts, ends } = image.starts[place] === absent ? earlier : image;
-    if (starts[place]! < 0) return undefined;
-    const value = read(data, starts[place]!, ends[place]!);
+  for (const { ordinal, read } of key) {
+    const { starts, ends } = image.starts[ordinal] === absent ? earlier : image;
+    if (starts[ordinal]! < 0) return undefined;
+    const value = read(data, starts[ordinal]!, ends[ordinal]!);
     text = text === undefined ? value : text + valueSeparator + value;
   }
   return text!.length <= maxKeyLength ? text : undefined;

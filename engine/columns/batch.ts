@@ -51,7 +51,7 @@ export class Column {
     this.grow(count);
   }
 
-  /** The same for values of varying width, whose offsets are in place already. */
+  /** The same for values of varying width, whose offsets are written already. */
   appendVarying(source: Buffer, start: number, count: number): void {
     const bytes = this.offsets[this.count + count]! - this.size;
     this.reserveBytes(bytes);

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 
-/** A place in the scratch memory. Counts, offsets and lengths lie there as lists of 32-bit numbers. */
+/** An offset into the scratch memory. Counts, offsets and lengths lie there as lists of 32-bit numbers. */
 type Address = number;
 
 /** The loops of ./assembly. With the delta encodings that they make cheap, a copy takes over a quarter less CPU. */

@@ -14,7 +14,7 @@ export interface LoggedKey {
   read: values.ReadLogged;
   /** The hex of a key's fingerprint, or the SQL for that where only the server can tell. */
   fingerprint: ((value: string) => string) | { sql(value: string): string };
-  /** In place of the type's own. */
+  /** Instead of the type's own. */
   format?: Formatter;
 }
 

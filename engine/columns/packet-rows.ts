@@ -23,7 +23,7 @@ export interface Field extends Scratch {
 }
 
 /**
- * Appends a field's values to a column, which already has room for them if its width is fixed. `firstRow` is the place
+ * Appends a field's values to a column, which already has room for them if its width is fixed. `firstRow` is the index
  * in the batch of the field's row 0.
  */
 export type Decoder = (field: Field, column: Column, firstRow: number) => void;

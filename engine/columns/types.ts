@@ -22,7 +22,7 @@ export interface ColumnType {
   needsCharset?: boolean;
   /** Whether a result's field is still of this type, since an ALTER can come between two reads. */
   accepts(field: FieldDefinition): boolean;
-  /** SQL to select in the column's place. */
+  /** SQL to select instead of the column. */
   select?(column: string): string;
   /** SQL for the value's original, or NULL where the selected value is exact. */
   selectOriginal?(column: string): string;

@@ -16,15 +16,15 @@ export const prefixIsSplittable = (column: ColumnSchema): boolean =>
   !needsCare(column) || contextFree.test(column.collation!);
 
 /**
- * Under a context-free collation, a row is out of place only if its prefix equals the start of the boundary's weights.
- * If no character of the boundary expands, those places are the boundary's own prefixes, which `prefixPoints` lists.
+ * Under a context-free collation, a row is out of order only if its prefix equals the start of the boundary's weights.
+ * If no character of the boundary expands, those points are the boundary's own prefixes, which `prefixPoints` lists.
  */
 export function isSafeBoundary(column: ColumnSchema, text: string): boolean {
   const letters = text.normalize('NFD').replace(/[\u0300-\u030c]/g, '');
   return !needsCare(column) || /^[ -~а-яА-Я\u4e00-\u9fa5]{0,255}$/.test(letters);
 }
 
-/** A condition that adds those places to what a range reads from the index, if there can be any. */
+/** A condition that adds those points to what a range reads from the index, if there can be any. */
 export function prefixPoints({ schema, quoted, rule, prefix }: KeyColumn, boundary: string): string | undefined {
   if (!needsCare(schema)) return undefined;
   const lengths = Array.from({ length: Math.min(prefix!, boundary.length / 2) + 1 }, (_, length) => length);

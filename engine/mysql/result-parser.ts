@@ -13,7 +13,7 @@ const [eofHeader, errorHeader] = [0xfe, 0xff];
 
 let lists = { starts: new Int32Array(0), ends: new Int32Array(0) };
 
-/** Room for the places of a chunk's rows. They are valid only while it is fed, so a thread's parsers share it. */
+/** Room for the starts and ends of a chunk's rows. They are valid only while it is fed, so a thread's parsers share it. */
 function listsFor(chunk: Buffer): typeof lists {
   // A row takes six bytes or more, and only the first can have begun before this chunk.
   const rows = Math.ceil(chunk.length / 6) + 1;

@@ -108,8 +108,8 @@ export class TableKey {
     const exact = this.between(bounds);
     const column = this.prefixColumn;
     const points = [bounds.from, bounds.to].flatMap((key) => {
-      const places = key && column && prefixPoints(column, key.at(-1)!);
-      return places ? [allOf(...this.equal(key.slice(0, -1)), places)] : [];
+      const prefixes = key && column && prefixPoints(column, key.at(-1)!);
+      return prefixes ? [allOf(...this.equal(key.slice(0, -1)), prefixes)] : [];
     });
     // The points only widen what the index is asked for; IF hides the true condition from the optimizer.
     return points.length > 0 ? `(${exact} OR ${points.join(' OR ')}) AND IF(${exact}, 1, 0)` : exact;

@@ -107,9 +107,9 @@ export class PartReader {
   }
 
   /** A row group for `PartWriter.copy`. */
-  async stored(place: number): Promise<StoredGroup> {
-    const group = this.footer.row_groups[place]!;
-    const statistics = (this.statistics ??= await readStatistics(this.part.bytes, this.footer, this.read))[place]!;
+  async stored(nth: number): Promise<StoredGroup> {
+    const group = this.footer.row_groups[nth]!;
+    const statistics = (this.statistics ??= await readStatistics(this.part.bytes, this.footer, this.read))[nth]!;
     const chunks = group.columns.map((chunk, index) => ({
       ...chunk,
       meta_data: { ...chunk.meta_data!, statistics: ChunkStatistics.carry(this.schema[index]!, statistics[index]!) },
@@ -121,7 +121,7 @@ export class PartReader {
       rows: Number(group.num_rows),
       columns: this.schema.map(() => ({ originals: new Map() })),
     };
-    this.originals.fill(stored, this.firstRowOf(place));
+    this.originals.fill(stored, this.firstRowOf(nth));
     return stored;
   }
 

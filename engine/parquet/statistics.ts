@@ -83,7 +83,7 @@ export class ChunkStatistics {
     if (this.max === undefined || isLess(this.max, max)) this.max = max;
   }
 
-  /** A chunk's statistics from the format's own fields, for its place in another footer. */
+  /** A chunk's statistics from the format's own fields, for another footer. */
   static carry(element: SchemaElement, stored: StoredStatistics): ColumnMetaData['statistics'] {
     const statistics = new ChunkStatistics(element);
     const [, read] = byType[element.type!]!;

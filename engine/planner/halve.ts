@@ -62,7 +62,7 @@ const halveTime: Halve = (low, high) => {
   return `${value < 0 ? '-' : ''}${clock}.${pad(size % 1_000_000n, 6)}`;
 };
 
-/** Halves the first hex digits that differ, in place. For MariaDB's UUID that is right in most of its orders. */
+/** Halves the first hex digits that differ, where they stand. For MariaDB's UUID that is right in most of its orders. */
 const halveOpaque: Halve = (low, high) => {
   if (low.length !== 36) return high;
   const digits = halveBytes(...([low, high].map((uuid) => uuid.replaceAll('-', '').toUpperCase()) as [string, string]));

@@ -25,10 +25,10 @@ function keyExpression(column: KeyColumn, value: Buffer): string {
  */
 export async function lastByHandler(session: Session, key: TableKey, before?: Key): Promise<Point | undefined> {
   const { columns, table } = key;
-  const place = before ? `< (${before.map((value, index) => columns[index]!.rule.literal(value)).join(', ')})` : 'LAST';
+  const which = before ? `< (${before.map((value, index) => columns[index]!.rule.literal(value)).join(', ')})` : 'LAST';
   await session.query(`HANDLER ${quoteTable(table)} OPEN AS probed`);
   const { names, rows } = await session
-    .queryBytes(`HANDLER probed READ ${quoteName(table.key!.index)} ${place}`)
+    .queryBytes(`HANDLER probed READ ${quoteName(table.key!.index)} ${which}`)
     .finally(() => session.query('HANDLER probed CLOSE'));
   // An invisible column is not among them.
   const values = columns.map(({ schema }) => rows[0]?.[names.indexOf(schema.name)]).filter((value) => !!value);

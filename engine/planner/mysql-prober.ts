@@ -9,7 +9,7 @@ import { allOf, type Bounds, type TableKey } from '../mysql/table-key.ts';
 import { Estimates } from './estimates.ts';
 import type { Guess, Point } from './guess.ts';
 import { lastByHandler } from './last-by-handler.ts';
-import type { Estimate, Place, Prober, Sample } from './prober.ts';
+import type { Estimate, Prober, Sample, Seek } from './prober.ts';
 
 const sampleRows = 32;
 /** InnoDB's record header, transaction id and undo pointer. */
@@ -48,22 +48,22 @@ export class MysqlProber implements Prober {
     return (await this.points([{ where: 'TRUE' }], false))[0];
   }
 
-  async lastKeys(places: Place[]): Promise<(Point | undefined)[]> {
+  async lastKeys(seeks: Seek[]): Promise<(Point | undefined)[]> {
     if (this.key.readsBackwards) {
       return this.points(
-        places.map(({ bounds, guess }) => ({ where: guess ? this.beside(guess, 'before') : 'TRUE', bounds })),
+        seeks.map(({ bounds, guess }) => ({ where: guess ? this.beside(guess, 'before') : 'TRUE', bounds })),
         true,
       );
     }
     const points = [];
-    for (const { bounds } of places) points.push(await lastByHandler(this.session, this.key, bounds.to));
-    this.probes += places.length;
+    for (const { bounds } of seeks) points.push(await lastByHandler(this.session, this.key, bounds.to));
+    this.probes += seeks.length;
     return points;
   }
 
-  seek(places: Required<Place>[]): Promise<(Point | undefined)[]> {
+  seek(seeks: Required<Seek>[]): Promise<(Point | undefined)[]> {
     return this.points(
-      places.map(({ bounds, guess }) => ({ where: this.beside(guess, 'past'), bounds })),
+      seeks.map(({ bounds, guess }) => ({ where: this.beside(guess, 'past'), bounds })),
       false,
     );
   }

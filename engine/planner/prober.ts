@@ -18,7 +18,7 @@ export interface Estimate {
 }
 
 /** A stretch of the key, and a guess within it or at its end. */
-export interface Place {
+export interface Seek {
   bounds: Bounds;
   guess?: Guess;
 }
@@ -33,9 +33,9 @@ export interface Prober {
   sample(): Promise<Sample>;
   firstKey(): Promise<Point | undefined>;
   /** The last key of each stretch: the one before the guess that ended it, or the table's last. */
-  lastKeys(places: Place[]): Promise<(Point | undefined)[]>;
+  lastKeys(seeks: Seek[]): Promise<(Point | undefined)[]>;
   /** The first key of each stretch that is past its guess. */
-  seek(places: Required<Place>[]): Promise<(Point | undefined)[]>;
+  seek(seeks: Required<Seek>[]): Promise<(Point | undefined)[]>;
   estimate(ranges: Bounds[]): Promise<Estimate[]>;
   /** The weights of characters under a key column's collation. It reads no table, so it is no probe. */
   weigh(column: number, characters: string[]): Promise<string[]>;

@@ -33,7 +33,7 @@ export class Throttle {
     }
     const { maxBytesPerSecond, parallel } = this.pace;
     if (maxBytesPerSecond === undefined) return;
-    // The server is the one place that knows how many ranges are really being read, so it divides the rate.
+    // Only the server knows how many ranges are really being read, so it divides the rate.
     this.bytesPerSecond = maxBytesPerSecond / Math.min(parallel, Math.max(1, await ownConnections(session)));
     this.paidAt = Math.max(this.paidAt, performance.now());
   }

@@ -29,7 +29,7 @@ export function decodeBytes(at: usize, rows: usize, count: u32, out: usize, offs
   }
 }
 
-/** The server sends text with every decimal place, so skipping the point is all the scaling that it takes. */
+/** The server sends text with every digit of the scale, so skipping the point is all the scaling that it takes. */
 export function decodeDecimals(at: usize, rows: usize, count: u32, out: usize, width: u32): void {
   for (let index: u32 = 0; index < count; index++, out += width) {
     const row = nth(rows, index);
