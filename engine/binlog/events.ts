@@ -115,7 +115,8 @@ export class Cursor {
 
   /** The protocol's integer of varying length. */
   packed(): number {
-    const first = this.data[this.at++]!;
+    const first = this.data[this.at++];
+    if (first === undefined) throw new RangeError();
     if (first < 0xfb) return first;
     if (first < 0xfe) return this.whole(first === 0xfc ? 2 : 3);
     return this.whole(6) + this.whole(2) * 2 ** 48;
@@ -135,7 +136,7 @@ export class Cursor {
 
   /** The rest of one of MariaDB's compressed events: a byte that says how long the length is, the length, and zlib. */
   inflated(): Cursor {
-    const data = inflateSync(this.data.subarray(this.at + 1 + (this.data[this.at]! & 7), this.end));
+    const data = inflateSync(this.data.subarray(this.at + 1 + (this.data.readUInt8(this.at) & 7), this.end));
     return new Cursor(data, 0, data.length);
   }
 }

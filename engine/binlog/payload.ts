@@ -35,7 +35,7 @@ export function* eventsOfPayload(body: Cursor): Generator<[type: number, body: C
       const size = at + headerLength <= data.length ? data.readUInt32LE(at + 9) : headerLength;
       if (size < headerLength) throw new RangeError();
       if ((missing = at + size - data.length) > 0) break;
-      yield [data[at + 4]!, new Cursor(data, at + headerLength, (at += size))];
+      yield [data.readUInt8(at + 4), new Cursor(data, at + headerLength, (at += size))];
     }
     pending = [data.subarray(at)];
   }

@@ -1,3 +1,4 @@
+import type { ReadLogged } from '../columns/logged-values.ts';
 import { typeCodes } from '../columns/type-codes.ts';
 import type { Cursor, RowsKind } from './events.ts';
 import type { LoggedColumn } from './table-map.ts';
@@ -5,7 +6,7 @@ import type { LoggedColumn } from './table-map.ts';
 /** In `Image.starts`: the image leaves the column out, or has it as NULL. */
 export const [absent, isNull] = [-1, -2];
 
-/** Where each column's value lies in one image of a row. Nothing is decoded. */
+/** Where each column's value lies in one image of a row. Nothing is decoded unless it is asked for. */
 export class Image {
   readonly starts: Int32Array;
   readonly ends: Int32Array;
@@ -14,19 +15,17 @@ export class Image {
   private count = 0;
 
   constructor(private readonly sizes: Int32Array) {
-    [this.starts, this.ends, this.held] = [0, 1, 2].map(() => new Int32Array(sizes.length)) as [
-      Int32Array,
-      Int32Array,
-      Int32Array,
-    ];
+    this.starts = new Int32Array(sizes.length);
+    this.ends = new Int32Array(sizes.length);
+    this.held = new Int32Array(sizes.length);
   }
 
   readBitmap(body: Cursor): void {
     const { data, at } = body;
     this.count = 0;
-    for (let column = 0; column < this.sizes.length; column++) {
-      if ((data[at + (column >> 3)]! >> (column & 7)) & 1) this.held[this.count++] = column;
-      else this.starts[column] = absent;
+    for (let ordinal = 0; ordinal < this.sizes.length; ordinal++) {
+      if ((data[at + (ordinal >> 3)]! >> (ordinal & 7)) & 1) this.held[this.count++] = ordinal;
+      else this.starts[ordinal] = absent;
     }
     body.at += (this.sizes.length + 7) >> 3;
   }
@@ -36,22 +35,28 @@ export class Image {
     const { starts, ends, held, sizes, count } = this;
     let at = nulls + ((count + 7) >> 3);
     for (let nth = 0; nth < count; nth++) {
-      const column = held[nth]!;
+      const ordinal = held[nth]!;
       if ((data[nulls + (nth >> 3)]! >> (nth & 7)) & 1) {
-        starts[column] = isNull;
+        starts[ordinal] = isNull;
         continue;
       }
-      let size = sizes[column]!;
+      let size = sizes[ordinal]!;
       if (size < 0) {
         const lengthBytes = -size;
         size = lengthBytes === 1 ? data[at]! : data.readUIntLE(at, lengthBytes);
         at += lengthBytes;
       }
-      starts[column] = at;
-      ends[column] = at += size;
+      starts[ordinal] = at;
+      ends[ordinal] = at += size;
     }
     if (!(at <= body.end)) throw new RangeError();
     body.at = at;
+  }
+
+  /** Undefined if the image leaves the column out, or has it as NULL. */
+  textOf(data: Buffer, ordinal: number, read: ReadLogged): string | undefined {
+    const start = this.starts[ordinal]!;
+    return start < 0 ? undefined : read(data, start, this.ends[ordinal]!);
   }
 }
 
@@ -87,12 +92,12 @@ export class RowImages {
   }
 
   /** Whether the update at hand may have changed a column. A minimal after-image has only those that it set. */
-  hasChanged(data: Buffer, column: number): boolean {
-    const [old, now] = [this.before.starts[column]!, this.after.starts[column]!];
+  hasChanged(data: Buffer, ordinal: number): boolean {
+    const [old, now] = [this.before.starts[ordinal]!, this.after.starts[ordinal]!];
     if (now === absent) return false;
     if (old < 0 || now < 0) return old !== now;
-    const length = this.after.ends[column]! - now;
-    if (this.before.ends[column]! - old !== length) return true;
+    const length = this.after.ends[ordinal]! - now;
+    if (this.before.ends[ordinal]! - old !== length) return true;
     for (let byte = 0; byte < length; byte++) if (data[old + byte] !== data[now + byte]) return true;
     return false;
   }

@@ -30,7 +30,7 @@ const isUtf8Collation = (id: number): boolean =>
 
 /** Nearly every statement is this, so it is known without being decoded. */
 export function isBegin({ data, at, end }: Cursor): boolean {
-  const text = at + 14 + data[at + 8]! + data.readUInt16LE(at + 11);
+  const text = at + 14 + data.readUInt8(at + 8) + data.readUInt16LE(at + 11);
   return end - text === 5 && data[text] === 0x42 && data.readUInt32BE(text + 1) === 0x4547_494e;
 }
 
@@ -44,7 +44,7 @@ export function readStatement(body: Cursor, isCompressed: boolean): Statement {
     const code = body.whole(1);
     if (code === statusCodes.sqlMode) sqlMode = body.data.readUInt32LE(body.at);
     if (code === statusCodes.charset) collation = body.whole(2);
-    body.at += code === statusCodes.catalogNz ? 1 + body.data[body.at]! : (statusSizes[code] ?? Infinity);
+    body.at += code === statusCodes.catalogNz ? 1 + body.data.readUInt8(body.at) : (statusSizes[code] ?? Infinity);
   }
   const database = body.data.toString('utf8', statusEnd, statusEnd + databaseLength);
   body.at = statusEnd + databaseLength + 1;
@@ -61,7 +61,7 @@ interface Token {
 }
 
 /** Comments go, but not what stands in the versioned ones that the server runs. A string becomes one token. */
-function tokenize({ text, backslashEscapes }: Statement): Token[] {
+function tokenize(text: string, backslashEscapes: boolean): Token[] {
   const string = (quote: string): string =>
     backslashEscapes
       ? `${quote}(?:[^${quote}\\\\]+|${quote}${quote}|\\\\.)*${quote}`
@@ -71,8 +71,8 @@ function tokenize({ text, backslashEscapes }: Statement): Token[] {
     `${skipped}|((?:\`[^\`]*\`)+|${string('"')}|${string("'")})|([\\w$\\x80-\\uffff]+|.)`,
     'gs',
   );
-  return [...text!.matchAll(pattern)].flatMap(([, quoted, bare]) => {
-    if (quoted) return { word: '', name: quoted.slice(1, -1).replaceAll(quoted[0]!.repeat(2), quoted[0]!) };
+  return [...text.matchAll(pattern)].flatMap(([, quoted, bare]) => {
+    if (quoted) return { word: '', name: quoted.slice(1, -1).replaceAll(quoted.charAt(0).repeat(2), quoted.charAt(0)) };
     return bare ? { word: /^\w+$/.test(bare) ? bare.toUpperCase() : bare, name: bare } : [];
   });
 }
@@ -98,7 +98,7 @@ export function effectOf(statement: Statement): Effect {
   // MariaDB runs what is in such a comment, and MySQL does not.
   if (statement.text.includes('/*M!')) return { kind: 'anything' };
 
-  const tokens = tokenize(statement);
+  const tokens = tokenize(statement.text, statement.backslashEscapes);
   const words = tokens.map(({ word }) => word);
   const head = `${words.slice(0, 30).join(' ')} `;
   /** The index of the first token after those that match. */
@@ -116,15 +116,19 @@ export function effectOf(statement: Statement): Effect {
         : { database: statement.database, table: first };
     }),
   });
+  const isAmong = (index: number, ...marks: string[]): boolean => marks.some((mark) => mark === words[index]);
   const following = (...marks: string[]): number[] =>
     words.flatMap((word, index) => (marks.includes(word) ? index + 1 : []));
 
   if (administrative.test(head)) return { kind: 'names', names: [{ database: 'mysql' }] };
   let index = past(/^(DROP|CREATE OR REPLACE) (DATABASE|SCHEMA) (IF EXISTS )?/);
-  if (index) return { kind: 'names', names: [{ database: tokens[index]!.name }] };
+  if (index) {
+    const database = tokens[index]?.name;
+    return database === undefined ? { kind: 'anything' } : { kind: 'names', names: [{ database }] };
+  }
   if ((index = past(/^CREATE (OR REPLACE )?(TEMPORARY )?TABLE (IF NOT EXISTS )?/))) {
     // Its query could call a function that writes.
-    const hasValues = following('VALUES').some((next) => !['LESS', 'IN'].includes(words[next]!));
+    const hasValues = following('VALUES').some((next) => !isAmong(next, 'LESS', 'IN'));
     if (hasValues || words.includes('SELECT')) return { kind: 'anything' };
     return words[1] === 'OR' ? tablesAt([index]) : none;
   }
@@ -134,7 +138,7 @@ export function effectOf(statement: Statement): Effect {
   }
   if ((index = past(/^ALTER (ONLINE |IGNORE )*TABLE (IF EXISTS )?/))) {
     // A partition is exchanged WITH TABLE another, and RENAME takes TO, AS or neither.
-    const renamed = following('RENAME').map((next) => next + (['TO', 'AS', '='].includes(words[next]!) ? 1 : 0));
+    const renamed = following('RENAME').map((next) => next + (isAmong(next, 'TO', 'AS', '=') ? 1 : 0));
     return tablesAt([index, ...following('TABLE').slice(1), ...renamed]);
   }
   if (/^(CREATE|DROP) (OR REPLACE )?(UNIQUE |FULLTEXT |SPATIAL )?INDEX /.test(head)) return tablesAt(following('ON'));

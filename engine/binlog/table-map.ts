@@ -30,8 +30,9 @@ const temporalSizes: Record<number, number> = {
 /** Undefined for a type of unknown size, such as the temporal ones of before MySQL 5.6. */
 function readColumn(code: number, metadata: Cursor): LoggedColumn | undefined {
   const sized = (size: number): LoggedColumn => ({ code, size });
-  if (code in fixedSizes) return sized(fixedSizes[code]!);
-  if (code in temporalSizes) return sized(temporalSizes[code]! + Math.ceil(metadata.whole(1) / 2));
+  const [fixed, temporal] = [fixedSizes[code], temporalSizes[code]];
+  if (fixed) return sized(fixed);
+  if (temporal) return sized(temporal + Math.ceil(metadata.whole(1) / 2));
   switch (code) {
     case typeCodes.float:
     case typeCodes.double:

@@ -3,6 +3,7 @@ import { printable, quoteName } from '../../contract/names.ts';
 import type { KeyRule } from '../columns/key-rules.ts';
 import type { LoggedKey } from '../columns/logged-keys.ts';
 import { typeOf } from '../columns/types.ts';
+import { keyColumnNamed } from '../mysql/key-column.ts';
 
 export interface FollowedColumn {
   schema: ColumnSchema;
@@ -19,11 +20,10 @@ export function followedKey({ key, columns }: TableSchema): FollowedColumn[] | s
   if (!key.sorted) return 'its key is a hash index';
   const followed: FollowedColumn[] = [];
   for (const { name } of key.columns) {
-    const index = columns.findIndex((column) => column.name === name);
-    const schema = columns[index]!;
+    const schema = keyColumnNamed(columns, name);
     const { key: rule, logged } = typeOf(schema);
     if (!rule || !logged) return `the type of its key's column ${printable(name)} cannot be followed`;
-    followed.push({ schema, index, quoted: quoteName(name), rule, logged });
+    followed.push({ schema, index: columns.indexOf(schema), quoted: quoteName(name), rule, logged });
   }
   return followed;
 }

@@ -30,7 +30,8 @@ function loggedKeyColumns({ schema, columnNames }: Table, columns: LoggedColumn[
   const inLog = key.map(({ schema: { name }, logged }) => ({ ordinal: columnNames.indexOf(name), ...logged }));
   // The server's own hidden columns come last.
   const fits =
-    columns.length >= columnNames.length && inLog.every(({ ordinal, codes }) => codes.includes(columns[ordinal]!.code));
+    columns.length >= columnNames.length &&
+    inLog.every(({ ordinal, codes }) => codes.some((code) => code === columns[ordinal]?.code));
   return fits ? inLog : misfit;
 }
 
@@ -59,17 +60,19 @@ export class RowChanges {
     };
     const watched = isUpdate ? this.onUpdate : [];
     if (watched.length === 0 && (!onKey || found.reason)) return found;
+    const undecoded = (): Unpinned => ({ reason: misfit, cascades: isUpdate ? watched : found.cascades });
+    if (!images) return undecoded();
     try {
-      images!.forEach(kind, body, (data) => {
+      images.forEach(kind, body, (data) => {
         for (const cascade of watched) {
-          if (!found.cascades.includes(cascade) && fires(cascade, images!, kind, data)) found.cascades.push(cascade);
+          if (!found.cascades.includes(cascade) && fires(cascade, images, kind, data)) found.cascades.push(cascade);
         }
-        if (!onKey || typeof key === 'string' || readKeys(key, images!, kind, data, onKey)) return;
+        if (!onKey || typeof key === 'string' || readKeys(key, images, kind, data, onKey)) return;
         found.reason = 'the log lacks a part of a key, or one is too long';
       });
       return found;
     } catch {
-      return { reason: misfit, cascades: isUpdate ? watched : found.cascades };
+      return undecoded();
     }
   }
 }
@@ -101,10 +104,9 @@ function readKeys(key: LoggedKeyColumn[], images: RowImages, kind: RowsKind, dat
 function keyIn(key: LoggedKeyColumn[], data: Buffer, image: Image, earlier = image): string | undefined {
   let text: string | undefined;
   for (const { ordinal, read } of key) {
-    const { starts, ends } = image.starts[ordinal] === absent ? earlier : image;
-    if (starts[ordinal]! < 0) return undefined;
-    const value = read(data, starts[ordinal]!, ends[ordinal]!);
+    const value = (image.starts[ordinal] === absent ? earlier : image).textOf(data, ordinal, read);
+    if (value === undefined) return undefined;
     text = text === undefined ? value : text + valueSeparator + value;
   }
-  return text!.length <= maxKeyLength ? text : undefined;
+  return text !== undefined && text.length <= maxKeyLength ? text : undefined;
 }

@@ -1,3 +1,5 @@
+import { zip } from './zip.ts';
+
 /** One column's values, laid out as a Parquet page wants them: little-endian, back to back, with no gap for NULL. */
 export class Column {
   /** For each row, 1 unless it is NULL. */
@@ -36,6 +38,11 @@ export class Column {
   bytesAt(index: number): Buffer {
     if (this.width > 0) return this.values.subarray(index * this.width, (index + 1) * this.width);
     return this.values.subarray(this.offsets[index], this.offsets[index + 1]);
+  }
+
+  /** The size of its first values, if their width varies. */
+  sizeOfFirst(count: number): number {
+    return this.offsets[count]!;
   }
 
   /** Takes in fixed-width values that were written past its end. */
@@ -90,7 +97,8 @@ export class Column {
           offsets[count + index - first] = other.offsets[index]! + shift;
       }
       for (let at = start; other.originals.size > 0 && at < end; at++) {
-        if (other.originals.has(at)) this.originals.set(to + at - start, other.originals.get(at)!);
+        const original = other.originals.get(at);
+        if (original !== undefined) this.originals.set(to + at - start, original);
       }
       this.size += other.values.copy(this.values, this.size, from, until);
       this.count += last - first;
@@ -140,7 +148,7 @@ export class ColumnBatch {
       else runs.push(row, row + 1);
       kept++;
     }
-    this.columns.forEach((column, index) => column.appendRuns(other.columns[index]!, runs, this.rows));
+    for (const [column, source] of zip(this.columns, other.columns)) column.appendRuns(source, runs, this.rows);
     this.rows += kept;
   }
 

@@ -17,10 +17,13 @@ export const decodeText: Decoder = (field, column, firstRow) => {
   decodeBytes(field, column, firstRow);
   if (isUtf8(column.values.subarray(size, column.size))) return;
 
-  const values = Array.from({ length: field.count }, (_, index) => Buffer.from(column.bytesAt(count + index)));
+  const values = Array.from(field.rows.subarray(0, field.count), (row, index) => ({
+    row,
+    value: Buffer.from(column.bytesAt(count + index)),
+  }));
   Object.assign(column, { size, count } satisfies Partial<Column>);
-  values.forEach((value, index) => {
-    if (!isUtf8(value)) column.originals.set(firstRow + field.rows[index]!, `utf8mb4:${value.toString('hex')}`);
+  for (const { row, value } of values) {
+    if (!isUtf8(value)) column.originals.set(firstRow + row, `utf8mb4:${value.toString('hex')}`);
     column.appendBytes(Buffer.from(value.toString()));
-  });
+  }
 };

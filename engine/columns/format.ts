@@ -112,9 +112,10 @@ export function formatColumn(column: Column, rows: number, format: Formatter, te
   text.reserveBytes(column.count * maxLength);
   text.present.set(column.present.subarray(0, rows));
   const { values, offsets } = text;
+  let end = 0;
   for (let index = 0; index < column.count; index++) {
-    offsets[index + 1] = format(column.view, index * column.width, values, offsets[index]!);
+    offsets[index + 1] = end = format(column.view, index * column.width, values, end);
   }
   text.count = column.count;
-  text.size = offsets[column.count]!;
+  text.size = end;
 }

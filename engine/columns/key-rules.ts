@@ -1,5 +1,4 @@
-import { permanentError } from '../../contract/errors.ts';
-import type { ColumnSchema } from '../../contract/manifest.ts';
+import { permanentError, type RangesnapError } from '../../contract/errors.ts';
 import { hexOf } from './digits.ts';
 
 export type Operator = '<' | '<=' | '=' | '>=' | '>';
@@ -15,13 +14,16 @@ export interface KeyRule {
   /** A condition that the index can serve. */
   compare(column: string, operator: Operator, value: string): string;
   /** That same text from a value in a column batch. Without it, a copy selects the text beside each row. */
-  fromBatch?(bytes: Buffer): string;
+  fromBatch?: (bytes: Buffer) => string;
 }
+
+export const misfitKey = (): RangesnapError =>
+  permanentError('A stored key does not fit its column, so the plan is damaged. Start a new run.');
 
 /** Keys come back from the destination, so they are checked before they go into SQL. */
 function checked(value: string, form: RegExp): string {
   if (form.test(value)) return value;
-  throw permanentError('A stored key does not fit its column, so the plan is damaged. Start a new run.');
+  throw misfitKey();
 }
 
 function rule(kind: KeyRule['kind'], select: KeyRule['select'], literal: KeyRule['literal']): KeyRule {
@@ -59,9 +61,9 @@ export const timeKey = rule('time', asText, (value) => `CAST('${checked(value, /
 export const bytesKey: KeyRule = { ...rule('bytes', asHex, hexLiteral), fromBatch: hexOf };
 
 /** Text goes as its stored bytes, because some character sets lose keys on the way through UTF-8. */
-export function textKey({ charset, collation }: ColumnSchema): KeyRule {
+export function textKey(charset: string, collation: string | undefined): KeyRule {
   const text = rule('text', asHex, (value) => `_${charset} ${hexLiteral(value)} COLLATE ${collation}`);
-  return charset!.startsWith('utf8') ? { ...text, fromBatch: hexOf } : text;
+  return charset.startsWith('utf8') ? { ...text, fromBatch: hexOf } : text;
 }
 
 /** An ENUM sorts by position, and its index serves only equality, so a comparison lists the positions that pass. */
@@ -74,7 +76,7 @@ export function enumKey(labels: number): KeyRule {
         operator.includes(other < position ? '<' : other > position ? '>' : '=');
       const positions = Array.from({ length: labels + 1 }, (_, other) => other).filter(passes);
       // A list of one would become `=`, and then the server sorts.
-      if (positions.length === 1) positions.push(positions[0]!);
+      if (positions.length === 1) positions.push(...positions);
       return positions.length > 0 ? `${column} IN (${positions.join(', ')})` : 'FALSE';
     },
   };

@@ -105,6 +105,6 @@ export function readOpaque(type: string): ReadLogged {
   return (data, start, end) => {
     const hex = read(data, start, end);
     if (type === 'inet4') return Buffer.from(hex, 'hex').join('.');
-    return type === 'uuid' ? hex : hex.match(/..../g)!.join(':');
+    return type === 'uuid' ? hex : hex.replace(/....(?=.)/g, '$&:');
   };
 }

@@ -1,5 +1,7 @@
-import type { SchemaElement } from 'hyparquet';
+import type { ParquetType, SchemaElement } from 'hyparquet';
+import { permanentError } from '../../contract/errors.ts';
 import type { ColumnSchema } from '../../contract/manifest.ts';
+import { printable } from '../../contract/names.ts';
 import { decodeBytes, decodeText } from './decode-bytes.ts';
 import { decodeDates } from './decode-dates.ts';
 import * as numbers from './decode-numbers.ts';
@@ -10,9 +12,14 @@ import * as read from './logged-values.ts';
 import type { Decoder, FieldDefinition } from './packet-rows.ts';
 import { typeCodes } from './type-codes.ts';
 
+/** A column of a Parquet schema, as opposed to a group of them. */
+export interface ParquetColumn extends SchemaElement {
+  type: Exclude<ParquetType, 'INT96'>;
+}
+
 /** All that rangesnap knows about one MySQL type. */
 export interface ColumnType {
-  parquet: Omit<SchemaElement, 'name'>;
+  parquet: Omit<ParquetColumn, 'name'>;
   /** Bytes for each value in a column batch; 0 if that varies. */
   width: number;
   decode: Decoder;
@@ -41,7 +48,11 @@ const packedTypes = new Set<number>([
 ]);
 const isBytes = ({ type }: FieldDefinition): boolean => !packedTypes.has(type);
 
-const argumentsOf = (type: string): number[] => (/^\w+\(([\d,]+)\)/.exec(type)?.[1] ?? '0').split(',').map(Number);
+/** The numbers in a type's brackets; 0 for one that is left out. */
+function argumentsOf(type: string): [first: number, second: number] {
+  const [, first = '0', second = '0'] = /^\w+\((\d+)(?:,(\d+))?\)/.exec(type) ?? [];
+  return [Number(first), Number(second)];
+}
 
 type Layout = Pick<ColumnType, 'parquet' | 'width' | 'format'>;
 
@@ -91,7 +102,7 @@ const text: ColumnType = {
 };
 
 const decimal: Describe = ({ type }) => {
-  const [precision = 0, scale = 0] = argumentsOf(type);
+  const [precision, scale] = argumentsOf(type);
   const length = precision + Math.sign(scale) + (type.includes('unsigned') ? 0 : 1);
   const accepts = (field: FieldDefinition): boolean =>
     field.type === typeCodes.newDecimal && field.decimals === scale && field.length === length;
@@ -131,22 +142,21 @@ function timestamp(code: number, isAdjustedToUTC: boolean): Describe {
     },
     width: 8,
     decode: decodeDates(argumentsOf(type)[0]),
-    format: formats.formatDatetime(argumentsOf(type)[0]!),
+    format: formats.formatDatetime(argumentsOf(type)[0]),
     accepts: (field) => field.type === code,
     makesNulls: true,
     key: keys.dateKey,
     logged: isAdjustedToUTC
-      ? logged.loggedAsText(typeCodes.timestamp2, read.readTimestamp(argumentsOf(type)[0]!))
-      : logged.loggedAsText(typeCodes.datetime2, read.readDatetime(argumentsOf(type)[0]!)),
+      ? logged.loggedAsText(typeCodes.timestamp2, read.readTimestamp(argumentsOf(type)[0]))
+      : logged.loggedAsText(typeCodes.datetime2, read.readDatetime(argumentsOf(type)[0])),
   });
 }
 
 /** CHAR, VARCHAR, TEXT and their binary twins. */
-const string: Describe = (schema) => {
-  const { charset, type } = schema;
+const string: Describe = ({ type, charset, collation }) => {
   const padTo = type.startsWith('binary') ? argumentsOf(type)[0] : 0;
   if (!charset) return { ...binary, key: keys.bytesKey, logged: logged.loggedBytes(padTo) };
-  const described = { ...text, needsCharset: !charset.startsWith('utf8'), key: keys.textKey(schema) };
+  const described = { ...text, needsCharset: !charset.startsWith('utf8'), key: keys.textKey(charset, collation) };
   if (charset.startsWith('utf8')) return { ...described, logged: logged.loggedBytes() };
   if (charset === 'latin1') return { ...described, logged: logged.loggedConverted() };
   // Other character sets have bytes with no Unicode twin, or two codes for one character.
@@ -160,8 +170,8 @@ const escapes: Record<string, string> = { '\\0': '\0', '\\n': '\n', '\\r': '\r' 
 
 /** The labels of an ENUM or a SET. Servers show characters outside the BMP as `?` here. */
 export const labelsOf = (type: string): string[] =>
-  [...type.matchAll(/'((?:[^'\\]|''|\\.)*)'/gs)].map(([, label]) =>
-    label!.replace(/''|\\./gs, (pair) => escapes[pair] ?? pair[1]!),
+  [...type.matchAll(/'(?:[^'\\]|''|\\.)*'/gs)].map(([quoted]) =>
+    quoted.slice(1, -1).replace(/''|\\./gs, (pair) => escapes[pair] ?? pair.slice(1)),
   );
 
 /** ENUM and SET. Only where a label is empty does the text leave the number in doubt. */
@@ -219,7 +229,7 @@ const types: Record<string, Describe> = {
     ...text,
     select: (column) => `CAST(${column} AS CHAR)`,
     key: keys.timeKey,
-    logged: logged.loggedAsText(typeCodes.time2, read.readTime(argumentsOf(type)[0]!)),
+    logged: logged.loggedAsText(typeCodes.time2, read.readTime(argumentsOf(type)[0])),
   }),
   bit: ({ type }) => {
     const [bits] = argumentsOf(type);
@@ -230,7 +240,7 @@ const types: Record<string, Describe> = {
       decode: numbers.decodeBoolean,
       format: formats.formatBoolean,
     };
-    return { ...(bits === 1 ? boolean : binary), accepts, key: keys.decimalKey, logged: logged.loggedBits(bits!) };
+    return { ...(bits === 1 ? boolean : binary), accepts, key: keys.decimalKey, logged: logged.loggedBits(bits) };
   },
   enum: labelled(true),
   set: labelled(false),
@@ -246,12 +256,16 @@ const types: Record<string, Describe> = {
 };
 
 export function findType(column: ColumnSchema): ColumnType | undefined {
-  const name = /^\w*/.exec(column.type)![0];
-  return Object.hasOwn(types, name) ? types[name]!(column) : undefined;
+  const name = column.type.replace(/\W.*/s, '');
+  return Object.hasOwn(types, name) ? types[name]?.(column) : undefined;
 }
 
 /** For a column that inspection has accepted. */
-export const typeOf = (column: ColumnSchema): ColumnType => findType(column)!;
+export function typeOf(column: ColumnSchema): ColumnType {
+  const type = findType(column);
+  if (type) return type;
+  throw permanentError(`The column ${printable(column.name)} has the unknown type ${printable(column.type)}.`);
+}
 
 /** For the fields that a read selects beside the table's own. */
 export const helperType = text;

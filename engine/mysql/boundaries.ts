@@ -1,17 +1,19 @@
 import { verificationError } from '../../contract/errors.ts';
 import type { Key, TableSchema } from '../../contract/manifest.ts';
 import { tableLabel } from '../../contract/names.ts';
+import { zip } from '../columns/zip.ts';
 import type { Session } from './session.ts';
-import { TableKey } from './table-key.ts';
+import { boundariesOf, TableKey } from './table-key.ts';
 
 const perStatement = 500;
 
 /** Asks the server, the only judge of order, for the first boundary that does not follow the one before it. */
 export async function firstOutOfOrder(session: Session, key: TableKey, boundaries: Key[]): Promise<number | undefined> {
-  const tests = boundaries.slice(1).map((boundary, index) => `${key.precedes(boundaries[index]!, boundary)} AS t`);
+  const tests = zip(boundaries.slice(1), boundaries).map(([next, previous]) => `${key.precedes(previous, next)} AS t`);
   for (let start = 0; start < tests.length; start += perStatement) {
-    const [answers] = await session.query(`SELECT ${tests.slice(start, start + perStatement).join(', ')}`);
-    const wrong = answers!.findIndex((answer) => answer !== '1');
+    const batch = tests.slice(start, start + perStatement);
+    const answers = (await session.query(`SELECT ${batch.join(', ')}`)).flat();
+    const wrong = zip(batch, answers).findIndex(([, answer]) => answer !== '1');
     if (wrong >= 0) return start + wrong + 1;
   }
   return undefined;
@@ -22,8 +24,7 @@ export async function assertIncreasing(
   session: Session,
   { schema, ranges }: { schema: TableSchema; ranges: { from?: Key }[] },
 ): Promise<void> {
-  const boundaries = ranges.slice(1).map((range) => range.from!);
-  const wrong = await firstOutOfOrder(session, new TableKey(schema), boundaries);
+  const wrong = await firstOutOfOrder(session, new TableKey(schema), boundariesOf(ranges));
   if (wrong === undefined) return;
   throw verificationError(
     `The boundaries of ${tableLabel(schema)} are out of order at range ${wrong + 2}. Start a new snapshot.`,

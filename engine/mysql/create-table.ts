@@ -3,6 +3,35 @@ import { quoteTable } from './sql.ts';
 
 const name = '`[^`]*`';
 const unquote = (quoted: string): string => quoted.slice(1, -1).replaceAll('``', '`');
+const reference = `REFERENCES (?:(?<database>${name})\\.)?(?<table>${name})`;
+
+/** A match in the blanked copy of a statement. Its named groups are read from the statement itself. */
+class Found {
+  readonly start: number;
+  readonly end: number;
+
+  constructor(
+    private readonly sql: string,
+    private readonly match: RegExpExecArray,
+  ) {
+    [this.start, this.end] = [match.index, match.index + match[0].length];
+  }
+
+  text(group: string): string {
+    const span = this.match.indices?.groups?.[group];
+    if (!span) throw new RangeError(`The match has no group ${group}.`);
+    return this.sql.slice(...span);
+  }
+
+  name(group: string): string {
+    return unquote(this.text(group));
+  }
+
+  /** The table of a `reference`, which is in the database `own` unless it names another. */
+  parent(own: string): TableName {
+    return { database: this.match.groups?.database ? this.name('database') : own, table: this.name('table') };
+  }
+}
 
 export interface ForeignKey {
   /** The whole of it. */
@@ -29,14 +58,14 @@ export class CreateTable {
 
   /** `own` is the table's database. */
   foreignKeys(own: string): ForeignKey[] {
-    const pattern = `(CONSTRAINT (${name}) FOREIGN KEY [^\\n]*?REFERENCES (?:(${name})\\.)?(${name}) \\(([^\\n)]*)\\)([^\\n]*?)),?\\n`;
-    return this.find(pattern).map(({ groups: [clause, constraint, database, table, columns, actions] }) => ({
-      clause: clause!,
-      name: unquote(constraint!),
-      parent: { database: database ? unquote(database) : own, table: unquote(table!) },
-      parentColumns: columns!.match(/(`[^`]*`)+/g)!.map(unquote),
-      followsDelete: /ON DELETE (CASCADE|SET)/.test(actions!),
-      followsUpdate: /ON UPDATE (CASCADE|SET)/.test(actions!),
+    const clause = `CONSTRAINT (?<constraint>${name}) FOREIGN KEY [^\\n]*?${reference} \\((?<columns>[^\\n)]*)\\)(?<actions>[^\\n]*?)`;
+    return this.find(`(?<clause>${clause}),?\\n`).map((found) => ({
+      clause: found.text('clause'),
+      name: found.name('constraint'),
+      parent: found.parent(own),
+      parentColumns: [...found.text('columns').matchAll(/(`[^`]*`)+/g)].map(([quoted]) => unquote(quoted)),
+      followsDelete: /ON DELETE (CASCADE|SET)/.test(found.text('actions')),
+      followsUpdate: /ON UPDATE (CASCADE|SET)/.test(found.text('actions')),
     }));
   }
 
@@ -46,13 +75,14 @@ export class CreateTable {
   }
 
   withConstraints(rename: (constraint: string) => string): CreateTable {
-    return this.replace(`CONSTRAINT (${name})`, ([quoted]) => `CONSTRAINT ${quoteName(rename(unquote(quoted!)))}`);
+    return this.replace(
+      `CONSTRAINT (?<constraint>${name})`,
+      (found) => `CONSTRAINT ${quoteName(rename(found.name('constraint')))}`,
+    );
   }
 
   withParents(own: string, map: (parent: TableName) => TableName): CreateTable {
-    return this.replace(`REFERENCES (?:(${name})\\.)?(${name})`, ([database, table]) => {
-      return `REFERENCES ${quoteTable(map({ database: database ? unquote(database) : own, table: unquote(table!) }))}`;
-    });
+    return this.replace(reference, (found) => `REFERENCES ${quoteTable(map(found.parent(own)))}`);
   }
 
   /** What a column holds in a row that gives it no value; undefined if such a row would be refused. */
@@ -72,23 +102,21 @@ export class CreateTable {
     return new CreateTable(this.sql.slice(0, at) + this.sql.slice(at + ' NOT'.length));
   }
 
-  private definitionOf(column: string): { start: number; end: number } {
-    return this.find(`\\n  (${name}) [^\\n]*`).find(({ groups: [quoted] }) => unquote(quoted!) === column)!;
+  private definitionOf(column: string): Found {
+    const definition = this.find(`\\n  (?<column>${name}) [^\\n]*`).find((found) => found.name('column') === column);
+    if (!definition) throw new RangeError('The statement does not define the column.');
+    return definition;
   }
 
-  private find(pattern: string): { start: number; end: number; groups: (string | undefined)[] }[] {
-    return [...this.blanked.matchAll(new RegExp(pattern, 'gd'))].map((match) => ({
-      start: match.index,
-      end: match.index + match[0].length,
-      groups: match.indices!.slice(1).map((span: [number, number] | undefined) => span && this.sql.slice(...span)),
-    }));
+  private find(pattern: string): Found[] {
+    return [...this.blanked.matchAll(new RegExp(pattern, 'gd'))].map((match) => new Found(this.sql, match));
   }
 
-  private replace(pattern: string, by: (groups: (string | undefined)[]) => string): CreateTable {
+  private replace(pattern: string, by: (found: Found) => string): CreateTable {
     let [sql, at] = ['', 0];
-    for (const { start, end, groups } of this.find(pattern)) {
-      sql += this.sql.slice(at, start) + by(groups);
-      at = end;
+    for (const found of this.find(pattern)) {
+      sql += this.sql.slice(at, found.start) + by(found);
+      at = found.end;
     }
     return new CreateTable(sql + this.sql.slice(at));
   }

@@ -12,8 +12,8 @@ const contextFree = /^[a-z0-9]+_(0900_ai|unicode|unicode_520)_ci$/;
 
 const needsCare = ({ collation }: ColumnSchema): boolean => collation !== undefined && !oneToOne.test(collation);
 
-export const prefixIsSplittable = (column: ColumnSchema): boolean =>
-  !needsCare(column) || contextFree.test(column.collation!);
+export const prefixIsSplittable = ({ collation }: ColumnSchema): boolean =>
+  collation === undefined || oneToOne.test(collation) || contextFree.test(collation);
 
 /**
  * Under a context-free collation, a row is out of order only if its prefix equals the start of the boundary's weights.
@@ -26,7 +26,7 @@ export function isSafeBoundary(column: ColumnSchema, text: string): boolean {
 
 /** A condition that adds those points to what a range reads from the index, if there can be any. */
 export function prefixPoints({ schema, quoted, rule, prefix }: KeyColumn, boundary: string): string | undefined {
-  if (!needsCare(schema)) return undefined;
-  const lengths = Array.from({ length: Math.min(prefix!, boundary.length / 2) + 1 }, (_, length) => length);
+  if (!prefix || !needsCare(schema)) return undefined;
+  const lengths = Array.from({ length: Math.min(prefix, boundary.length / 2) + 1 }, (_, length) => length);
   return `${quoted} IN (${lengths.map((length) => `LEFT(${rule.literal(boundary)}, ${length})`).join(', ')})`;
 }

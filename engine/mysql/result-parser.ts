@@ -88,8 +88,8 @@ export class ResultParser {
       length = this.data.readUIntLE(next, 3);
     }
     if (next > this.size) return [0, Infinity];
-    for (let index = 1; index < headers.length; index++) {
-      this.data.copyWithin(first + 4 + index * maxPayload, headers[index]! + 4, headers[index + 1] ?? next);
+    for (const [index, header] of headers.entries()) {
+      if (index > 0) this.data.copyWithin(first + 4 + index * maxPayload, header + 4, headers[index + 1] ?? next);
     }
     return [next - first - 4 * headers.length, next];
   }
@@ -103,7 +103,12 @@ export class ResultParser {
       // After the names: character set (2), length (4), type (1), flags (2), decimals (1) and filler (2).
       const tail = packet.subarray(-12);
       const unsigned = (tail.readUInt16LE(7) & 32) !== 0;
-      this.fields.push({ length: tail.readUInt32LE(2), type: tail[6]!, unsigned, decimals: tail[9]! });
+      this.fields.push({
+        length: tail.readUInt32LE(2),
+        type: tail.readUInt8(6),
+        unsigned,
+        decimals: tail.readUInt8(9),
+      });
     } else if (this.stage === 'fields') {
       this.sink.fields(this.fields);
       this.stage = 'rows';

@@ -1,8 +1,9 @@
 import type { Key, TableSchema } from '../../contract/manifest.ts';
 import { quoteName } from '../../contract/names.ts';
-import type { Operator } from '../columns/key-rules.ts';
+import { misfitKey, type Operator } from '../columns/key-rules.ts';
 import { typeOf } from '../columns/types.ts';
-import type { KeyColumn } from './key-column.ts';
+import { zip } from '../columns/zip.ts';
+import { keyColumnNamed, type KeyColumn } from './key-column.ts';
 import { prefixIsSplittable, prefixPoints } from './prefix-keys.ts';
 import { quoteTable } from './sql.ts';
 
@@ -12,13 +13,22 @@ export interface Bounds {
   to?: Key;
 }
 
-export const boundsOfRange = ({ ranges }: { ranges: { from?: Key }[] }, index: number): Bounds => ({
-  from: ranges[index]!.from,
-  to: ranges[index + 1]?.from,
-});
+export function boundsOfRange({ ranges }: { ranges: { from?: Key }[] }, index: number): Bounds {
+  const range = ranges[index];
+  if (!range) throw new RangeError(`The plan has no range ${index}.`);
+  return { from: range.from, to: ranges[index + 1]?.from };
+}
+
+/** Where each range but the first begins. */
+export const boundariesOf = (ranges: { from?: Key }[]): Key[] =>
+  ranges.slice(1).map(({ from }) => {
+    if (!from) throw misfitKey();
+    return from;
+  });
 
 type Inequality = Exclude<Operator, '='>;
-type Term = (column: KeyColumn, index: number, sign: Operator) => string;
+/** A condition on the key's column at `index`, against its value in some key. */
+type Term = (column: KeyColumn, sign: Operator, value: string, index: number) => string;
 
 const anyOf = (conditions: string[]): string => `(${conditions.join(' OR ')})`;
 
@@ -43,7 +53,7 @@ export class TableKey {
     if (!key) this.obstacle = 'it has no primary key, and no unique key that is NOT NULL';
     else if (!key.sorted) this.obstacle = 'its key is a hash index, which has no order';
     for (const { name, descending, prefix } of key?.sorted ? key.columns : []) {
-      const schema = table.columns.find((column) => column.name === name)!;
+      const schema = keyColumnNamed(table.columns, name);
       const rule = typeOf(schema).key;
       if (!rule) this.obstacle = `its key has a ${schema.type.replace(/\W.*/s, '')} column, which no range can select`;
       else if (prefix && !prefixIsSplittable(schema)) {
@@ -52,11 +62,17 @@ export class TableKey {
       if (this.obstacle || prefix) break;
     }
     this.ordered = !this.obstacle && !this.prefixColumn;
-    this.from = quoteTable(table) + (this.columns.length > 0 ? ` FORCE INDEX (${quoteName(key!.index)})` : '');
+    this.from = quoteTable(table) + (key && this.columns.length > 0 ? ` FORCE INDEX (${quoteName(key.index)})` : '');
   }
 
   get prefixColumn(): KeyColumn | undefined {
     return this.columns.find((column) => column.prefix);
+  }
+
+  columnAt(index: number): KeyColumn {
+    const column = this.columns[index];
+    if (!column) throw new RangeError(`The key has no column ${index}.`);
+    return column;
   }
 
   /** Whether a SELECT can walk a range backwards. Otherwise the server sorts it. */
@@ -87,7 +103,7 @@ export class TableKey {
 
   /** For each of these leading values, that its column has it. */
   private equal(leading: Key): string[] {
-    return leading.map((value, index) => this.columns[index]!.rule.compare(this.columns[index]!.quoted, '=', value));
+    return zip(leading, this.columns).map(([value, { rule, quoted }]) => rule.compare(quoted, '=', value));
   }
 
   /** The plain condition for a range. Rows are read by `within`. */
@@ -108,7 +124,9 @@ export class TableKey {
     const exact = this.between(bounds);
     const column = this.prefixColumn;
     const points = [bounds.from, bounds.to].flatMap((key) => {
-      const prefixes = key && column && prefixPoints(column, key.at(-1)!);
+      const last = key?.at(-1);
+      if (!key || !column || last === undefined) return [];
+      const prefixes = prefixPoints(column, last);
       return prefixes ? [allOf(...this.equal(key.slice(0, -1)), prefixes)] : [];
     });
     // The points only widen what the index is asked for; IF hides the true condition from the optimizer.
@@ -127,13 +145,17 @@ export class TableKey {
 
   /** An expression that is 1 if the server puts one key before the other. */
   precedes(one: Key, other: Key): string {
-    const term: Term = ({ rule }, index, sign) => `${rule.literal(one[index]!)} ${sign} ${rule.literal(other[index]!)}`;
-    return anyOf(this.branches('<', other, term));
+    const columns = this.columns.slice(0, other.length);
+    if (one.length < columns.length) throw misfitKey();
+    return this.isBefore(
+      zip(columns, one).map(([{ rule }, value]) => rule.literal(value)),
+      other,
+    );
   }
 
   /** The same for a key that is given as one expression for each column. */
   isBefore(expressions: string[], boundary: Key): string {
-    const term: Term = ({ rule }, index, sign) => `${expressions[index]} ${sign} ${rule.literal(boundary[index]!)}`;
+    const term: Term = ({ rule }, sign, value, index) => `${expressions[index]} ${sign} ${rule.literal(value)}`;
     return anyOf(this.branches('<', boundary, term));
   }
 
@@ -141,13 +163,13 @@ export class TableKey {
   private branches(
     operator: Inequality,
     key: Key,
-    term: Term = ({ quoted, rule }, index, sign) => rule.compare(quoted, sign, key[index]!),
+    term: Term = ({ quoted, rule }, sign, value) => rule.compare(quoted, sign, value),
   ): string[] {
-    const columns = this.columns.slice(0, key.length);
-    return columns.map((column, index) => {
+    const pairs = zip(this.columns.slice(0, key.length), key);
+    return pairs.map(([column, value], index) => {
       const sign = index === key.length - 1 ? operator : (operator[0] as Operator);
-      const equal = columns.slice(0, index).map((earlier, at) => term(earlier, at, '='));
-      return allOf(...equal, term(column, index, column.descending ? mirrored[sign] : sign));
+      const equal = pairs.slice(0, index).map(([earlier, its], at) => term(earlier, '=', its, at));
+      return allOf(...equal, term(column, column.descending ? mirrored[sign] : sign, value, index));
     });
   }
 }

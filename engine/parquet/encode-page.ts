@@ -49,7 +49,7 @@ function writeLevels(staged: Staged, column: Column, rows: number): number {
 function sharesPrefixes({ kernels, values, offsets, prefixes, lengths, rests }: Staged, column: Column): boolean {
   if (column.size > maxPrefixedBytes) return false;
   const count = Math.min(column.count, sampledValues);
-  return kernels.splitPrefixes(values, offsets, count, prefixes, lengths, rests) < 0.8 * column.offsets[count]!;
+  return kernels.splitPrefixes(values, offsets, count, prefixes, lengths, rests) < 0.8 * column.sizeOfFirst(count);
 }
 
 export interface Page {

@@ -3,8 +3,14 @@ import { sumOf } from '../../contract/sums.ts';
 
 const originalsKey = 'rangesnap.originals';
 
-/** For one column: each original, with its rows as pairs of a run's first row and its length. */
-type Runs = Map<string, number[]>;
+/** The rows that have one original in one column. */
+interface Runs {
+  /** Each run's first row and its length. */
+  pairs: number[];
+  /** The last run's first row, and the row after it. */
+  first: number;
+  end: number;
+}
 
 /** The originals of some rows, counted from 0: those of a batch, or of a row group. */
 export interface RowOriginals {
@@ -17,23 +23,25 @@ export class OriginalsWriter {
   count = 0;
   /** Roughly what they take in the footer. */
   bytes = 0;
-  private readonly byField = new Map<number, Runs>();
+  private readonly byField = new Map<number, Map<string, Runs>>();
 
   add(batch: RowOriginals, firstRow: number): void {
     batch.columns.forEach(({ originals }, index) => {
       if (originals.size === 0) return;
-      const byOriginal = this.byField.get(index + 1) ?? new Map<string, number[]>();
+      const byOriginal = this.byField.get(index + 1) ?? new Map<string, Runs>();
       this.byField.set(index + 1, byOriginal);
       this.count += originals.size;
       for (const [row, original] of originals) {
         let runs = byOriginal.get(original);
         if (!runs) {
-          byOriginal.set(original, (runs = []));
+          byOriginal.set(original, (runs = { pairs: [], first: -1, end: -1 }));
           this.bytes += original.length + 64;
         }
-        if (runs.at(-2)! + runs.at(-1)! === firstRow + row) runs[runs.length - 1]!++;
+        if (runs.end === firstRow + row) runs.pairs[runs.pairs.length - 1] = ++runs.end - runs.first;
         else {
-          runs.push(firstRow + row, 1);
+          runs.first = firstRow + row;
+          runs.end = runs.first + 1;
+          runs.pairs.push(runs.first, 1);
           this.bytes += 10;
         }
       }
@@ -42,7 +50,9 @@ export class OriginalsWriter {
 
   toMetadata(): { key: string; value: string }[] | undefined {
     if (this.count === 0) return undefined;
-    const fields = [...this.byField].map(([field, runs]) => [field, Object.fromEntries(runs)] as const);
+    const pairsOf = (byOriginal: Map<string, Runs>): Record<string, number[]> =>
+      Object.fromEntries([...byOriginal].map(([original, { pairs }]) => [original, pairs]));
+    const fields = [...this.byField].map(([field, byOriginal]) => [field, pairsOf(byOriginal)] as const);
     return [{ key: originalsKey, value: JSON.stringify(Object.fromEntries(fields)) }];
   }
 }
@@ -58,7 +68,11 @@ export class OriginalsReader {
     for (const [field, byOriginal] of Object.entries(JSON.parse(json) as Record<string, Record<string, number[]>>)) {
       const runs = [];
       for (const [original, pairs] of Object.entries(byOriginal)) {
-        for (let at = 0; at < pairs.length; at += 2) runs.push({ first: pairs[at]!, length: pairs[at + 1]!, original });
+        for (let at = 0; at < pairs.length; at += 2) {
+          const [first, length] = [pairs[at], pairs[at + 1]];
+          if (first === undefined || length === undefined) throw new RangeError();
+          runs.push({ first, length, original });
+        }
       }
       count += sumOf(runs, 'length');
       this.byColumn.set(
@@ -72,10 +86,12 @@ export class OriginalsReader {
   fill(batch: RowOriginals, firstRow: number): void {
     const endRow = firstRow + batch.rows;
     for (const [index, runs] of this.byColumn) {
+      const column = batch.columns[index];
+      if (!column) throw new RangeError();
       for (const { first, length, original } of runs) {
         if (first >= endRow) break;
         for (let row = Math.max(first, firstRow); row < Math.min(first + length, endRow); row++) {
-          batch.columns[index]!.originals.set(row - firstRow, original);
+          column.originals.set(row - firstRow, original);
         }
       }
     }

@@ -1,12 +1,13 @@
 import { createHash } from 'node:crypto';
-import type { FileMetaData, RowGroup, SchemaElement } from 'hyparquet';
+import type { ColumnMetaData, FileMetaData, RowGroup, SchemaElement } from 'hyparquet';
 import { Encodings } from 'hyparquet/src/constants.js';
 import { deserializeTCompactProtocol } from 'hyparquet/src/thrift.js';
 import { RangesnapError, verificationError } from '../../contract/errors.ts';
 import type { ColumnSchema, Part } from '../../contract/manifest.ts';
 import { sum } from '../../contract/sums.ts';
-import { ColumnBatch } from '../columns/batch.ts';
-import { typeOf } from '../columns/types.ts';
+import { ColumnBatch, type Column } from '../columns/batch.ts';
+import { typeOf, type ParquetColumn } from '../columns/types.ts';
+import { zip } from '../columns/zip.ts';
 import type { Store } from '../store/store.ts';
 import { BadPage, decodePage } from './decode-page.ts';
 import { damagedPart, readFooter, readStatistics, type ReadBytes } from './footer.ts';
@@ -24,6 +25,14 @@ interface PageHeader {
   field_5?: { field_1: number; field_2: number };
 }
 
+/** One column of the row group that is being read. */
+interface Chunk {
+  element: ParquetColumn;
+  column: Column;
+  /** Those still to be decoded. */
+  pages: Buffer;
+}
+
 function fetcher(store: Store, key: string, part: Part): ReadBytes {
   return async (start, length) => {
     const bytes = await store.get(key, { start, length });
@@ -36,7 +45,7 @@ function fetcher(store: Store, key: string, part: Part): ReadBytes {
 /** Reads one part back into column batches, a row group at a time. It reads only what `PartWriter` writes. */
 export class PartReader {
   private readonly batch: ColumnBatch;
-  private readonly schema: SchemaElement[];
+  private readonly schema: ParquetColumn[];
   private readonly originals: OriginalsReader;
   private statistics?: StoredStatistics[][];
 
@@ -92,30 +101,31 @@ export class PartReader {
 
   /** A row group's size before compression. */
   groupBytes(group: number): number {
-    return Number(this.footer.row_groups[group]!.total_byte_size);
+    return Number(this.groupAt(group).total_byte_size);
   }
 
   /** Yields the same batch again and again, each time with the next rows: in all its columns, or `only` in some. */
   async *batches(group: number, only?: number[]): AsyncGenerator<ColumnBatch> {
-    const chunks = await this.chunksOf(this.footer.row_groups[group]!, only);
+    const chunks = await this.chunksOf(this.groupAt(group), only);
     let row = this.firstRowOf(group);
-    for (const end = row + this.groupRows[group]!; row < end; row += this.batch.rows) {
+    for (const end = row + Number(this.groupAt(group).num_rows); row < end; row += this.batch.rows) {
       this.guarded(() => this.readPages(chunks, row, end - row));
       yield this.batch;
     }
-    if (chunks.some((chunk) => chunk.length > 0)) throw damagedPart(this.name, 'it has more pages than rows');
+    if (chunks.some(({ pages }) => pages.length > 0)) throw damagedPart(this.name, 'it has more pages than rows');
   }
 
   /** A row group for `PartWriter.copy`. */
   async stored(nth: number): Promise<StoredGroup> {
-    const group = this.footer.row_groups[nth]!;
-    const statistics = (this.statistics ??= await readStatistics(this.part.bytes, this.footer, this.read))[nth]!;
-    const chunks = group.columns.map((chunk, index) => ({
-      ...chunk,
-      meta_data: { ...chunk.meta_data!, statistics: ChunkStatistics.carry(this.schema[index]!, statistics[index]!) },
+    const group = this.groupAt(nth);
+    const statistics = (this.statistics ??= await readStatistics(this.part.bytes, this.footer, this.read))[nth];
+    const { file_offset } = group;
+    if (!statistics || file_offset === undefined) throw this.incomplete();
+    const columns = zip(this.schema, statistics).map(([element, own], index) => ({
+      meta_data: { ...this.metadataOf(group, index), statistics: ChunkStatistics.carry(element, own) },
     }));
     const stored: StoredGroup = {
-      group: { ...group, columns: chunks },
+      group: { ...group, file_offset, columns },
       // A copy, or it would keep the whole part in memory.
       bytes: Buffer.from(await this.within(group.file_offset, group.total_compressed_size)),
       rows: Number(group.num_rows),
@@ -123,6 +133,22 @@ export class PartReader {
     };
     this.originals.fill(stored, this.firstRowOf(nth));
     return stored;
+  }
+
+  private groupAt(nth: number): RowGroup {
+    const group = this.footer.row_groups[nth];
+    if (!group) throw new RangeError(`The part has no row group ${nth}.`);
+    return group;
+  }
+
+  private metadataOf(group: RowGroup, index: number): ColumnMetaData {
+    const metadata = group.columns[index]?.meta_data;
+    if (!metadata) throw this.incomplete();
+    return metadata;
+  }
+
+  private incomplete(): RangesnapError {
+    return damagedPart(this.name, 'it cannot be decoded');
   }
 
   private firstRowOf(group: number): number {
@@ -135,28 +161,27 @@ export class PartReader {
     throw damagedPart(this.name, 'it points outside itself');
   }
 
-  /** By column, with holes for those that are not wanted. */
-  private async chunksOf(group: RowGroup, only?: number[]): Promise<Buffer[]> {
+  private async chunksOf(group: RowGroup, only?: number[]): Promise<Chunk[]> {
     const whole = only ? undefined : await this.within(group.file_offset, group.total_compressed_size);
-    const chunks: Buffer[] = [];
-    for (const index of only ?? this.schema.keys()) {
-      const { data_page_offset: start, total_compressed_size: size } = this.guarded(() => ({
-        ...group.columns[index]!.meta_data!,
-      }));
-      chunks[index] =
+    const chunks: Chunk[] = [];
+    for (const [index, [element, column]] of zip(this.schema, this.batch.columns).entries()) {
+      if (only && !only.includes(index)) continue;
+      const { data_page_offset: start, total_compressed_size: size } = this.metadataOf(group, index);
+      const pages =
         whole?.subarray(Number(start) - Number(group.file_offset)).subarray(0, Number(size)) ??
         (await this.within(start, size));
+      chunks.push({ element, column, pages });
     }
     return chunks;
   }
 
   /** Decodes the first page of each chunk, which all hold the same rows, and cuts it off the chunk. */
-  private readPages(chunks: Buffer[], firstRow: number, rowsLeft: number): void {
+  private readPages(chunks: Chunk[], firstRow: number, rowsLeft: number): void {
     const { batch } = this;
     batch.clear();
-    chunks.forEach((chunk, index) => {
-      const column = batch.columns[index]!;
-      const cursor = { view: new DataView(chunk.buffer, chunk.byteOffset, chunk.length), offset: 0 };
+    for (const chunk of chunks) {
+      const { element, column, pages } = chunk;
+      const cursor = { view: new DataView(pages.buffer, pages.byteOffset, pages.length), offset: 0 };
       const {
         field_2: size,
         field_3: stored,
@@ -166,11 +191,11 @@ export class PartReader {
       if (data?.field_1 !== rows || rows < 1 || rows > Math.min(rowsLeft, maxPageRows)) {
         throw new BadPage('its pages disagree on their rows');
       }
-      const page = decompressPage(chunk.subarray(cursor.offset, cursor.offset + stored));
+      const page = decompressPage(pages.subarray(cursor.offset, cursor.offset + stored));
       if (page.length !== size) throw new BadPage('a page has the wrong size');
-      decodePage(page, Encodings[data.field_2], rows, this.schema[index]!, column);
-      chunks[index] = chunk.subarray(cursor.offset + stored);
-    });
+      decodePage(page, Encodings[data.field_2], rows, element, column);
+      chunk.pages = pages.subarray(cursor.offset + stored);
+    }
     this.originals.fill(batch, firstRow);
   }
 

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import type { ColumnChunk, Encoding, RowGroup, SchemaElement } from 'hyparquet';
+import type { ColumnChunk, ColumnMetaData, Encoding, RowGroup } from 'hyparquet';
 import { ByteWriter } from 'hyparquet-writer/src/bytewriter.js';
 import { writeMetadata } from 'hyparquet-writer/src/metadata.js';
 import { serializeTCompactProtocol } from 'hyparquet-writer/src/thrift.js';
@@ -7,7 +7,8 @@ import { Encodings } from 'hyparquet/src/constants.js';
 import type { ColumnSchema, Part } from '../../contract/manifest.ts';
 import { sumOf } from '../../contract/sums.ts';
 import type { ColumnBatch } from '../columns/batch.ts';
-import { typeOf } from '../columns/types.ts';
+import { typeOf, type ParquetColumn } from '../columns/types.ts';
+import { zip } from '../columns/zip.ts';
 import { encodePage, stage } from './encode-page.ts';
 import { OriginalsWriter, type RowOriginals } from './originals.ts';
 import { ChunkStatistics, storedBytes } from './statistics.ts';
@@ -20,7 +21,7 @@ export const rowGroupBytes = 32 * 2 ** 20;
 /** Every reader has to load the whole footer, so originals count this many times towards a part's size. */
 const originalsWeight = 16;
 
-export function parquetSchema(columns: ColumnSchema[]): SchemaElement[] {
+export function parquetSchema(columns: ColumnSchema[]): ParquetColumn[] {
   return columns.map((column, index) => {
     const { parquet, makesNulls } = typeOf(column);
     const repetition_type = column.nullable || makesNulls ? 'OPTIONAL' : 'REQUIRED';
@@ -30,6 +31,7 @@ export function parquetSchema(columns: ColumnSchema[]): SchemaElement[] {
 
 /** One column of the open row group. */
 interface OpenChunk {
+  element: ParquetColumn;
   pages: Uint8Array[];
   encodings: Set<Encoding>;
   compressed: number;
@@ -37,9 +39,18 @@ interface OpenChunk {
   statistics: ChunkStatistics;
 }
 
+const openChunk = (element: ParquetColumn): OpenChunk => ({
+  element,
+  pages: [],
+  encodings: new Set(['RLE']),
+  compressed: 0,
+  uncompressed: 0,
+  statistics: new ChunkStatistics(element),
+});
+
 /** A row group as it lies in another part of the same table. */
 export interface StoredGroup extends RowOriginals {
-  group: RowGroup;
+  group: Omit<RowGroup, 'columns'> & { file_offset: bigint; columns: { meta_data: ColumnMetaData }[] };
   bytes: Uint8Array;
 }
 
@@ -51,7 +62,7 @@ export interface WrittenPart extends Omit<Part, 'file'> {
 export class PartWriter {
   rows = 0;
 
-  private readonly schema: SchemaElement[];
+  private readonly schema: ParquetColumn[];
   private readonly chunks: Uint8Array[] = [];
   private readonly hash = createHash('sha256');
   private readonly rowGroups: RowGroup[] = [];
@@ -73,22 +84,18 @@ export class PartWriter {
 
   add(batch: ColumnBatch): void {
     if (batch.rows === 0) return;
-    batch.columns.forEach((column, index) => {
-      const element = this.schema[index]!;
-      const chunk = (this.open[index] ??= {
-        ...{ pages: [], encodings: new Set(['RLE']), compressed: 0, uncompressed: 0 },
-        statistics: new ChunkStatistics(element),
-      });
+    if (this.open.length === 0) this.open = this.schema.map(openChunk);
+    for (const [chunk, column] of zip(this.open, batch.columns)) {
       const staged = stage(column, batch.rows);
       chunk.statistics.add(column, batch.rows, staged);
-      const { encoding, body } = encodePage(staged, column, batch.rows, element);
+      const { encoding, body } = encodePage(staged, column, batch.rows, chunk.element);
       const compressed = compressPage(body);
       const header = pageHeader(batch.rows, encoding, body.length, compressed.length);
       chunk.pages.push(header, compressed);
       chunk.encodings.add(encoding);
       chunk.compressed += header.length + compressed.length;
       chunk.uncompressed += header.length + body.length;
-    });
+    }
     this.originals.add(batch, this.rows);
     this.rows += batch.rows;
     this.openRows += batch.rows;
@@ -99,10 +106,10 @@ export class PartWriter {
   copy(stored: StoredGroup): void {
     this.closeRowGroup();
     const { group } = stored;
-    const shift = BigInt(this.offset) - group.file_offset!;
+    const shift = BigInt(this.offset) - group.file_offset;
     const columns = group.columns.map(({ meta_data: chunk }) => ({
       file_offset: 0n,
-      meta_data: { ...chunk!, data_page_offset: chunk!.data_page_offset + shift },
+      meta_data: { ...chunk, data_page_offset: chunk.data_page_offset + shift },
     }));
     this.rowGroups.push({ ...group, columns, file_offset: BigInt(this.offset) });
     this.write(stored.bytes);
@@ -145,14 +152,14 @@ export class PartWriter {
   private closeRowGroup(): void {
     if (this.openRows === 0) return;
     const start = this.offset;
-    const columns = this.open.map((chunk, index): ColumnChunk => {
+    const columns = this.open.map((chunk): ColumnChunk => {
       const offset = BigInt(this.offset);
       for (const page of chunk.pages) this.write(page);
-      const { type, name } = this.schema[index]!;
+      const { type, name } = chunk.element;
       return {
         file_offset: 0n,
         meta_data: {
-          type: type!,
+          type,
           encodings: [...chunk.encodings],
           path_in_schema: [name],
           codec: 'ZSTD',

@@ -1,6 +1,6 @@
-import type { ColumnMetaData, SchemaElement } from 'hyparquet';
+import type { ColumnMetaData } from 'hyparquet';
 import type { Column } from '../columns/batch.ts';
-import { listAt } from '../columns/kernels.ts';
+import type { ParquetColumn } from '../columns/types.ts';
 import type { Staged } from './encode-page.ts';
 
 type Bound = boolean | number | bigint | Buffer;
@@ -10,18 +10,24 @@ const keptBytes = 256;
 export const storedBytes = 64;
 
 /** The indexes of the least and the greatest value. */
-type FindExtremes = (column: Column, staged: Staged) => number[];
+type FindExtremes = (column: Column, staged: Staged) => [least: number, greatest: number];
+
+/** The two indexes that a kernel has left at the head. */
+const foundIn = ({ view, head }: Staged): [number, number] => [
+  view.getInt32(head, true),
+  view.getInt32(head + 4, true),
+];
 
 function ofNumbers(isFloat: boolean): FindExtremes {
   return ({ count, width }, staged) => {
     staged.kernels.extremesOfNumbers(staged.values, count, staged.head, width, isFloat);
-    return [...listAt(staged, staged.head, 2)];
+    return foundIn(staged);
   };
 }
 
 const ofBytes: FindExtremes = ({ count }, staged) => {
   staged.kernels.extremesOfBytes(staged.values, count, staged.head, staged.offsets);
-  return [...listAt(staged, staged.head, 2)];
+  return foundIn(staged);
 };
 
 /** Big-endian two's complement: the first byte has the sign. */
@@ -41,7 +47,7 @@ const ofWideDecimal: FindExtremes = ({ view, width, count }) => {
   return [least / width, greatest / width];
 };
 
-const byType: Record<string, [FindExtremes, (bytes: Buffer) => Bound]> = {
+const byType: Record<ParquetColumn['type'], [FindExtremes, (bytes: Buffer) => Bound]> = {
   BOOLEAN: [ofNumbers(false), (bytes) => bytes[0] === 1],
   INT32: [ofNumbers(false), (bytes) => bytes.readInt32LE()],
   FLOAT: [ofNumbers(true), (bytes) => bytes.readFloatLE()],
@@ -72,21 +78,22 @@ export class ChunkStatistics {
   private max?: Bound;
   private nulls = 0;
 
-  constructor(private readonly element: SchemaElement) {}
+  constructor(private readonly element: ParquetColumn) {}
 
   add(column: Column, rows: number, staged: Staged): void {
     this.nulls += rows - column.count;
     if (column.count === 0) return;
-    const [find, read] = byType[this.element.type!]!;
-    const [min, max] = find(column, staged).map((index) => read(column.bytesAt(index))) as [Bound, Bound];
+    const [find, read] = byType[this.element.type];
+    const [least, greatest] = find(column, staged);
+    const [min, max] = [read(column.bytesAt(least)), read(column.bytesAt(greatest))];
     if (this.min === undefined || isLess(min, this.min)) this.min = min;
     if (this.max === undefined || isLess(this.max, max)) this.max = max;
   }
 
   /** A chunk's statistics from the format's own fields, for another footer. */
-  static carry(element: SchemaElement, stored: StoredStatistics): ColumnMetaData['statistics'] {
+  static carry(element: ParquetColumn, stored: StoredStatistics): ColumnMetaData['statistics'] {
     const statistics = new ChunkStatistics(element);
-    const [, read] = byType[element.type!]!;
+    const [, read] = byType[element.type];
     [statistics.max, statistics.min] = [stored.field_5, stored.field_6].map(
       (bytes) => bytes && read(Buffer.from(bytes)),
     );

@@ -1,4 +1,5 @@
 import { rowsIn } from '../../contract/sums.ts';
+import { zip } from '../columns/zip.ts';
 import type { Guess, Point } from './guess.ts';
 
 /** A stretch of the key, from a real key up to the next cell's. */
@@ -71,10 +72,10 @@ export function cellsToSplit(cells: Cell[], ranges: number): Cell[] {
   }
 
   let start = 0;
-  const straddling = weigh(cells, ranges).map((rows, index) => {
+  const straddling = zip(cells, weigh(cells, ranges)).map(([cell, rows]) => {
     const cut = Math.ceil(start / share) * share;
     const error = Math.min(cut - start, (start += rows) - cut);
-    return { cell: cells[index]!, error };
+    return { cell, error };
   });
   return straddling
     .filter(({ cell, error }) => !cell.final && error > Math.max(tolerance * share, 0.5))
@@ -91,8 +92,9 @@ export function cut(cells: Stretch[], ranges: number): Stretch[] {
   for (const { first, rows } of cells) {
     // A cell belongs to the share that holds its middle.
     const share = Math.floor(((before + rows / 2) / total) * ranges);
-    if (share > current) result.push({ first, rows });
-    else result.at(-1)!.rows += rows;
+    const last = result.at(-1);
+    if (!last || share > current) result.push({ first, rows });
+    else last.rows += rows;
     current = share;
     before += rows;
   }

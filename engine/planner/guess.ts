@@ -1,6 +1,7 @@
 import type { Key } from '../../contract/manifest.ts';
+import { zip } from '../columns/zip.ts';
 import type { KeyColumn } from '../mysql/key-column.ts';
-import type { Alphabet } from './alphabet.ts';
+import { Alphabet } from './alphabet.ts';
 import { charactersBetween, halvers, halveText, sharedLength } from './halve.ts';
 
 /** A real key, with its text columns also as Unicode, which is only for guessing. */
@@ -19,53 +20,67 @@ export type Guess =
 /** After this many misses in a row, a cell is split at its last key. */
 const maxMisses = 6;
 
-interface Difference {
-  column: number;
-  /** The two keys, the one with the lesser value in that column first. */
-  low: Point;
-  high: Point;
+/** One key's value in one column. */
+interface Value {
+  value: string;
+  text: string;
+}
+
+interface GuessedColumn extends KeyColumn {
+  index: number;
+  /** Only that of a text column learns anything. */
+  alphabet: Alphabet;
+}
+
+/** One column of a cell's first key and of its last. */
+export interface Span {
+  column: GuessedColumn;
+  first: Value;
+  last: Value;
+}
+
+const valuesOf = ({ key, texts }: Point): Value[] => zip(key, texts).map(([value, text]) => ({ value, text }));
+
+/** The characters whose weights would help with a guess within this span. */
+export function helpfulCharacters({ column, first, last }: Span): string[] {
+  const [one, other] = [[...first.text], [...last.text]];
+  const at = sharedLength(column.alphabet, one, other);
+  return [...one, ...other, ...charactersBetween(one[at], other[at])];
+}
+
+/** The first column that tells two keys apart. */
+function firstDiffering(spans: Span[]): Span | undefined {
+  const differing = spans.filter(({ first, last }) => first.value !== last.value);
+  // 'Acme' and 'acme' may be one tenant, and then the next column tells the keys apart.
+  const weighsDifferently = ({ column, first, last }: Span): boolean => {
+    const [one, other] = [[...first.text.trimEnd()], [...last.text.trimEnd()]];
+    return sharedLength(column.alphabet, one, other) < Math.max(one.length, other.length);
+  };
+  return differing.find((span) => span.column.rule.kind !== 'text' || weighsDifferently(span)) ?? differing[0];
 }
 
 /** Guesses a key halfway between two, column by column once the leading columns are equal. */
 export class Guesser {
-  constructor(
-    private readonly columns: KeyColumn[],
-    /** One for each column; only those of text columns learn anything. */
-    readonly alphabets: Alphabet[],
-  ) {}
+  readonly columns: GuessedColumn[];
+
+  constructor(columns: KeyColumn[]) {
+    this.columns = columns.map((column, index) => ({ ...column, index, alphabet: new Alphabet() }));
+  }
+
+  spans(first: Point, last: Point): Span[] {
+    const ends = zip(valuesOf(first), valuesOf(last));
+    return zip(this.columns, ends).map(([column, [first, last]]) => ({ column, first, last }));
+  }
 
   guess(first: Point, last: Point, misses: number): Guess {
-    const difference = this.differ(first, last);
-    if (!difference || misses >= maxMisses) return { exactly: last.key };
-    const { column, low, high } = difference;
-    const { kind } = this.columns[column]!.rule;
-    const leading = first.key.slice(0, column);
-    if (kind === 'text') {
-      const value = halveText(this.alphabets[column]!, [...low.texts[column]!], [...high.texts[column]!], misses);
-      return { leading, value, isText: true };
+    const span = firstDiffering(this.spans(first, last));
+    if (!span || misses >= maxMisses) return { exactly: last.key };
+    const { index, rule, descending, alphabet } = span.column;
+    const [low, high] = descending ? [span.last, span.first] : [span.first, span.last];
+    const leading = first.key.slice(0, index);
+    if (rule.kind === 'text') {
+      return { leading, value: halveText(alphabet, [...low.text], [...high.text], misses), isText: true };
     }
-    const greatest = high.key[column]!;
-    return { leading, value: misses > 0 ? greatest : halvers[kind](low.key[column]!, greatest), isText: false };
-  }
-
-  /** The characters of a column whose weights would help with the guess between these keys. */
-  helpful(column: number, first: Point, last: Point): string[] {
-    const [one, other] = [[...first.texts[column]!], [...last.texts[column]!]];
-    const at = sharedLength(this.alphabets[column]!, one, other);
-    return [...one, ...other, ...charactersBetween(one[at], other[at])];
-  }
-
-  private differ(first: Point, last: Point): Difference | undefined {
-    let byBytes: Difference | undefined;
-    for (const [column, { rule, descending }] of this.columns.entries()) {
-      if (first.key[column] === last.key[column]) continue;
-      const difference = descending ? { column, low: last, high: first } : { column, low: first, high: last };
-      if (rule.kind !== 'text') return difference;
-      // 'Acme' and 'acme' may be one tenant, and then the next column tells the keys apart.
-      const [one, other] = [first, last].map(({ texts }) => [...texts[column]!.trimEnd()]) as [string[], string[]];
-      if (sharedLength(this.alphabets[column]!, one, other) < Math.max(one.length, other.length)) return difference;
-      byBytes ??= difference;
-    }
-    return byBytes;
+    return { leading, value: misses > 0 ? high.value : halvers[rule.kind](low.value, high.value), isText: false };
   }
 }

@@ -95,15 +95,16 @@ export function sharedLength(alphabet: Alphabet, low: string[], high: string[]):
  */
 export function halveText(alphabet: Alphabet, low: string[], high: string[], misses: number): string {
   const shared = sharedLength(alphabet, low, high);
-  const between = misses === 0 && shared < high.length ? alphabet.between(low[shared], high[shared]!) : [];
+  const next = high[shared];
+  const between = misses === 0 && next !== undefined ? alphabet.between(low[shared], next) : [];
   if (between.length > 0) return high.slice(0, shared).join('') + between[between.length >> 1];
   return high.slice(0, shared + 2 ** Math.max(0, misses - 1)).join('');
 }
 
 /** Characters worth asking the server about, because they may sort between these two. */
 export function charactersBetween(low: string | undefined, high: string | undefined): string[] {
-  if (low === undefined || high === undefined) return [];
-  const [from, to] = [low.codePointAt(0)!, high.codePointAt(0)!];
+  const [from, to] = [low?.codePointAt(0), high?.codePointAt(0)];
+  if (from === undefined || to === undefined) return [];
   const codes = [1, 2, 3, 4, 5, 6, 7].map((eighths) => Math.round(from + ((to - from) * eighths) / 8));
   return codes.filter((code) => code < 0xd800 || code > 0xdfff).map((code) => String.fromCodePoint(code));
 }

@@ -1,6 +1,7 @@
 import type { Key } from '../../contract/manifest.ts';
 import { quoteName } from '../../contract/names.ts';
 import { labelsOf } from '../columns/types.ts';
+import { zip } from '../columns/zip.ts';
 import { textLiteral, type KeyColumn } from '../mysql/key-column.ts';
 import type { Session } from '../mysql/session.ts';
 import { quoteTable } from '../mysql/sql.ts';
@@ -25,15 +26,17 @@ function keyExpression(column: KeyColumn, value: Buffer): string {
  */
 export async function lastByHandler(session: Session, key: TableKey, before?: Key): Promise<Point | undefined> {
   const { columns, table } = key;
-  const which = before ? `< (${before.map((value, index) => columns[index]!.rule.literal(value)).join(', ')})` : 'LAST';
+  if (!table.key) return undefined;
+  const literals = before && zip(before, columns).map(([value, { rule }]) => rule.literal(value));
+  const which = literals ? `< (${literals.join(', ')})` : 'LAST';
   await session.query(`HANDLER ${quoteTable(table)} OPEN AS probed`);
   const { names, rows } = await session
-    .queryBytes(`HANDLER probed READ ${quoteName(table.key!.index)} ${which}`)
+    .queryBytes(`HANDLER probed READ ${quoteName(table.key.index)} ${which}`)
     .finally(() => session.query('HANDLER probed CLOSE'));
   // An invisible column is not among them.
   const values = columns.map(({ schema }) => rows[0]?.[names.indexOf(schema.name)]).filter((value) => !!value);
   if (values.length < columns.length) return undefined;
-  const list = columns.map((column, index) => keyExpression(column, values[index]!));
-  const [found] = await session.query<Key>(`SELECT ${list.join(', ')}`);
-  return { key: found!, texts: columns.map((column, index) => textOf(column, values[index]!)) };
+  const pairs = zip(columns, values);
+  const [found] = await session.query<Key>(`SELECT ${pairs.map((pair) => keyExpression(...pair)).join(', ')}`);
+  return found && { key: found, texts: pairs.map((pair) => textOf(...pair)) };
 }

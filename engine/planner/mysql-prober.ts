@@ -1,6 +1,8 @@
 import type { Key } from '../../contract/manifest.ts';
 import { quoteName } from '../../contract/names.ts';
+import { sum } from '../../contract/sums.ts';
 import { typeOf } from '../columns/types.ts';
+import { zip } from '../columns/zip.ts';
 import { firstOutOfOrder } from '../mysql/boundaries.ts';
 import { isStatementTimeout } from '../mysql/errors.ts';
 import { textLiteral } from '../mysql/key-column.ts';
@@ -39,8 +41,8 @@ export class MysqlProber implements Prober {
     const rows = await this.session.query(`SELECT ${lengths.join(', ')} FROM ${this.key.from} LIMIT ${sampleRows}`);
     const rowBytes = fixed + rows.flat().reduce((sum, length) => sum + Number(length), 0) / (rows.length || 1);
     // The row count that caps estimates is the live one, which only EXPLAIN shows.
-    const [tableRows] = rows.length < sampleRows ? [rows.length] : await this.explain(['TRUE']);
-    this.estimates = new Estimates(tableRows!, rowBytes, table.engine === 'InnoDB');
+    const tableRows = rows.length < sampleRows ? rows.length : sum(await this.explain(['TRUE']));
+    this.estimates = new Estimates(tableRows, rowBytes, table.engine === 'InnoDB');
     return { allRows: rows.length < sampleRows ? rows.length : undefined, rowBytes };
   }
 
@@ -69,14 +71,15 @@ export class MysqlProber implements Prober {
   }
 
   async estimate(ranges: Bounds[]): Promise<Estimate[]> {
-    const estimates = this.estimates!;
+    const { estimates } = this;
+    if (!estimates) throw new Error('An estimate was asked for before the sample.');
     const stretches = ranges.map((bounds) =>
       estimates.capIsLow ? this.key.stretches(bounds) : [this.key.between(bounds)],
     );
     const conditions = stretches.flat();
     const read = (await this.explain(conditions)).map((answer) => estimates.read(answer));
     // A low cap can be a true answer too; at 1 it is even the answer for no rows. Looking a little past it tells which.
-    const doubtful = estimates.cap < sampleRows ? [...read.keys()].filter((index) => read[index]!.saturated) : [];
+    const doubtful = estimates.cap < sampleRows ? [...read.keys()].filter((index) => read[index]?.saturated) : [];
     const beyond = await this.union(
       doubtful.map(
         (index) => `${this.key.uncovered} FROM ${this.key.from} WHERE ${conditions[index]} LIMIT ${estimates.cap}, 1`,
@@ -101,9 +104,9 @@ export class MysqlProber implements Prober {
     for (let start = 0; start < characters.length; start += 1000) {
       const list = characters
         .slice(start, start + 1000)
-        .map((character) => `HEX(WEIGHT_STRING(${textLiteral(this.key.columns[column]!, character)})) AS w`);
-      const [row] = await this.session.query(`SELECT ${list.join(', ')}`);
-      weights.push(...row!.map((weight) => weight ?? ''));
+        .map((character) => `HEX(WEIGHT_STRING(${textLiteral(this.key.columnAt(column), character)})) AS w`);
+      const rows = await this.session.query(`SELECT ${list.join(', ')}`);
+      weights.push(...rows.flat().map((weight) => weight ?? ''));
     }
     return weights;
   }
@@ -118,12 +121,11 @@ export class MysqlProber implements Prober {
    */
   private beside(guess: Guess, side: 'before' | 'past'): string {
     if ('exactly' in guess) return this.key.compare(side === 'past' ? '>=' : '<', guess.exactly);
-    const { columns } = this.key;
-    const column = columns[guess.leading.length]!;
+    const column = this.key.columnAt(guess.leading.length);
     const { quoted, rule, descending } = column;
     const operator = descending === (side === 'past') ? '<' : '>=';
-    const pinned = guess.leading.flatMap((value, index) =>
-      (['>=', '<='] as const).map((sign) => columns[index]!.rule.compare(columns[index]!.quoted, sign, value)),
+    const pinned = zip(guess.leading, this.key.columns).flatMap(([value, earlier]) =>
+      (['>=', '<='] as const).map((sign) => earlier.rule.compare(earlier.quoted, sign, value)),
     );
     if (guess.isText) return allOf(...pinned, `${quoted} ${operator} ${textLiteral(column, guess.value)}`);
     return allOf(...pinned, rule.compare(quoted, operator, guess.value));
@@ -135,10 +137,13 @@ export class MysqlProber implements Prober {
     backwards: boolean,
   ): Promise<(Point | undefined)[]> {
     const { columns, from } = this.key;
-    const values = columns.map(({ quoted, prefix }) => (prefix ? `LEFT(${quoted}, ${prefix})` : quoted));
+    const values = columns.map(({ quoted, prefix, rule }) => ({
+      rule,
+      sql: prefix ? `LEFT(${quoted}, ${prefix})` : quoted,
+    }));
     const list = [
-      ...columns.map(({ rule }, index) => rule.select(values[index]!)),
-      ...columns.map(({ rule }, index) => (rule.kind === 'text' ? `CONVERT(${values[index]} USING utf8mb4)` : "''")),
+      ...values.map(({ rule, sql }) => rule.select(sql)),
+      ...values.map(({ rule, sql }) => (rule.kind === 'text' ? `CONVERT(${sql} USING utf8mb4)` : "''")),
       this.key.uncovered,
     ].map((expression, index) => `${expression} AS \`rangesnap ${index}\``);
     const order = this.key.orderBy(backwards);

@@ -1,8 +1,8 @@
+import { zip } from '../columns/zip.ts';
 import type { KeyColumn } from '../mysql/key-column.ts';
 import type { Bounds } from '../mysql/table-key.ts';
-import { Alphabet } from './alphabet.ts';
 import type { Cell } from './cells.ts';
-import { Guesser, type Point } from './guess.ts';
+import { Guesser, helpfulCharacters, type Point, type Span } from './guess.ts';
 import type { Estimate, Prober } from './prober.ts';
 
 const boundsOf = ({ first, end }: Pick<Cell, 'first' | 'end'>): Bounds => ({ from: first.key, to: end?.key });
@@ -23,10 +23,7 @@ export class Splitter {
     private readonly prober: Prober,
     private readonly columns: KeyColumn[],
   ) {
-    this.guesser = new Guesser(
-      columns,
-      columns.map(() => new Alphabet()),
-    );
+    this.guesser = new Guesser(columns);
   }
 
   /** The most that splitting one cell can cost. */
@@ -38,26 +35,22 @@ export class Splitter {
   async split(cells: Cell[]): Promise<Map<Cell, [Cell, Cell]>> {
     const blind = cells.filter((cell) => !cell.last);
     const lasts = await this.prober.lastKeys(blind.map((cell) => ({ bounds: boundsOf(cell), guess: cell.endGuess })));
-    lasts.forEach((last, index) => (blind[index]!.last = last));
+    for (const [cell, last] of zip(blind, lasts)) cell.last = last;
     for (const cell of cells) {
       if (cell.last && !isSame(cell.first, cell.last)) continue;
       cell.final = true;
-      if (cell.saturated && cell.last && !this.columns.at(-1)!.prefix)
+      if (cell.saturated && cell.last && !this.columns.at(-1)?.prefix)
         Object.assign(cell, { rows: 1, saturated: false });
     }
 
-    const open = cells.filter((cell) => !cell.final);
-    await this.learn(open);
-    const guesses = open.map((cell) => ({
-      bounds: boundsOf(cell),
-      guess: this.guesser.guess(cell.first, cell.last!, cell.misses),
-    }));
-    const found = await this.prober.seek(guesses);
-    const hits = open.flatMap((cell, index) => {
-      const middle = found[index];
-      if (middle && !isSame(middle, cell.first)) return [{ cell, middle, guess: guesses[index]!.guess }];
+    const open = cells.flatMap((cell) => (cell.last && !cell.final ? [{ cell, last: cell.last }] : []));
+    await this.learn(open.flatMap(({ cell, last }) => this.guesser.spans(cell.first, last)));
+    const tries = open.map(({ cell, last }) => ({ cell, guess: this.guesser.guess(cell.first, last, cell.misses) }));
+    const found = await this.prober.seek(tries.map(({ cell, guess }) => ({ bounds: boundsOf(cell), guess })));
+    const hits = zip(tries, found).flatMap(([{ cell, guess }, middle]) => {
+      if (middle && !isSame(middle, cell.first)) return [{ cell, middle, guess }];
       cell.misses++;
-      cell.final = 'exactly' in guesses[index]!.guess;
+      cell.final = 'exactly' in guess;
       return [];
     });
 
@@ -67,11 +60,12 @@ export class Splitter {
         boundsOf({ first: middle, end: cell.end }),
       ]),
     );
+    const ofSide = (side: number): Estimate[] => estimates.filter((_, index) => index % 2 === side);
     return new Map(
-      hits.map(({ cell, middle, guess }, index) => {
-        const left: Cell = { ...makeCell(cell.first, middle, estimates[2 * index]!), endGuess: guess };
+      zip(hits, zip(ofSide(0), ofSide(1))).map(([{ cell, middle, guess }, [ofLeft, ofRight]]) => {
+        const left: Cell = { ...makeCell(cell.first, middle, ofLeft), endGuess: guess };
         const right: Cell = {
-          ...makeCell(middle, cell.end, estimates[2 * index + 1]!),
+          ...makeCell(middle, cell.end, ofRight),
           endGuess: cell.endGuess,
           last: cell.last,
         };
@@ -88,14 +82,14 @@ export class Splitter {
     );
   }
 
-  private async learn(cells: Cell[]): Promise<void> {
-    for (const [column, { rule }] of this.columns.entries()) {
+  private async learn(spans: Span[]): Promise<void> {
+    for (const { index, rule, alphabet } of this.guesser.columns) {
       if (rule.kind !== 'text') continue;
-      const alphabet = this.guesser.alphabets[column]!;
-      const helpful = new Set(cells.flatMap(({ first, last }) => this.guesser.helpful(column, first, last!)));
-      const unknown = [...helpful].filter((character) => !alphabet.knows(character));
-      (await this.prober.weigh(column, unknown)).forEach((weight, index) => alphabet.learn(unknown[index]!, weight));
-      for (const { first, last } of cells) alphabet.see(first.texts[column]! + last!.texts[column]!);
+      const own = spans.filter(({ column }) => column.index === index);
+      const unknown = [...new Set(own.flatMap(helpfulCharacters))].filter((character) => !alphabet.knows(character));
+      const weights = await this.prober.weigh(index, unknown);
+      for (const [character, weight] of zip(unknown, weights)) alphabet.learn(character, weight);
+      for (const { first, last } of own) alphabet.see(first.text + last.text);
     }
   }
 }

@@ -3,6 +3,7 @@ import { quoteName } from '../../contract/names.ts';
 import { Column, type ColumnBatch } from '../columns/batch.ts';
 import { formatColumn } from '../columns/format.ts';
 import { labelsOf, typeOf, type ColumnType } from '../columns/types.ts';
+import { zip } from '../columns/zip.ts';
 
 /** One column of a batch, ready for the server. */
 export interface LoadField {
@@ -27,19 +28,17 @@ const noSuchLabel = Buffer.from('\x01no such label');
 
 /** Turns column batches into what LOAD DATA and INSERT both send: exact bytes, with the originals put back. */
 export class RowEncoder {
-  private readonly loaded: { schema: ColumnSchema; type: ColumnType; index: number; text: Column }[];
+  private readonly columns: { schema: ColumnSchema; type: ColumnType; text: Column }[];
 
   constructor(columns: ColumnSchema[]) {
-    // The server computes generated columns itself.
-    this.loaded = columns.flatMap((schema, index) =>
-      schema.generated ? [] : [{ schema, type: typeOf(schema), index, text: new Column(0) }],
-    );
+    this.columns = columns.map((schema) => ({ schema, type: typeOf(schema), text: new Column(0) }));
   }
 
   encode(batch: ColumnBatch): LoadBatch {
     let warnings = 0;
-    const fields = this.loaded.map(({ schema, type, index, text }): LoadField => {
-      const column = batch.columns[index]!;
+    // The server computes generated columns itself.
+    const loaded = zip(this.columns, batch.columns).filter(([{ schema }]) => !schema.generated);
+    const fields = loaded.map(([{ schema, type, text }, column]): LoadField => {
       if (type.format) formatColumn(column, batch.rows, type.format, text);
       const field: LoadField = {
         quoted: quoteName(schema.name),
@@ -75,7 +74,9 @@ function withOriginals(
   text.reserveRows(rows);
   for (let row = 0, index = 0; row < rows; row++) {
     let bytes = field.text.present[row] ? field.text.bytesAt(index++) : undefined;
-    const [, kind, rest = ''] = /^(?:([a-z]\w*):)?(.*)$/.exec(originals.get(row) ?? '')!;
+    const original = originals.get(row) ?? '';
+    const kind = /^[a-z]\w*(?=:)/.exec(original)?.[0];
+    const rest = kind ? original.slice(kind.length + 1) : original;
     if (kind === 'number') bytes = isSet ? Buffer.from(rest) : noSuchLabel;
     else if (kind) bytes = Buffer.from(rest, 'hex');
     else if (rest) bytes = Buffer.from(rest.replace(/[^\d :.-]/g, '?'));

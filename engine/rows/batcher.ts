@@ -1,7 +1,7 @@
 import type { Key } from '../../contract/manifest.ts';
 import { batchBytes, type ColumnBatch } from '../columns/batch.ts';
 import type { ResultSink } from '../mysql/result-parser.ts';
-import type { RowDecoder } from './row-decoder.ts';
+import { bytesOfPackets, type RowDecoder } from './row-decoder.ts';
 import type { Throttle } from './throttle.ts';
 
 export interface BatchSink {
@@ -30,7 +30,7 @@ export class Batcher {
     return {
       fields: (definitions) => decoder.checkFields(definitions),
       rows: (rows) => {
-        const bytes = rows.ends[rows.count - 1]! - rows.starts[0]! + 4;
+        const bytes = bytesOfPackets(rows);
         if (batch.rows === 0) this.batchBegan = performance.now();
         decoder.decode(rows);
         this.throttle.spend(bytes);

@@ -5,6 +5,7 @@ import { Column, ColumnBatch } from '../columns/batch.ts';
 import { listAt, scratchFor } from '../columns/kernels.ts';
 import type { FieldDefinition, PacketRows } from '../columns/packet-rows.ts';
 import { helperType, typeOf, type ColumnType } from '../columns/types.ts';
+import { zip } from '../columns/zip.ts';
 import { SchemaChanged } from '../mysql/errors.ts';
 import type { TableKey } from '../mysql/table-key.ts';
 
@@ -17,6 +18,9 @@ interface SelectedField {
   /** For a helper field that holds originals: whose they are. */
   originalsOf?: Column;
 }
+
+/** With their headers. */
+export const bytesOfPackets = ({ starts, ends, count }: PacketRows): number => ends[count - 1]! - starts[0]! + 4;
 
 /** One byte of every row, all ORed together. */
 function unionOfBits({ data, starts, count }: PacketRows, offset: number): number {
@@ -50,20 +54,23 @@ export class RowDecoder {
     const { columns } = key.table;
     const types = columns.map(typeOf);
     this.batch = new ColumnBatch(types.map((type) => type.width));
-    const own = columns.map(({ name, nullable }, index): SelectedField => {
-      const [type, column, quoted] = [types[index]!, this.batch.columns[index]!, quoteName(name)];
-      if (type.selectOriginal) this.addHelper(name, type.selectOriginal(quoted), column);
-      return { name, sql: type.select?.(quoted) ?? quoted, type, nullable, column };
-    });
+    const own = zip(columns, zip(types, this.batch.columns)).map(
+      ([{ name, nullable }, [type, column]]): SelectedField => {
+        const quoted = quoteName(name);
+        if (type.selectOriginal) this.addHelper(name, type.selectOriginal(quoted), column);
+        return { name, sql: type.select?.(quoted) ?? quoted, type, nullable, column };
+      },
+    );
     this.keyReaders = (key.ordered ? key.columns : []).map(({ schema, quoted, rule }) => {
-      if (!rule.fromBatch) {
+      const { fromBatch } = rule;
+      const column = own.find(({ name }) => name === schema.name)?.column;
+      if (!fromBatch || !column) {
         const helper = this.addHelper(schema.name, `CAST(${rule.select(quoted)} AS CHAR)`);
         return () => helper.bytesAt(helper.count - 1).toString();
       }
-      const column = this.batch.columns[columns.indexOf(schema)]!;
       return (lastRow) => {
         const original = column.originals.get(lastRow)?.split(':')[1];
-        return rule.fromBatch!(original ? Buffer.from(original, 'hex') : column.bytesAt(column.count - 1));
+        return fromBatch(original ? Buffer.from(original, 'hex') : column.bytesAt(column.count - 1));
       };
     });
     this.fields = [...own, ...this.helpers];
@@ -80,8 +87,9 @@ export class RowDecoder {
   }
 
   checkFields(definitions: FieldDefinition[]): void {
-    const changed = this.fields.find((field, index) => !field.type.accepts(definitions[index]!));
-    if (changed) throw this.changed(changed.name);
+    for (const [{ name, type }, definition] of zip(this.fields, definitions)) {
+      if (!type.accepts(definition)) throw this.changed(name);
+    }
   }
 
   decode(packets: PacketRows): void {

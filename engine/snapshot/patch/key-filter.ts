@@ -6,6 +6,21 @@ import { formatColumn, type Formatter } from '../../columns/format.ts';
 import { originalMark } from '../../columns/logged-keys.ts';
 import { typeOf } from '../../columns/types.ts';
 
+interface FilteredColumn {
+  /** Among the columns of a part. */
+  index: number;
+  /** For a type of fixed width, with the column that takes its text. */
+  format?: Formatter;
+  text: Column;
+}
+
+/** One column of the key in a batch. */
+interface KeyValues {
+  stored: Column;
+  /** The bytes that fingerprints are made of: `stored` itself, or its text. */
+  printed: Column;
+}
+
 const prime = 0x9e37_79b1;
 
 function hashBytes(hash: number, view: DataView, start: number, end: number): number {
@@ -21,17 +36,18 @@ function hashBytes(hash: number, view: DataView, start: number, end: number): nu
 export class KeyFilter {
   /** The key's columns among a part's. */
   readonly indexes: number[];
-  private readonly formats: (Formatter | undefined)[];
-  private readonly texts: Column[];
+  private readonly columns: FilteredColumn[];
   private readonly wanted: Set<string>;
   private readonly hashBits: Uint8Array;
   private readonly shift: number;
 
   constructor(schema: TableSchema, fingerprints: string[]) {
-    const columns = keyColumnsOf(schema);
-    this.indexes = columns.map(({ index }) => index);
-    this.formats = columns.map(({ schema, logged }) => logged.format ?? typeOf(schema).format);
-    this.texts = columns.map(() => new Column(0));
+    this.columns = keyColumnsOf(schema).map(({ index, schema, logged }) => ({
+      index,
+      format: logged.format ?? typeOf(schema).format,
+      text: new Column(0),
+    }));
+    this.indexes = this.columns.map(({ index }) => index);
     this.wanted = new Set(fingerprints);
     this.shift = Math.max(2, Math.clz32(fingerprints.length) - 6);
     this.hashBits = new Uint8Array(2 ** (29 - this.shift));
@@ -46,14 +62,15 @@ export class KeyFilter {
   }
 
   find(batch: ColumnBatch): number[] {
-    const stored = this.indexes.map((index) => batch.columns[index]!);
-    const columns = stored.map((column, nth) => {
-      const format = this.formats[nth];
-      if (format) formatColumn(column, batch.rows, format, this.texts[nth]!);
-      return format ? this.texts[nth]! : column;
+    const key = this.columns.map(({ index, format, text }): KeyValues => {
+      const stored = batch.columns[index];
+      if (!stored) throw new RangeError(`The batch has no column ${index}.`);
+      if (format) formatColumn(stored, batch.rows, format, text);
+      return { stored, printed: format ? text : stored };
     });
-    if (stored.some(({ originals }) => originals.size > 0)) return this.findAmongOriginals(batch.rows, stored, columns);
+    if (key.some(({ stored }) => stored.originals.size > 0)) return this.findAmongOriginals(batch.rows, key);
 
+    const columns = key.map(({ printed }) => printed);
     const found: number[] = [];
     const { hashBits, shift } = this;
     for (let row = 0; row < batch.rows; row++) {
@@ -66,15 +83,16 @@ export class KeyFilter {
   }
 
   /** A zero date is NULL in its column, so here values and rows do not keep step. */
-  private findAmongOriginals(rows: number, stored: Column[], columns: Column[]): number[] {
-    const next = columns.map(() => 0);
+  private findAmongOriginals(rows: number, key: KeyValues[]): number[] {
+    const cursors = key.map((column) => ({ ...column, next: 0 }));
     return Array.from({ length: rows }, (_, row) => row).filter((row) => {
-      const values = columns.map((column, nth) => {
-        const own = column.present[row] ? hexOf(column.bytesAt(next[nth]!++)) : '';
-        const original = stored[nth]!.originals.get(row);
+      const values = cursors.map((cursor) => {
+        const { stored, printed } = cursor;
+        const own = printed.present[row] ? hexOf(printed.bytesAt(cursor.next++)) : '';
+        const original = stored.originals.get(row);
         if (original === undefined) return own;
         if (original.startsWith('utf8mb4:')) return original.slice('utf8mb4:'.length).toUpperCase();
-        return (this.formats[nth] ? '' : originalMark) + hexOf(Buffer.from(original));
+        return (printed === stored ? originalMark : '') + hexOf(Buffer.from(original));
       });
       return this.wanted.has(values.join(valueSeparator));
     });

@@ -1,7 +1,8 @@
 import type { Key } from '../../../contract/manifest.ts';
 import { keyColumnsOf, valueSeparator, type FollowedColumn } from '../../changes/followed-key.ts';
+import { zip } from '../../columns/zip.ts';
 import type { Session } from '../../mysql/session.ts';
-import { TableKey } from '../../mysql/table-key.ts';
+import { boundariesOf, TableKey } from '../../mysql/table-key.ts';
 import type { TablePlan } from '../../planner/plan-table.ts';
 
 export interface PlacedKey {
@@ -20,22 +21,24 @@ export class KeyPlacer {
     const names = this.columns.map((_, index) => `c${index}`);
     const key = new TableKey(schema);
     // A binary search, spelled out, with the very comparisons that the ranges were read by.
-    const search = (first: number, last: number): string => {
-      if (first === last) return String(first);
-      const middle = (first + last + 1) >> 1;
-      return `IF(${key.isBefore(names, ranges[middle]!.from!)}, ${search(first, middle - 1)}, ${search(middle, last)})`;
+    const search = (first: number, boundaries: Key[]): string => {
+      const half = (boundaries.length - 1) >> 1;
+      const middle = boundaries[half];
+      if (!middle) return String(first);
+      const [before, after] = [boundaries.slice(0, half), boundaries.slice(half + 1)];
+      return `IF(${key.isBefore(names, middle)}, ${search(first, before)}, ${search(first + half + 1, after)})`;
     };
-    const fingerprints = this.columns.map(({ logged: { fingerprint } }, index) =>
-      'sql' in fingerprint ? fingerprint.sql(names[index]!) : '0',
+    const fingerprints = zip(this.columns, names).map(([{ logged }, name]) =>
+      'sql' in logged.fingerprint ? logged.fingerprint.sql(name) : '0',
     );
-    this.selectList = [search(0, ranges.length - 1), ...fingerprints];
+    this.selectList = [search(0, boundariesOf(ranges)), ...fingerprints];
   }
 
   async place(session: Session, keys: Key[]): Promise<PlacedKey[]> {
     const answers: (string | null)[][] = [];
     if (this.selectList.some((expression) => expression !== '0')) {
       const rows = keys.map((key, nth) => {
-        const values = this.columns.map(({ rule }, index) => `${rule.literal(key[index]!)} c${index}`);
+        const values = zip(this.columns, key).map(([{ rule }, value], index) => `${rule.literal(value)} c${index}`);
         return `SELECT ${nth} n, ${values.join(', ')}`;
       });
       const sql = `SELECT n, ${this.selectList.join(', ')} FROM (${rows.join(' UNION ALL ')}) k`;
@@ -43,8 +46,8 @@ export class KeyPlacer {
     }
     return keys.map((key, nth) => {
       const [range, ...told] = answers[nth] ?? [];
-      const values = this.columns.map(({ logged: { fingerprint } }, index) =>
-        'sql' in fingerprint ? told[index] : fingerprint(key[index]!),
+      const values = zip(this.columns, key).map(([{ logged }, value], index) =>
+        'sql' in logged.fingerprint ? told[index] : logged.fingerprint(value),
       );
       return { range: Number(range ?? 0), fingerprint: values.join(valueSeparator) };
     });
@@ -54,12 +57,21 @@ export class KeyPlacer {
 /** A condition for exactly the rows that have these keys. Text that its collation merely finds equal is another key. */
 export function hasOneOf(columns: FollowedColumn[], keys: Key[]): string {
   const isText = ({ rule }: FollowedColumn): boolean => rule.kind === 'text';
-  if (columns.length === 1) {
-    const [column] = columns as [FollowedColumn];
-    const among = `${column.quoted} IN (${keys.map(([value]) => column.rule.literal(value!)).join(', ')})`;
+  const [column] = columns;
+  if (column && columns.length === 1) {
+    const among = `${column.quoted} IN (${keys
+      .flat()
+      .map((value) => column.rule.literal(value))
+      .join(', ')})`;
     return isText(column) ? `${among} AND HEX(${column.quoted}) IN ('${keys.join("', '")}')` : among;
   }
   const equals = (column: FollowedColumn, value: string): string =>
     column.rule.compare(column.quoted, '=', value) + (isText(column) ? ` AND HEX(${column.quoted}) = '${value}'` : '');
-  return keys.map((key) => columns.map((column, index) => equals(column, key[index]!)).join(' AND ')).join(' OR ');
+  return keys
+    .map((key) =>
+      zip(columns, key)
+        .map((pair) => equals(...pair))
+        .join(' AND '),
+    )
+    .join(' OR ');
 }
