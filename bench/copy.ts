@@ -35,17 +35,17 @@ async function race(bench: Bench, set: DataSet): Promise<Record<ContenderName, F
   const worker = await bench.startWorker();
   const contenders = await contendersFor(bench, worker, set, await sourceTotals(bench, set));
   const names = (Object.keys(contenders) as ContenderName[]).filter((name) => turnsOf(set, name) > 0);
-  const runs = new Map(names.map((name) => [name, [] as Figures[]]));
+  const runs = names.map((name) => ({ name, figures: new Array<Figures>() }));
   const into = join(bench.folder, 'output');
 
   for (let round = 0; round < rounds; round++) {
-    for (const name of names.filter((name) => round < turnsOf(set, name))) {
+    for (const { name, figures } of runs.filter(({ name }) => round < turnsOf(set, name))) {
       const contender = contenders[name];
       await mkdir(into);
       // So that nobody pays for what the last one left to write.
       await runProgram('sync', []);
       const [peak, [usage, check]] = await withPeak(worker.pid, () => measure(serverPid, () => contender.run(into)));
-      runs.get(name)!.push({ ...usage, ...(contender.worker && { peakBytes: peak }), outputBytes: await check() });
+      figures.push({ ...usage, ...(contender.worker && { peakBytes: peak }), outputBytes: await check() });
       await rm(into, { recursive: true });
     }
   }
@@ -53,15 +53,15 @@ async function race(bench: Bench, set: DataSet): Promise<Record<ContenderName, F
 
   const mediansOf = (figures: Figures[]): object =>
     Object.fromEntries(fields.map((field) => [field, median(figures.map((one) => one[field]))]));
-  const medians = Object.fromEntries(names.map((name) => [name, mediansOf(runs.get(name)!)])) as Record<
+  const medians = Object.fromEntries(runs.map(({ name, figures }) => [name, mediansOf(figures)])) as Record<
     ContenderName,
     Figures
   >;
   printTable([
     [set.name, 'wall s', 'range', 'times ours', 'client CPU s', 'server CPU s', 'peak memory', 'output'],
-    ...names.map((name) => {
+    ...runs.map(({ name, figures }) => {
       const { seconds, clientCpu, serverCpu, peakBytes, outputBytes } = medians[name];
-      const all = runs.get(name)!.map((one) => one.seconds);
+      const all = figures.map((one) => one.seconds);
       return [
         ...[name, seconds.toFixed(1), `${Math.min(...all).toFixed(1)}-${Math.max(...all).toFixed(1)}`],
         ...[(seconds / medians.rangesnap.seconds).toFixed(2), clientCpu.toFixed(1), serverCpu.toFixed(1)],

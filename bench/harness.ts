@@ -21,6 +21,8 @@ export interface BenchWorker {
 export interface Bench {
   stack: Stack;
   port: number;
+  /** The source's URL, as RANGESNAP_SOURCE has it at first. */
+  source: string;
   sql: <Result>(statements: string) => Promise<Result>;
   /** A directory for output, which the workers allow. */
   folder: string;
@@ -39,10 +41,11 @@ export function benchmark(body: (bench: Bench) => Promise<void>, bufferPool = '4
     enterStack(stack);
     const url = stack.env.RANGESNAP_SOURCE;
     // Every contender goes without TLS.
-    process.env.RANGESNAP_SOURCE = `${url}?ssl-mode=DISABLED`;
+    const source = `${url}?ssl-mode=DISABLED`;
+    process.env.RANGESNAP_SOURCE = source;
     const [{ version }] = await runSql<[{ version: string }]>(url, 'SELECT VERSION() AS version');
     console.log(
-      `${cpus().length} × ${cpus()[0]!.model}, ${formatSize(totalmem())}, Node ${process.version}, MySQL ${version}`,
+      `${cpus().length} × ${cpus()[0]?.model}, ${formatSize(totalmem())}, Node ${process.version}, MySQL ${version}`,
     );
 
     const folder = join(stack.folder, `bench-${process.pid}`);
@@ -51,6 +54,7 @@ export function benchmark(body: (bench: Bench) => Promise<void>, bufferPool = '4
     await body({
       stack,
       port: Number(new URL(url).port),
+      source,
       sql: (statements) => runSql(url, statements),
       folder,
       async startWorker(args = []) {
@@ -58,7 +62,8 @@ export function benchmark(body: (bench: Bench) => Promise<void>, bufferPool = '4
         const queue = ['--task-queue', taskQueue];
         const worker = await startWorker(['--allow', folder, '--allow', `s3://${bucket}`, ...queue, ...args]);
         const run: BenchWorker['run'] = (...command) => rangesnap([...command, ...queue]);
-        return { pid: worker.pid!, taskQueue, run, stop: () => worker.kill('SIGKILL') };
+        if (worker.pid === undefined) throw new Error('The worker did not start.');
+        return { pid: worker.pid, taskQueue, run, stop: () => worker.kill('SIGKILL') };
       },
       target(what, figure, isMet) {
         console.log(`${isMet ? 'met   ' : 'MISSED'}  ${what}: ${figure}`);
@@ -74,10 +79,13 @@ export async function timed<Result>(work: () => Promise<Result>): Promise<[secon
   return [(performance.now() - started) / 1000, result];
 }
 
-export const median = (figures: number[]): number =>
-  figures.toSorted((one, other) => one - other)[figures.length >> 1]!;
+export function median(figures: number[]): number {
+  const middle = figures.toSorted((one, other) => one - other)[figures.length >> 1];
+  if (middle === undefined) throw new RangeError('Nothing was measured.');
+  return middle;
+}
 
-export function printTable(rows: string[][]): void {
-  const figures = rows[0]!.map((_, column) => column).slice(1);
+export function printTable(rows: [heading: string[], ...string[][]]): void {
+  const figures = rows[0].map((_, column) => column).slice(1);
   console.log(`\n${alignColumns(rows, figures).join('\n')}\n`);
 }

@@ -1,3 +1,4 @@
+import { ok } from 'node:assert';
 import type { Key } from '../contract/manifest.ts';
 import { hexOf } from '../engine/columns/digits.ts';
 import type { Session } from '../engine/mysql/session.ts';
@@ -18,16 +19,16 @@ export async function offsetWalk(session: Session, key: TableKey, ranges: number
   while (boundaries.length < ranges - 1) {
     const where = key.between({ from: boundaries.at(-1) });
     const step = `LIMIT 1 OFFSET ${Math.floor(rows / ranges)}`;
-    boundaries.push(
-      (await session.query<Key>(`SELECT ${list} FROM ${key.from} WHERE ${where} ${key.orderBy()} ${step}`))[0]!,
-    );
+    const [next] = await session.query<Key>(`SELECT ${list} FROM ${key.from} WHERE ${where} ${key.orderBy()} ${step}`);
+    ok(next, 'The table has fewer rows than were counted.');
+    boundaries.push(next);
   }
   return { boundaries, probes: boundaries.length };
 }
 
 /** For one utf8mb4 column: visits every prefix, three probes each, going deeper where one holds over a quarter range. */
 export async function everyPrefix(session: Session, key: TableKey, ranges: number, rows: number): Promise<Boundaries> {
-  const { quoted } = key.columns[0]!;
+  const { quoted } = key.columnAt(0);
   const like = (prefix: string): string =>
     `${quoted} LIKE ${quoteText(`${prefix.replace(/[|%_]/g, '|$&')}%`)} ESCAPE '|'`;
   let probes = 0;
@@ -44,11 +45,13 @@ export async function everyPrefix(session: Session, key: TableKey, ranges: numbe
       const prefix = [...first].slice(0, [...parent].length + 1).join('');
       probes++;
       const explain = `EXPLAIN FORMAT=TRADITIONAL SELECT 1 FROM ${key.from} WHERE ${like(prefix)} UNION ALL SELECT 1`;
-      const estimate = Number((await session.queryNamed(explain))[0]!.rows);
+      const estimate = Number((await session.queryNamed(explain))[0]?.rows);
       // Large estimates are about twice the truth.
       if (estimate > (2 * rows) / ranges / 4) await visit(prefix);
       else cells.push({ first, rows: estimate });
-      first = await after((await seek(like(prefix), 'DESC'))!);
+      const last = await seek(like(prefix), 'DESC');
+      ok(last !== undefined, 'A prefix has a first key and no last.');
+      first = await after(last);
     }
   };
   await visit('');

@@ -1,4 +1,4 @@
-import { strictEqual } from 'node:assert';
+import { ok, strictEqual } from 'node:assert';
 import type { TableName } from '../contract/names.ts';
 import { planSettings } from '../contract/settings.ts';
 import { formatCount } from '../contract/units.ts';
@@ -6,7 +6,7 @@ import { rangesnap } from '../dev/commands.ts';
 import { findEndpoint } from '../engine/mysql/endpoint.ts';
 import { describeTable } from '../engine/mysql/schema.ts';
 import { withSession, type Session } from '../engine/mysql/session.ts';
-import { TableKey } from '../engine/mysql/table-key.ts';
+import { boundariesOf, TableKey } from '../engine/mysql/table-key.ts';
 import { sizingOf, tablePlanner } from '../engine/planner/plan-tables.ts';
 import type { TableReport } from '../engine/snapshot/probe/report.ts';
 import { loadFile } from './data-sets.ts';
@@ -59,10 +59,10 @@ async function compare(session: Session, name: TableName): Promise<[Outcome, Out
 
   const halving = await measure('halving', async () => {
     const plan = await tablePlanner(sizingOf([table], planSettings({ tables: [], ranges })))(session, table);
-    return { boundaries: plan.ranges.slice(1).map((range) => range.from!), probes: plan.probes };
+    return { boundaries: boundariesOf(plan.ranges), probes: plan.probes };
   });
   const walk = await measure('OFFSET walk', () => offsetWalk(session, key, ranges, rows));
-  if (key.columns.length > 1 || key.columns[0]!.rule.kind !== 'text') return [halving, walk];
+  if (key.columns.length > 1 || key.columnAt(0).rule.kind !== 'text') return [halving, walk];
   return [halving, walk, await measure('every prefix', () => everyPrefix(session, key, ranges, rows))];
 }
 
@@ -93,7 +93,8 @@ await benchmark(async (bench) => {
       skew <= most && probes <= 800 && read < 0.01,
     );
   }
-  const [small, large] = [results[0]!.outcomes, results.at(-1)!.outcomes];
+  const [small, large] = [results[0]?.outcomes, results.at(-1)?.outcomes];
+  ok(small && large);
   const growth = large[0].probes / small[0].probes;
   const walkGrowth = (large[1].seconds / small[1].seconds).toFixed(1);
   target(
@@ -103,7 +104,7 @@ await benchmark(async (bench) => {
   );
 
   const proxy = await startProxy(port, { delayMs: 2 });
-  process.env.RANGESNAP_SOURCE = process.env.RANGESNAP_SOURCE!.replace(`:${port}`, `:${proxy.port}`);
+  process.env.RANGESNAP_SOURCE = bench.source.replace(`:${port}`, `:${proxy.port}`);
   const plan = ['plan', 'large.ulid', '--ranges', '1000', '--min-range-rows', '1'];
   const [seconds, { tables }] = await timed(() => rangesnap<{ tables: [TableReport] }>(plan));
   const figure = `${tables[0].ranges.length} ranges, ${formatCount(tables[0].probes)} probes, ${seconds.toFixed(1)} s`;

@@ -13,39 +13,47 @@ import { checkSnapshot, sourceTotals } from './totals.ts';
 const { positionals } = parseArgs({ allowPositionals: true });
 const sets = [orders, tenfold].filter(({ name }) => positionals.length === 0 || positionals.includes(name));
 const rounds = 3;
+/** The index of the sum of `quantity` among a data set's totals. */
+const quantityTotal = 2;
 
 /** Which rows to change. */
-const changes = {
-  '1,000 neighbours': (round: number) => `id > '01KP${round}' ORDER BY id LIMIT 1000`,
-  '1% at random': (round: number) => `CRC32(id) % 100 = ${round}`,
-};
+const neighbours = { name: '1,000 neighbours', where: (round: number) => `id > '01KP${round}' ORDER BY id LIMIT 1000` };
+const scattered = { name: '1% at random', where: (round: number) => `CRC32(id) % 100 = ${round}` };
+
+/** The runs of one kind. */
+interface Series {
+  name: string;
+  runs: [seconds: number, SnapshotResult][];
+}
 
 async function race(bench: Bench, worker: BenchWorker, set: DataSet, destination: string): Promise<void> {
-  const kinds = Object.entries(changes).slice(0, set === tenfold ? 1 : undefined);
-  const runs = new Map(
-    ['full', ...kinds.map(([name]) => name)].map((name) => [name, [] as [number, SnapshotResult][]]),
-  );
-  const totals = await sourceTotals(bench, set);
+  const full: Series = { name: 'full', runs: [] };
+  const near = { ...neighbours, runs: [] };
+  const refreshes = set === tenfold ? [near] : [near, { ...scattered, runs: [] }];
+  let totals = await sourceTotals(bench, set);
   const store = await openStore(destination);
-  const take = async (name: string, ...args: string[]): Promise<void> => {
+  /** Returns the snapshot's id. */
+  const take = async ({ runs }: Series, ...args: string[]): Promise<string> => {
     const run = await timed(() => worker.run(...args));
     await checkSnapshot(bench, run[1].url, set, totals);
-    runs.get(name)!.push(run);
+    runs.push(run);
+    return run[1].id;
   };
   for (let round = 0; round < rounds; round++) {
-    await take('full', 'snapshot', patternOf(set), '--to', destination);
-    for (const [name, where] of kinds) {
-      const update = `UPDATE ${patternOf(set)} SET quantity = quantity + 1 WHERE ${where(round)}`;
-      totals[2]! += BigInt((await bench.sql<{ affectedRows: number }>(update)).affectedRows);
-      await take(name, 'refresh', destination);
+    const ids = [await take(full, 'snapshot', patternOf(set), '--to', destination)];
+    for (const series of refreshes) {
+      const update = `UPDATE ${patternOf(set)} SET quantity = quantity + 1 WHERE ${series.where(round)}`;
+      const added = BigInt((await bench.sql<{ affectedRows: number }>(update)).affectedRows);
+      totals = totals.map((total, nth) => (nth === quantityTotal ? total + added : total));
+      ids.push(await take(series, 'refresh', destination));
     }
-    for (const some of runs.values()) await store.remove(some[round]![1].id);
+    for (const id of ids) await store.remove(id);
   }
 
-  const secondsOf = (name: string): number => median(runs.get(name)!.map(([seconds]) => seconds));
-  const most = (name: string, of: (result: SnapshotResult) => number): number =>
-    Math.max(...runs.get(name)!.map(([, result]) => of(result)));
-  const ratio = (name: string): number => secondsOf('full') / secondsOf(name);
+  const secondsOf = ({ runs }: Series): number => median(runs.map(([seconds]) => seconds));
+  const most = ({ runs }: Series, of: (result: SnapshotResult) => number): number =>
+    Math.max(...runs.map(([, result]) => of(result)));
+  const ratio = (series: Series): number => secondsOf(full) / secondsOf(series);
   const isS3 = destination.startsWith('s3://');
   printTable([
     [
@@ -56,23 +64,23 @@ async function race(bench: Bench, worker: BenchWorker, set: DataSet, destination
       'parts reused',
       'parts rewritten',
     ],
-    ...[...runs.keys()].map((name) => [
+    ...[full, ...refreshes].map((series) => [
       ...[
-        name,
-        secondsOf(name).toFixed(2),
-        ratio(name).toFixed(1),
-        formatCount(most(name, (result) => result.sourceRowsRead)),
+        series.name,
+        secondsOf(series).toFixed(2),
+        ratio(series).toFixed(1),
+        formatCount(most(series, (result) => result.sourceRowsRead)),
       ],
       ...(['partsReused', 'partsRewritten'] as const).map((field) =>
-        formatCount(most(name, ({ work }) => work[field])),
+        formatCount(most(series, ({ work }) => work[field])),
       ),
     ]),
   ]);
   if (isS3) return;
-  const [name, times] = [kinds[0]![0], set === tenfold ? 20 : 4];
-  const read = most(name, (result) => result.sourceRowsRead);
+  const [name, times] = [near.name, set === tenfold ? 20 : 4];
+  const read = most(near, (result) => result.sourceRowsRead);
   bench.target(`${set.name}, ${name}: at most 2,000 rows read`, formatCount(read), read <= 2000);
-  bench.target(`${set.name}, ${name}: at least ${times} times as fast`, ratio(name).toFixed(1), ratio(name) >= times);
+  bench.target(`${set.name}, ${name}: at least ${times} times as fast`, ratio(near).toFixed(1), ratio(near) >= times);
 }
 
 await benchmark(

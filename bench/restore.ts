@@ -11,6 +11,20 @@ import { peakOf } from './usage.ts';
 
 const rounds = Number(process.argv[2] ?? 3);
 
+interface Contender {
+  name: string;
+  localInfile: 0 | 1;
+  run: () => Promise<unknown>;
+  seconds: number[];
+}
+
+const contender = (name: string, localInfile: 0 | 1, run: Contender['run']): Contender => ({
+  name,
+  localInfile,
+  run,
+  seconds: [],
+});
+
 await benchmark(async (bench) => {
   const { port, sql, folder, target } = bench;
   await load(bench, orders);
@@ -25,11 +39,12 @@ await benchmark(async (bench) => {
   const { url } = await worker.run('snapshot', 'bench.orders', '--to', folder);
   const restore = (): Promise<unknown> => worker.run('restore', url, '--rename', 'bench=restored');
 
+  const baseline = contender('mysql < dump', 0, () => shell(`${client('mysql', port)} restored < ${dump}`));
   const contenders = [
-    { name: 'mysql < dump', localInfile: 0, run: () => shell(`${client('mysql', port)} restored < ${dump}`) },
-    { name: 'rangesnap, LOAD DATA', localInfile: 1, run: restore },
-    { name: 'rangesnap, INSERT', localInfile: 0, run: restore },
-  ].map((contender) => ({ ...contender, seconds: [] as number[] }));
+    baseline,
+    contender('rangesnap, LOAD DATA', 1, restore),
+    contender('rangesnap, INSERT', 0, restore),
+  ];
   for (let round = 0; round < rounds; round++) {
     for (const { localInfile, run, seconds } of contenders) {
       await sql(`CREATE DATABASE restored; SET GLOBAL local_infile = ${localInfile}`);
@@ -39,7 +54,7 @@ await benchmark(async (bench) => {
     }
   }
 
-  const ratio = (seconds: number[]): number => median(contenders[0]!.seconds) / median(seconds);
+  const ratio = (seconds: number[]): number => median(baseline.seconds) / median(seconds);
   printTable([
     ['', 'median s', 'times as fast'],
     ...contenders.map(({ name, seconds }) => [name, median(seconds).toFixed(1), ratio(seconds).toFixed(2)]),

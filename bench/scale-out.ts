@@ -13,7 +13,7 @@ await benchmark(async (bench) => {
   await load(bench, small);
   const totals = await sourceTotals(bench, small);
   const proxy = await startProxy(bench.port, { bytesPerSecond: 2 ** 20 });
-  process.env.RANGESNAP_SOURCE = process.env.RANGESNAP_SOURCE!.replace(`:${bench.port}`, `:${proxy.port}`);
+  process.env.RANGESNAP_SOURCE = bench.source.replace(`:${bench.port}`, `:${proxy.port}`);
 
   async function timeWith(count: number): Promise<number> {
     const queue = ['--task-queue', `scale-out-${process.pid}-${count}`];

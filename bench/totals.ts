@@ -3,6 +3,7 @@ import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { DuckDBInstance } from '@duckdb/node-api';
 import { download } from '../dev/download.ts';
+import { zip } from '../engine/columns/zip.ts';
 import type { DataSet } from './data-sets.ts';
 import type { Bench } from './harness.ts';
 
@@ -20,7 +21,7 @@ export async function sourceTotals(bench: Bench, set: DataSet): Promise<Totals> 
   const [, ...results] = await bench.sql<[object][]>(['DO 0', ...selects].join(';'));
   return results
     .map(([row]) => parse(Object.values(row)))
-    .reduce((sum, one) => sum.map((total, nth) => total + one[nth]!));
+    .reduce((sum, one) => zip(sum, one).map(([total, more]) => total + more));
 }
 
 /** Throws unless DuckDB finds these totals in a snapshot. */
@@ -31,7 +32,7 @@ export async function checkSnapshot(bench: Bench, url: string, set: DataSet, exp
   const connection = await duck.connect();
   const glob = `${folder}/data/${set.database}/*/*.parquet`;
   const result = await connection.runAndReadAll(`SELECT ${selectList(set)} FROM read_parquet($1)`, [glob]);
-  deepStrictEqual(parse(result.getRows()[0]!), expected);
+  deepStrictEqual(result.getRows().map(parse), [expected]);
   connection.closeSync();
   duck.closeSync();
   if (folder !== url) await rm(folder, { recursive: true });

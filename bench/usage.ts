@@ -1,4 +1,5 @@
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { sum } from '../contract/sums.ts';
 import { timed } from './harness.ts';
 
 // What a piece of work takes of the machine, from Linux's /proc.
@@ -23,21 +24,35 @@ function read(path: string): string {
   }
 }
 
+/** The fields of a process's stat that follow its name, which may hold anything. */
+const statOf = (pid: number): number[] =>
+  read(`${pid}/stat`)
+    .replace(/^.*\) /s, '')
+    .split(' ')
+    .map(Number);
+
+function secondsIn(ticks: number[], fields: number[]): number {
+  return sum(fields.map((field) => ticks[field] ?? NaN)) / ticksPerSecond;
+}
+
 function machineCpu(): number {
-  const [user, nice, system, , , irq, softIrq] = read('stat').match(/\d+/g)!.map(Number);
-  return (user! + nice! + system! + irq! + softIrq!) / ticksPerSecond;
+  const [user, nice, system, irq, softIrq] = [0, 1, 2, 5, 6];
+  return secondsIn(
+    [...read('stat').matchAll(/\d+/g)].map(([ticks]) => Number(ticks)),
+    [user, nice, system, irq, softIrq],
+  );
 }
 
 function processCpu(pid: number): number {
-  const [user, system] = read(`${pid}/stat`).split(') ').at(-1)!.split(' ').slice(11, 13).map(Number);
-  return (user! + system!) / ticksPerSecond;
+  const [user, system] = [11, 12];
+  return secondsIn(statOf(pid), [user, system]);
 }
 
 export const peakOf = (pid: number): number => 1024 * Number(/VmHWM:\s+(\d+)/.exec(read(`${pid}/status`))?.[1] ?? 0);
 
 function descendants(ancestor: number): number[] {
   const pids = readdirSync('/proc').map(Number).filter(Boolean);
-  const parents = new Map(pids.map((pid) => [pid, Number(read(`${pid}/stat`).split(') ').at(-1)!.split(' ')[1])]));
+  const parents = new Map(pids.map((pid) => [pid, statOf(pid)[1]]));
   const found = [ancestor];
   for (const parent of found) found.push(...pids.filter((pid) => parents.get(pid) === parent));
   return found.slice(1);

@@ -13,7 +13,7 @@ export const repositoryFile = (path: string): string => fileURLToPath(new URL(`.
 export async function runProgram(program: string, args: string[], loud = false): Promise<string> {
   const child = spawn(program, args, { stdio: ['ignore', 'pipe', loud ? 'inherit' : 'pipe'], timeout: 3_600_000 });
   const output = { stdout: '', stderr: '' };
-  child.stdout!.on('data', (chunk: Buffer) => (output.stdout += chunk.toString()));
+  child.stdout?.on('data', (chunk: Buffer) => (output.stdout += chunk.toString()));
   child.stderr?.on('data', (chunk: Buffer) => (output.stderr += chunk.toString()));
   const [code] = (await once(child, 'close')) as [number | null];
   if (code === 0) return output.stdout;

@@ -13,17 +13,19 @@ interface Service {
   ports: string[];
   environment: Record<string, string>;
 }
-const { services } = parse(readFileSync(composeFile, 'utf8')) as { services: Record<ServiceName, Service> };
+type Services = Record<ServiceName, Service> & { mysql: { environment: { MYSQL_ROOT_PASSWORD: string } } };
+const { services } = parse(readFileSync(composeFile, 'utf8')) as { services: Services };
 
 /** The host ports of a service, as Compose would resolve `127.0.0.1:${NAME:-default}:port`. */
 export function composePorts(service: ServiceName): number[] {
   return services[service].ports.map((mapping) => {
-    const [, variable, fallback] = /\$\{(\w+):-(\d+)\}/.exec(mapping)!;
-    return Number(process.env[variable!] ?? fallback);
+    const [, variable, fallback] = /\$\{(\w+):-(\d+)\}/.exec(mapping) ?? [];
+    if (!variable) throw new Error(`The port ${mapping} of ${composeFile} has no variable with a default.`);
+    return Number(process.env[variable] ?? fallback);
   });
 }
 
-export const rootPassword = services.mysql.environment.MYSQL_ROOT_PASSWORD!;
+export const rootPassword = services.mysql.environment.MYSQL_ROOT_PASSWORD;
 export const s3Credentials = services.s3.environment;
 
 /** Starts one service of the Compose file in a project of its own; `variables` fill in the file's blanks. */

@@ -5,10 +5,13 @@ import { S3Store } from '../engine/store/s3.ts';
 /** Copies a folder of S3 into a directory, because DuckDB's own S3 support is a download. */
 export async function download(url: string, folder: string): Promise<void> {
   const [bucket, ...names] = url.slice('s3://'.length).split('/');
-  const [store, prefix] = [new S3Store(bucket!, ''), names.join('/')];
+  if (!bucket) throw new Error(`${url} names no bucket.`);
+  const [store, prefix] = [new S3Store(bucket, ''), names.join('/')];
   for (const { key } of await store.list(prefix)) {
     const path = join(folder, key.slice(prefix.length));
     await mkdir(dirname(path), { recursive: true });
-    await writeFile(path, (await store.get(key))!);
+    const bytes = await store.get(key);
+    if (!bytes) throw new Error(`${key} was removed while ${url} was being copied.`);
+    await writeFile(path, bytes);
   }
 }

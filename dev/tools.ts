@@ -44,7 +44,9 @@ export function ensurePrograms(...programs: Program[]): void {
 
 export function programPath(program: Program): string {
   ensurePrograms(program);
-  return findTool(program)!;
+  const path = findTool(program);
+  if (path) return path;
+  throw usageError(`${packages[program]} was installed, but it has no ${program}.`);
 }
 
 /** The server program of one of the kinds that rangesnap supports. */
