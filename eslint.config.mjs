@@ -56,6 +56,11 @@ const known = [
   ...steps.map((step) => `snapshot/${step}`),
 ];
 
+const noFlags = ['Literal[value=/--[a-z]{2}/]', 'TemplateElement[value.raw=/--[a-z]{2}/]'].map((selector) => ({
+  selector,
+  message: 'Not everybody writes flags. Throw a cause from contract/causes.ts, which words an option for its reader.',
+}));
+
 export const structureConfig = [
   ts.configs.base,
   ...layers.map((layer) => restrict(layer, ofLayer(layer))),
@@ -66,6 +71,7 @@ export const structureConfig = [
     folders(['activities'], "Workflows import only the activities' types.", { allowTypeImports: true }),
     noNode,
   ]),
+  { files: ['{engine,activities,workflows}/**/*.ts'], rules: { 'no-restricted-syntax': ['error', ...noFlags] } },
   {
     files: ['engine/**/*.ts'],
     ignores: known.map((folder) => `engine/${folder}/**`),
@@ -79,6 +85,17 @@ export const structureConfig = [
       ],
     },
   },
+];
+
+/** Their loops run for each byte, row or event, and a check of each index would slow them. */
+const byteLoops = [
+  'engine/columns/{batch,decode-dates,decode-numbers,logged-values}.ts',
+  'engine/parquet/decode-page.ts',
+  'engine/rows/row-decoder.ts',
+  'engine/binlog/{checksum,row-images}.ts',
+  'engine/changes/line-batch.ts',
+  'engine/restore/load-statements.ts',
+  'engine/snapshot/patch/key-filter.ts',
 ];
 
 export default ts.config(
@@ -95,6 +112,11 @@ export default ts.config(
     extends: [ts.configs.recommendedTypeChecked],
     languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname } },
     rules: { '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }] },
+  },
+  {
+    files: ['**/*.ts'],
+    ignores: ['test/**', ...byteLoops],
+    rules: { '@typescript-eslint/no-non-null-assertion': 'error' },
   },
   // There a cast converts a number.
   { files: ['engine/columns/assembly/*.ts'], rules: { '@typescript-eslint/no-unnecessary-type-assertion': 'off' } },

@@ -15,9 +15,14 @@ export type Effect =
   | { kind: 'names'; names: { database: string; table?: string }[] }
   | { kind: 'prepare' | 'commit' | 'rollback'; xid: string };
 
-/** The sizes of the status variables that precede the character sets: flags, sql_mode, auto-increment. */
-const statusSizes: Record<number, number> = { 0: 4, 1: 8, 3: 4 };
-const [sqlModeCode, charsetCode, catalogCode] = [1, 4, 6];
+/** The status variables of a query event, as far as its character sets. The server calls them `Q_FLAGS2_CODE` and so on. */
+const statusCodes = { flags2: 0, sqlMode: 1, autoIncrement: 3, charset: 4, catalogNz: 6 } as const;
+/** Of those that precede the character sets, apart from the catalog, which gives its own. */
+const statusSizes: Record<number, number> = {
+  [statusCodes.flags2]: 4,
+  [statusCodes.sqlMode]: 8,
+  [statusCodes.autoIncrement]: 4,
+};
 const noBackslashEscapes = 1 << 20;
 
 const isUtf8Collation = (id: number): boolean =>
@@ -25,7 +30,7 @@ const isUtf8Collation = (id: number): boolean =>
 
 /** Nearly every statement is this, so it is known without being decoded. */
 export function isBegin({ data, at, end }: Cursor): boolean {
-  const text = at + 14 + data[at + 8]! + data.readUInt16LE(at + 11);
+  const text = at + 14 + data.readUInt8(at + 8) + data.readUInt16LE(at + 11);
   return end - text === 5 && data[text] === 0x42 && data.readUInt32BE(text + 1) === 0x4547_494e;
 }
 
@@ -37,9 +42,9 @@ export function readStatement(body: Cursor, isCompressed: boolean): Statement {
   let [sqlMode, collation] = [0, 0];
   while (body.at < statusEnd) {
     const code = body.whole(1);
-    if (code === sqlModeCode) sqlMode = body.data.readUInt32LE(body.at);
-    if (code === charsetCode) collation = body.whole(2);
-    body.at += code === catalogCode ? 1 + body.data[body.at]! : (statusSizes[code] ?? Infinity);
+    if (code === statusCodes.sqlMode) sqlMode = body.data.readUInt32LE(body.at);
+    if (code === statusCodes.charset) collation = body.whole(2);
+    body.at += code === statusCodes.catalogNz ? 1 + body.data.readUInt8(body.at) : (statusSizes[code] ?? Infinity);
   }
   const database = body.data.toString('utf8', statusEnd, statusEnd + databaseLength);
   body.at = statusEnd + databaseLength + 1;
@@ -56,7 +61,7 @@ interface Token {
 }
 
 /** Comments go, but not what stands in the versioned ones that the server runs. A string becomes one token. */
-function tokenize({ text, backslashEscapes }: Statement): Token[] {
+function tokenize(text: string, backslashEscapes: boolean): Token[] {
   const string = (quote: string): string =>
     backslashEscapes
       ? `${quote}(?:[^${quote}\\\\]+|${quote}${quote}|\\\\.)*${quote}`
@@ -66,8 +71,8 @@ function tokenize({ text, backslashEscapes }: Statement): Token[] {
     `${skipped}|((?:\`[^\`]*\`)+|${string('"')}|${string("'")})|([\\w$\\x80-\\uffff]+|.)`,
     'gs',
   );
-  return [...text!.matchAll(pattern)].flatMap(([, quoted, bare]) => {
-    if (quoted) return { word: '', name: quoted.slice(1, -1).replaceAll(quoted[0]!.repeat(2), quoted[0]!) };
+  return [...text.matchAll(pattern)].flatMap(([, quoted, bare]) => {
+    if (quoted) return { word: '', name: quoted.slice(1, -1).replaceAll(quoted.charAt(0).repeat(2), quoted.charAt(0)) };
     return bare ? { word: /^\w+$/.test(bare) ? bare.toUpperCase() : bare, name: bare } : [];
   });
 }
@@ -93,44 +98,48 @@ export function effectOf(statement: Statement): Effect {
   // MariaDB runs what is in such a comment, and MySQL does not.
   if (statement.text.includes('/*M!')) return { kind: 'anything' };
 
-  const tokens = tokenize(statement);
+  const tokens = tokenize(statement.text, statement.backslashEscapes);
   const words = tokens.map(({ word }) => word);
   const head = `${words.slice(0, 30).join(' ')} `;
-  /** The place of the first token after those that match. */
+  /** The index of the first token after those that match. */
   const past = (pattern: RegExp): number | undefined => {
     const found = pattern.exec(head)?.[0];
     return found === undefined ? undefined : found.split(' ').length - 1;
   };
-  const tablesAt = (places: number[]): Effect => ({
+  const tablesAt = (indexes: number[]): Effect => ({
     kind: 'names',
-    names: places.map((place) => {
-      const [first = '', , second = ''] = tokens.slice(place, place + 3).map(({ name }) => name);
-      if (words[place] === '.') return { database: statement.database, table: tokens[place + 1]?.name };
-      return words[place + 1] === '.'
+    names: indexes.map((index) => {
+      const [first = '', , second = ''] = tokens.slice(index, index + 3).map(({ name }) => name);
+      if (words[index] === '.') return { database: statement.database, table: tokens[index + 1]?.name };
+      return words[index + 1] === '.'
         ? { database: first, table: second }
         : { database: statement.database, table: first };
     }),
   });
+  const isAmong = (index: number, ...marks: string[]): boolean => marks.some((mark) => mark === words[index]);
   const following = (...marks: string[]): number[] =>
-    words.flatMap((word, place) => (marks.includes(word) ? place + 1 : []));
+    words.flatMap((word, index) => (marks.includes(word) ? index + 1 : []));
 
   if (administrative.test(head)) return { kind: 'names', names: [{ database: 'mysql' }] };
-  let place = past(/^(DROP|CREATE OR REPLACE) (DATABASE|SCHEMA) (IF EXISTS )?/);
-  if (place) return { kind: 'names', names: [{ database: tokens[place]!.name }] };
-  if ((place = past(/^CREATE (OR REPLACE )?(TEMPORARY )?TABLE (IF NOT EXISTS )?/))) {
+  let index = past(/^(DROP|CREATE OR REPLACE) (DATABASE|SCHEMA) (IF EXISTS )?/);
+  if (index) {
+    const database = tokens[index]?.name;
+    return database === undefined ? { kind: 'anything' } : { kind: 'names', names: [{ database }] };
+  }
+  if ((index = past(/^CREATE (OR REPLACE )?(TEMPORARY )?TABLE (IF NOT EXISTS )?/))) {
     // Its query could call a function that writes.
-    const hasValues = following('VALUES').some((next) => !['LESS', 'IN'].includes(words[next]!));
+    const hasValues = following('VALUES').some((next) => !isAmong(next, 'LESS', 'IN'));
     if (hasValues || words.includes('SELECT')) return { kind: 'anything' };
-    return words[1] === 'OR' ? tablesAt([place]) : none;
+    return words[1] === 'OR' ? tablesAt([index]) : none;
   }
   if (/^DROP TEMPORARY /.test(head)) return none;
-  if ((place = past(/^(TRUNCATE( TABLE)?|(DROP|RENAME|REPAIR) TABLES?( IF EXISTS)?) /))) {
-    return tablesAt([place, ...following(',', 'TO')]);
+  if ((index = past(/^(TRUNCATE( TABLE)?|(DROP|RENAME|REPAIR) TABLES?( IF EXISTS)?) /))) {
+    return tablesAt([index, ...following(',', 'TO')]);
   }
-  if ((place = past(/^ALTER (ONLINE |IGNORE )*TABLE (IF EXISTS )?/))) {
+  if ((index = past(/^ALTER (ONLINE |IGNORE )*TABLE (IF EXISTS )?/))) {
     // A partition is exchanged WITH TABLE another, and RENAME takes TO, AS or neither.
-    const renamed = following('RENAME').map((next) => next + (['TO', 'AS', '='].includes(words[next]!) ? 1 : 0));
-    return tablesAt([place, ...following('TABLE').slice(1), ...renamed]);
+    const renamed = following('RENAME').map((next) => next + (isAmong(next, 'TO', 'AS', '=') ? 1 : 0));
+    return tablesAt([index, ...following('TABLE').slice(1), ...renamed]);
   }
   if (/^(CREATE|DROP) (OR REPLACE )?(UNIQUE |FULLTEXT |SPATIAL )?INDEX /.test(head)) return tablesAt(following('ON'));
   return { kind: 'anything' };

@@ -125,7 +125,7 @@ export class Changes<Marked extends Watched> {
     body.at += 2;
     const onKey = this.counts(table) ? (key: string): void => this.marks.key(table, key) : undefined;
     const unpinned: Unpinned = rows.read(kind, body, onKey);
-    if (unpinned.reason) this.whole(table, { code: 'stored', words: unpinned.reason });
+    if (unpinned.reason) this.whole(table, unpinned.reason);
     for (const cascade of unpinned.cascades) this.follow(cascade, 'parentChanged');
   }
 

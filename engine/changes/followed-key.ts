@@ -1,8 +1,10 @@
 import type { ColumnSchema, TableSchema } from '../../contract/manifest.ts';
-import { printable, quoteName } from '../../contract/names.ts';
+import { quoteName } from '../../contract/names.ts';
+import type { Reason } from '../../contract/reasons.ts';
 import type { KeyRule } from '../columns/key-rules.ts';
 import type { LoggedKey } from '../columns/logged-keys.ts';
 import { typeOf } from '../columns/types.ts';
+import { keyColumnNamed } from '../mysql/key-column.ts';
 
 export interface FollowedColumn {
   schema: ColumnSchema;
@@ -14,16 +16,15 @@ export interface FollowedColumn {
 }
 
 /** Every column of a table's key, or why a change to the table cannot be pinned to a key. */
-export function followedKey({ key, columns }: TableSchema): FollowedColumn[] | string {
-  if (!key) return 'it has no key';
-  if (!key.sorted) return 'its key is a hash index';
+export function followedKey({ key, columns }: TableSchema): FollowedColumn[] | Reason {
+  if (!key) return { code: 'noKey' };
+  if (!key.sorted) return { code: 'hashKey' };
   const followed: FollowedColumn[] = [];
   for (const { name } of key.columns) {
-    const index = columns.findIndex((column) => column.name === name);
-    const schema = columns[index]!;
+    const schema = keyColumnNamed(columns, name);
     const { key: rule, logged } = typeOf(schema);
-    if (!rule || !logged) return `the type of its key's column ${printable(name)} cannot be followed`;
-    followed.push({ schema, index, quoted: quoteName(name), rule, logged });
+    if (!rule || !logged) return { code: 'unfollowedKey', column: name };
+    followed.push({ schema, index: columns.indexOf(schema), quoted: quoteName(name), rule, logged });
   }
   return followed;
 }

@@ -1,5 +1,7 @@
-import type { SchemaElement } from 'hyparquet';
+import type { ParquetType, SchemaElement } from 'hyparquet';
+import { permanentError } from '../../contract/errors.ts';
 import type { ColumnSchema } from '../../contract/manifest.ts';
+import { printable } from '../../contract/names.ts';
 import { decodeBytes, decodeText } from './decode-bytes.ts';
 import { decodeDates } from './decode-dates.ts';
 import * as numbers from './decode-numbers.ts';
@@ -8,10 +10,16 @@ import * as keys from './key-rules.ts';
 import * as logged from './logged-keys.ts';
 import * as read from './logged-values.ts';
 import type { Decoder, FieldDefinition } from './packet-rows.ts';
+import { typeCodes } from './type-codes.ts';
+
+/** A column of a Parquet schema, as opposed to a group of them. */
+export interface ParquetColumn extends SchemaElement {
+  type: Exclude<ParquetType, 'INT96'>;
+}
 
 /** All that rangesnap knows about one MySQL type. */
 export interface ColumnType {
-  parquet: Omit<SchemaElement, 'name'>;
+  parquet: Omit<ParquetColumn, 'name'>;
   /** Bytes for each value in a column batch; 0 if that varies. */
   width: number;
   decode: Decoder;
@@ -21,7 +29,7 @@ export interface ColumnType {
   needsCharset?: boolean;
   /** Whether a result's field is still of this type, since an ALTER can come between two reads. */
   accepts(field: FieldDefinition): boolean;
-  /** SQL to select in the column's place. */
+  /** SQL to select instead of the column. */
   select?(column: string): string;
   /** SQL for the value's original, or NULL where the selected value is exact. */
   selectOriginal?(column: string): string;
@@ -33,12 +41,18 @@ export interface ColumnType {
   logged?: logged.LoggedKey;
 }
 
-/** The protocol's codes for the types that are not sent as a length and bytes. */
-const wire = { tiny: 1, short: 2, long: 3, float: 4, double: 5, timestamp: 7, longlong: 8, int24: 9, date: 10, time: 11, datetime: 12, year: 13 }; // prettier-ignore
-const [wireDecimal, wireBit] = [246, 16];
-const isBytes = ({ type }: FieldDefinition): boolean => !Object.values(wire).includes(type);
+/** The types that a result does not send as a length and bytes. */
+const packedTypes = new Set<number>([
+  ...[typeCodes.tiny, typeCodes.short, typeCodes.int24, typeCodes.long, typeCodes.longlong, typeCodes.year],
+  ...[typeCodes.float, typeCodes.double, typeCodes.date, typeCodes.time, typeCodes.datetime, typeCodes.timestamp],
+]);
+const isBytes = ({ type }: FieldDefinition): boolean => !packedTypes.has(type);
 
-const argumentsOf = (type: string): number[] => (/^\w+\(([\d,]+)\)/.exec(type)?.[1] ?? '0').split(',').map(Number);
+/** The numbers in a type's brackets; 0 for one that is left out. */
+function argumentsOf(type: string): [first: number, second: number] {
+  const [, first = '0', second = '0'] = /^\w+\((\d+)(?:,(\d+))?\)/.exec(type) ?? [];
+  return [Number(first), Number(second)];
+}
 
 type Layout = Pick<ColumnType, 'parquet' | 'width' | 'format'>;
 
@@ -88,11 +102,14 @@ const text: ColumnType = {
 };
 
 const decimal: Describe = ({ type }) => {
-  const [precision = 0, scale = 0] = argumentsOf(type);
+  const [precision, scale] = argumentsOf(type);
   const length = precision + Math.sign(scale) + (type.includes('unsigned') ? 0 : 1);
   const accepts = (field: FieldDefinition): boolean =>
-    field.type === wireDecimal && field.decimals === scale && field.length === length;
-  const key = { key: keys.decimalKey, logged: logged.loggedAsText(wireDecimal, read.readDecimal(precision, scale)) };
+    field.type === typeCodes.newDecimal && field.decimals === scale && field.length === length;
+  const key = {
+    key: keys.decimalKey,
+    logged: logged.loggedAsText(typeCodes.newDecimal, read.readDecimal(precision, scale)),
+  };
   // The server's own text has the zeros of ZEROFILL.
   if (precision > 38) return { ...text, accepts, ...key, logged: type.includes('zerofill') ? undefined : key.logged };
   return {
@@ -125,22 +142,21 @@ function timestamp(code: number, isAdjustedToUTC: boolean): Describe {
     },
     width: 8,
     decode: decodeDates(argumentsOf(type)[0]),
-    format: formats.formatDatetime(argumentsOf(type)[0]!),
+    format: formats.formatDatetime(argumentsOf(type)[0]),
     accepts: (field) => field.type === code,
     makesNulls: true,
     key: keys.dateKey,
     logged: isAdjustedToUTC
-      ? logged.loggedAsText(17, read.readTimestamp(argumentsOf(type)[0]!))
-      : logged.loggedAsText(18, read.readDatetime(argumentsOf(type)[0]!)),
+      ? logged.loggedAsText(typeCodes.timestamp2, read.readTimestamp(argumentsOf(type)[0]))
+      : logged.loggedAsText(typeCodes.datetime2, read.readDatetime(argumentsOf(type)[0])),
   });
 }
 
 /** CHAR, VARCHAR, TEXT and their binary twins. */
-const string: Describe = (schema) => {
-  const { charset, type } = schema;
+const string: Describe = ({ type, charset, collation }) => {
   const padTo = type.startsWith('binary') ? argumentsOf(type)[0] : 0;
   if (!charset) return { ...binary, key: keys.bytesKey, logged: logged.loggedBytes(padTo) };
-  const described = { ...text, needsCharset: !charset.startsWith('utf8'), key: keys.textKey(schema) };
+  const described = { ...text, needsCharset: !charset.startsWith('utf8'), key: keys.textKey(charset, collation) };
   if (charset.startsWith('utf8')) return { ...described, logged: logged.loggedBytes() };
   if (charset === 'latin1') return { ...described, logged: logged.loggedConverted() };
   // Other character sets have bytes with no Unicode twin, or two codes for one character.
@@ -154,8 +170,8 @@ const escapes: Record<string, string> = { '\\0': '\0', '\\n': '\n', '\\r': '\r' 
 
 /** The labels of an ENUM or a SET. Servers show characters outside the BMP as `?` here. */
 export const labelsOf = (type: string): string[] =>
-  [...type.matchAll(/'((?:[^'\\]|''|\\.)*)'/gs)].map(([, label]) =>
-    label!.replace(/''|\\./gs, (pair) => escapes[pair] ?? pair[1]!),
+  [...type.matchAll(/'(?:[^'\\]|''|\\.)*'/gs)].map(([quoted]) =>
+    quoted.slice(1, -1).replace(/''|\\./gs, (pair) => escapes[pair] ?? pair.slice(1)),
   );
 
 /** ENUM and SET. Only where a label is empty does the text leave the number in doubt. */
@@ -178,53 +194,53 @@ const each = (names: string, describe: Describe): Record<string, Describe> =>
   Object.fromEntries(names.split(' ').map((name) => [name, describe]));
 
 const types: Record<string, Describe> = {
-  tinyint: integer(wire.tiny, small(8, 1, false), small(16, 1, true)),
-  smallint: integer(wire.short, small(16, 2, false), small(32, 2, true)),
-  mediumint: integer(wire.int24, int32, int32),
-  int: integer(wire.long, int32, { ...signedInteger(64), decode: numbers.decodeUnsigned32 }),
+  tinyint: integer(typeCodes.tiny, small(8, 1, false), small(16, 1, true)),
+  smallint: integer(typeCodes.short, small(16, 2, false), small(32, 2, true)),
+  mediumint: integer(typeCodes.int24, int32, int32),
+  int: integer(typeCodes.long, int32, { ...signedInteger(64), decode: numbers.decodeUnsigned32 }),
   bigint: integer(
-    wire.longlong,
+    typeCodes.longlong,
     { ...signedInteger(64), decode: numbers.decodeFixed },
     { ...parquetDecimal(20, 0, 9), decode: numbers.decodeUnsigned64 },
   ),
   year: () => ({
     ...small(16, 2, true),
     format: formats.formatYear,
-    accepts: (field) => field.type === wire.year,
+    accepts: (field) => field.type === typeCodes.year,
     key: keys.integerKey,
-    logged: logged.loggedAsText(wire.year, read.readYear),
+    logged: logged.loggedAsText(typeCodes.year, read.readYear),
   }),
   decimal,
-  float: floating('FLOAT', wire.float, 4),
-  double: floating('DOUBLE', wire.double, 8),
+  float: floating('FLOAT', typeCodes.float, 4),
+  double: floating('DOUBLE', typeCodes.double, 8),
   date: () => ({
     parquet: { type: 'INT32', converted_type: 'DATE', logical_type: { type: 'DATE' } },
     width: 4,
     decode: decodeDates(),
     format: formats.formatDate,
-    accepts: (field) => field.type === wire.date,
+    accepts: (field) => field.type === typeCodes.date,
     makesNulls: true,
     key: keys.dateKey,
-    logged: logged.loggedAsText(wire.date, read.readDate),
+    logged: logged.loggedAsText(typeCodes.date, read.readDate),
   }),
-  datetime: timestamp(wire.datetime, false),
-  timestamp: timestamp(wire.timestamp, true),
+  datetime: timestamp(typeCodes.datetime, false),
+  timestamp: timestamp(typeCodes.timestamp, true),
   time: ({ type }) => ({
     ...text,
     select: (column) => `CAST(${column} AS CHAR)`,
     key: keys.timeKey,
-    logged: logged.loggedAsText(19, read.readTime(argumentsOf(type)[0]!)),
+    logged: logged.loggedAsText(typeCodes.time2, read.readTime(argumentsOf(type)[0])),
   }),
   bit: ({ type }) => {
     const [bits] = argumentsOf(type);
-    const accepts = (field: FieldDefinition): boolean => field.type === wireBit && field.length === bits;
+    const accepts = (field: FieldDefinition): boolean => field.type === typeCodes.bit && field.length === bits;
     const boolean: Storage = {
       parquet: { type: 'BOOLEAN' },
       width: 1,
       decode: numbers.decodeBoolean,
       format: formats.formatBoolean,
     };
-    return { ...(bits === 1 ? boolean : binary), accepts, key: keys.decimalKey, logged: logged.loggedBits(bits!) };
+    return { ...(bits === 1 ? boolean : binary), accepts, key: keys.decimalKey, logged: logged.loggedBits(bits) };
   },
   enum: labelled(true),
   set: labelled(false),
@@ -240,12 +256,16 @@ const types: Record<string, Describe> = {
 };
 
 export function findType(column: ColumnSchema): ColumnType | undefined {
-  const name = /^\w*/.exec(column.type)![0];
-  return Object.hasOwn(types, name) ? types[name]!(column) : undefined;
+  const name = column.type.replace(/\W.*/s, '');
+  return Object.hasOwn(types, name) ? types[name]?.(column) : undefined;
 }
 
 /** For a column that inspection has accepted. */
-export const typeOf = (column: ColumnSchema): ColumnType => findType(column)!;
+export function typeOf(column: ColumnSchema): ColumnType {
+  const type = findType(column);
+  if (type) return type;
+  throw permanentError(`The column ${printable(column.name)} has the unknown type ${printable(column.type)}.`);
+}
 
 /** For the fields that a read selects beside the table's own. */
 export const helperType = text;

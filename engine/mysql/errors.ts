@@ -103,7 +103,7 @@ export interface RawError {
   message?: string;
 }
 
-/** The one place that classes MySQL's errors. Most messages are dropped, because they quote SQL and values. */
+/** The only code that classes MySQL's errors. Most messages are dropped, because they quote SQL and values. */
 export function describeError(error: RawError, endpoint: Endpoint): RangesnapError {
   if (error instanceof RangesnapError) return error;
   const { code = '', message = '' } = error;

@@ -19,6 +19,8 @@ test.each([
   ['engine/restore/x.ts', "import '../snapshot/probe/probe.ts';", true],
   ['engine/snapshot/seal/x.ts', "import '../inspect/serial.ts';", false],
   ['engine/snapshot/seal/x.ts', "import '../patch/key-filter.ts';", true],
+  ['engine/run/x.ts', 'throw Error(`Raise --parallel.`);', true],
+  ['cli/x.ts', 'throw Error(`Raise --parallel.`);', false],
   ['engine/x.ts', '', true],
   ['engine/snapshot/x.ts', '', true],
   ['engine/misc/x.ts', '', true],

@@ -5,6 +5,7 @@ import { beginRun, copiedRun, takeRefresh, takeSnapshot } from '../support/engin
 import { database, sourceUrl, sql } from '../support/mysql.ts';
 import { readJson } from '../support/read-back.ts';
 import { beginRestore } from '../support/round-trip.ts';
+import { table } from '../support/sealing.ts';
 import { tempDir, unique } from '../support/stack.ts';
 
 // What a worker does with work, or a snapshot, that it does not fully understand.

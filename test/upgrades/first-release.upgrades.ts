@@ -19,6 +19,7 @@ import {
   startRun,
 } from '../support/runs.ts';
 import { startS3Proxy } from '../support/s3-proxy.ts';
+import { table } from '../support/sealing.ts';
 import { s3Prefix, tempDir, testDestinations, unique, until } from '../support/stack.ts';
 
 // Runs that today's workers share with those of the first release.

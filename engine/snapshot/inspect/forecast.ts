@@ -18,7 +18,7 @@ export function foresee({ log, tables, cascades, ignoreCase }: SourceTables): Fo
   const whyIfWritten = (schema: TableSchema): Reason | undefined => {
     if (log.format !== 'ROW') return { code: 'statementFormat', format: log.format };
     const [key, parent] = [followedKey(schema), parents.get(nameKey(schema, ignoreCase))];
-    return typeof key === 'string' ? { code: 'stored', words: key } : parent && { code: 'hasParent', parent };
+    return Array.isArray(key) ? parent && { code: 'hasParent', parent } : key;
   };
   const serial = tables.flatMap(({ schema, fate }) => {
     const always = fate.kind === 'readInSeal';

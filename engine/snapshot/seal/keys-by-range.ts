@@ -4,7 +4,7 @@ import { fieldSeparator, LineSet, lotsOf } from '../../changes/line-set.ts';
 import type { SpillSpace } from '../../changes/spill.ts';
 import type { Session } from '../../mysql/session.ts';
 import type { TablePlan } from '../../run/receipts.ts';
-import { KeyPlacer } from './locate-keys.ts';
+import { KeyLocator } from './locate-keys.ts';
 
 /** Far longer lists become scans, and MariaDB rewrites those from 1,000 up. */
 const keysPerStatement = 500;
@@ -40,12 +40,12 @@ export class KeysByRange<Owner> {
 
   /** Uses the keys up, and counts those that it takes. `tables` has, by their tag, those whose keys count. */
   async add(keys: LineSet, tables: Map<string, Owner>, onKeys: (count: number) => void): Promise<void> {
-    let locator: { tag: string; of: KeyPlacer } | undefined;
+    let locator: { tag: string; of: KeyLocator } | undefined;
     for await (const [tag, texts] of lotsOf(keys.drain(), keysPerStatement)) {
       const table = tables.get(tag);
       if (!table) continue;
-      if (locator?.tag !== tag) locator = { tag, of: new KeyPlacer(await this.planOf(table)) };
-      for (const [nth, { range, fingerprint }] of (await locator.of.place(this.session, texts.map(toKey))).entries()) {
+      if (locator?.tag !== tag) locator = { tag, of: new KeyLocator(await this.planOf(table)) };
+      for (const [nth, { range, fingerprint }] of (await locator.of.locate(this.session, texts.map(toKey))).entries()) {
         const head = `${tag} ${range}`;
         const dirty = this.ranges.get(head) ?? { table, range, keys: 0 };
         dirty.keys++;
