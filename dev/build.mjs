@@ -1,15 +1,24 @@
 // Compiles the source and the hot loops to dist/, and bundles the workflows, so that no worker does so at start-up.
 import { execFileSync } from 'node:child_process';
-import { chmodSync, readdirSync, statSync, writeFileSync } from 'node:fs';
+import { chmodSync, readdirSync, readFileSync, statSync, utimesSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 
 const bundle = 'dist/workflow-bundle.js';
 const changedAt = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
-const filesIn = (folder) => readdirSync(folder).map((name) => join(folder, name));
+const filesIn = (folder, options) => readdirSync(folder, options).map((name) => join(folder, name));
 
-// `npm run typecheck` checks the types; leaving that out here makes every other script start seconds sooner.
-execFileSync(process.execPath, ['node_modules/typescript/bin/tsc', '--noCheck'], { stdio: 'inherit' });
-chmodSync('dist/cli/main.js', 0o755);
+// tsc takes seconds to find that nothing has changed. The stamp bears the time at which its last success began.
+const stamp = 'dist/stamp.tsbuildinfo';
+const { include } = JSON.parse(readFileSync('tsconfig.json', 'utf8'));
+const sources = include.flatMap((folder) => [folder, ...filesIn(folder, { recursive: true })]);
+if (['tsconfig.json', 'package-lock.json', ...sources].some((input) => changedAt(input) >= changedAt(stamp))) {
+  const began = new Date();
+  // `npm run typecheck` checks the types; leaving that out here makes every other script start seconds sooner.
+  execFileSync(process.execPath, ['node_modules/typescript/bin/tsc', '--noCheck'], { stdio: 'inherit' });
+  chmodSync('dist/cli/main.js', 0o755);
+  writeFileSync(stamp, '');
+  utimesSync(stamp, began, began);
+}
 
 const assembly = 'engine/columns/assembly';
 if (filesIn(assembly).some((input) => changedAt(input) > changedAt('dist/kernels.wasm'))) {
