@@ -1,10 +1,19 @@
+/** Packages that take long to load, and that no test mocks. */
+const heavy = '(@aws-sdk/client-s3|@duckdb/node-api|@temporalio/client|fast-check|mysql2|zod)';
+
 export default {
   roots: ['test'],
   testMatch: ['**/*.test.ts', '**/*.quick.ts'],
-  transform: { '\\.ts$': ['@swc/jest', { jsc: { target: 'es2023' } }] },
+  testEnvironment: './test/support/environment.mjs',
+  transform: {
+    [`/node_modules/${heavy}/`]: './test/support/load-outside.mjs',
+    '\\.ts$': ['@swc/jest', { jsc: { target: 'es2023' } }],
+  },
+  transformIgnorePatterns: [],
   extensionsToTreatAsEsm: ['.ts'],
   globalSetup: './test/support/start-stack.mjs',
   globalTeardown: './test/support/stop-stack.mjs',
   testTimeout: 180_000,
-  maxWorkers: 2,
+  // One more than the cores of a small machine, since a test often waits.
+  maxWorkers: 3,
 };

@@ -1,0 +1,29 @@
+import { createRequire } from 'node:module';
+import { runInContext } from 'node:vm';
+import { TestEnvironment } from 'jest-environment-node';
+
+const require = createRequire(import.meta.url);
+
+const hotGlobals =
+  `Array ArrayBuffer BigInt BigInt64Array BigUint64Array Boolean Buffer DataView Date Error Float32Array
+  Float64Array Int8Array Int16Array Int32Array JSON Map Math Number Object Promise Reflect RegExp Set String Symbol
+  Uint8Array Uint16Array Uint32Array isFinite isNaN parseFloat parseInt`.split(/\s+/);
+
+/** Jest's sandbox, made about as quick as plain Node. Fake timers cannot replace `Date` in it. */
+export default class Environment extends TestEnvironment {
+  #outerEnv = process.env;
+
+  async setup() {
+    await super.setup();
+    // The packages of load-outside.mjs throw the outer realm's errors, and read its variables.
+    Object.assign(this.global, { requireOutside: require, Error });
+    process.env = this.global.process.env;
+    // Each use of a sandbox's global calls out of V8 and through a proxy. A constant of the same name is found first.
+    runInContext(`const { ${hotGlobals} } = globalThis;`, this.context);
+  }
+
+  async teardown() {
+    process.env = this.#outerEnv;
+    await super.teardown();
+  }
+}
