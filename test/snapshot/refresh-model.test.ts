@@ -7,6 +7,7 @@ import { DirectoryStore } from '../../engine/store/directory.ts';
 import { effort, seed } from '../support/arbitrary.ts';
 import { dice, openBank } from '../support/bank.ts';
 import { startWorker } from '../support/cli.ts';
+import { giveUpOn } from '../support/lost-worker.ts';
 import { database, sourceUrl, sql } from '../support/mysql.ts';
 import { expectSameRows, readJson } from '../support/read-back.ts';
 import { tablesOf } from '../support/round-trip.ts';
@@ -50,10 +51,10 @@ test.each(Array.from({ length: effort }, (_, nth) => seed + nth))(
       for (const [earlier, files] of snapshots) expect(fingerprint(join(destination, earlier))).toEqual(files);
       snapshots.set(id, fingerprint(url));
     }
-    const refresh = async () =>
+    const refresh = async (workflowId = unique('run')) =>
       check(
         await client.workflow.start('refresh', {
-          workflowId: unique('run'),
+          workflowId,
           taskQueue: worker.taskQueue,
           args: [{ destination }],
         }),
@@ -83,8 +84,13 @@ test.each(Array.from({ length: effort }, (_, nth) => seed + nth))(
     }
     function killedRefresh() {
       const moment = [/binlog_checksum[^]*$/, /LIMIT 0\) UNION/, /UTC_TIMESTAMP/][roll(3)];
-      proxy.hold(moment, async () => (await worker.stop(), (worker = kept(await startWorker(options)))));
-      return refresh();
+      const workflowId = unique('run');
+      proxy.hold(moment, async () => {
+        await worker.stop();
+        await giveUpOn(worker, workflowId);
+        worker = kept(await startWorker(options));
+      });
+      return refresh(workflowId);
     }
 
     await check(await startRun(worker, { tables: [db, bank.db], to: destination, ranges: 2, minRangeRows: 100 }));

@@ -2,6 +2,7 @@ import { expect, test } from '@jest/globals';
 import { effort, seed } from '../support/arbitrary.ts';
 import { openBank } from '../support/bank.ts';
 import { startWorker } from '../support/cli.ts';
+import { giveUpOn } from '../support/lost-worker.ts';
 import { historiesOf, kept, startRun, stringsIn } from '../support/runs.ts';
 import { startS3Proxy } from '../support/s3-proxy.ts';
 import { s3Prefix, unique } from '../support/stack.ts';
@@ -30,16 +31,22 @@ test.each(lots.map((lot) => [lot]))(
         return startRun(worker, { tables: [db], to: s3Prefix(), ranges: 2, minRangeRows: 1, parallel: 1, ...unsealed });
       }),
     );
+    /** The killed worker's attempts are made again only after many more commits. */
+    async function replaceWorker(threads = undefined) {
+      await Promise.all(banks.map((bank) => bank.hurry(30)));
+      for (const { workflowId } of handles) await giveUpOn(worker, workflowId);
+      worker = await spawn(threads);
+    }
     await copying.reached(banks.length);
     await worker.stop();
     const sealing = s3.hold(/^PUT .*\/sealed\.json/);
     copying.drop();
-    worker = await spawn();
+    await replaceWorker();
     await sealing.reached(lot.length);
     await worker.stop();
     const atKill = banks.map((bank) => bank.commits());
     await sealing.release();
-    worker = await spawn(2);
+    await replaceWorker(2);
 
     const results = await Promise.all(handles.map((handle) => handle.result()));
     await Promise.all(banks.map((bank) => bank.close()));

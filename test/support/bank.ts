@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { connect, database } from './mysql.ts';
 import { duck, findTable, localCopy } from './read-back.ts';
+import { until } from './stack.ts';
 
 const books = ['checking', 'savings'];
 const [writers, accountsEach, opening] = [3, 300, 1000];
@@ -69,11 +70,11 @@ export async function openBank(seed, url, pauseMs = 20) {
     return { statements, entries };
   }
 
-  let isOpen = true;
+  let [isOpen, hurryTo] = [true, 0];
   const writing = owned.map(async (own) => {
     const connection = await connect(url);
     await connection.query('SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED');
-    for (; isOpen; await sleep(pauseMs)) {
+    for (; isOpen; await sleep(journal.length < hurryTo ? 0 : pauseMs)) {
       const { statements, entries } = transaction(own);
       const [results] = await connection.query(
         `BEGIN; ${statements.join(';')}; UPDATE ${db}.clock SET now = now + 1; SELECT now FROM ${db}.clock; COMMIT`,
@@ -87,6 +88,11 @@ export async function openBank(seed, url, pauseMs = 20) {
     db,
     total: books.length * writers * accountsEach * opening,
     commits: () => journal.length,
+    /** Returns after this many more commits, which the writers make without pausing. */
+    hurry(commits) {
+      hurryTo = journal.length + commits;
+      return until(`${commits} commits`, () => journal.length >= hurryTo);
+    },
     close: () => ((isOpen = false), Promise.all(writing)),
     /** What a snapshot holds, and what the journal gives for the commit that its clock shows. */
     async audit(snapshot) {

@@ -5,6 +5,7 @@ import { programPath } from '../../dist/dev/tools.js';
 import { startDevServer } from '../../dist/workers/dev-server.js';
 import { freePorts } from '../../dist/workers/server-process.js';
 import { main, start, startRangesnap, startWorker } from '../support/cli.ts';
+import { giveUpOn, startFreezable } from '../support/lost-worker.ts';
 import { orders } from '../support/mysql.ts';
 import { localCopy } from '../support/read-back.ts';
 import {
@@ -20,8 +21,7 @@ import {
   startRun,
 } from '../support/runs.ts';
 import { startS3Proxy } from '../support/s3-proxy.ts';
-import { s3Prefix, stack, tempDir, unique, until } from '../support/stack.ts';
-import { startTcpProxy } from '../support/tcp-proxy.ts';
+import { s3Prefix, tempDir, unique, until } from '../support/stack.ts';
 
 const rows = 20_000;
 let db;
@@ -33,17 +33,16 @@ const isLastReceipt = ({ line, body }) => /^PUT .*receipts/.test(line) && !body.
 
 /**
  * Starts a run, and freezes its worker during a call to S3, which arrives only on waking. The worker stays cut off from
- * Temporal, so that its polls swallow no task, and no reply tells it that it was given up.
+ * Temporal, so that no reply tells it that it was given up.
  */
 async function freezeDuring(pattern) {
   const s3 = kept(await startS3Proxy());
-  const temporal = kept(await startTcpProxy(Number(stack.env.TEMPORAL_ADDRESS.split(':')[1])));
-  const frozen = await worker({ env: { ...s3.env, TEMPORAL_ADDRESS: `127.0.0.1:${temporal.port}` } });
+  const frozen = await startFreezable({ args: smallParts(), env: s3.env });
   const held = s3.hold(pattern);
   const handle = await startRun(frozen, { tables: [db], to: s3Prefix() });
   await held.reached();
-  frozen.child.kill('SIGSTOP');
-  temporal.cut();
+  frozen.freeze();
+  await giveUpOn(frozen, handle.workflowId);
   /** Returns S3's answer to the late call, once the attempt has made its last or the SDK's own timer has stopped it. */
   const wake = async (isLastCall) => {
     s3.calls.length = 0;
@@ -63,6 +62,17 @@ async function contentsOf(url) {
   const files = filesUnder(folder).filter((file) => /\.(json|parquet)$/.test(file));
   return Object.fromEntries(files.map((file) => [file, readFileSync(join(folder, file), 'base64')]));
 }
+
+// This one waits out the real heartbeat timeout, so it starts first.
+test.concurrent('a worker killed in the middle of a part keeps the parts before it', async () => {
+  const [first, to] = [await worker(), tempDir()];
+  const handle = await startRun(first, { tables: [db], to, maxRate: '250KB' });
+  await until('two parts', () => filesUnder(to).some((file) => file.endsWith('0-0-1.json')));
+  await first.stop('SIGKILL');
+  await worker({ taskQueue: first.taskQueue });
+  expect(attemptsIn(await expectExact((await handle.result()).url, db))).toBe(2);
+  expect(await retriesOf(handle)).toEqual([expect.stringMatching(/heartbeat timeout/i)]);
+});
 
 test.concurrent('a worker frozen, and woken after its range was redone, loses to the receipts', async () => {
   const { handle, taskQueue, wake } = await freezeDuring(thirdReceipt);
@@ -87,16 +97,6 @@ test.concurrent.each([
   await wake(isEnd);
   expect(await contentsOf(url)).toEqual(before);
   await expectExact(url, db);
-});
-
-test.concurrent('a worker killed in the middle of a part keeps the parts before it', async () => {
-  const [first, to] = [await worker(), tempDir()];
-  const handle = await startRun(first, { tables: [db], to, maxRate: '250KB' });
-  await until('two parts', () => filesUnder(to).some((file) => file.endsWith('0-0-1.json')));
-  await first.stop('SIGKILL');
-  await worker({ taskQueue: first.taskQueue });
-  expect(attemptsIn(await expectExact((await handle.result()).url, db))).toBe(2);
-  expect(await retriesOf(handle)).toEqual([expect.stringMatching(/heartbeat timeout/i)]);
 });
 
 test.concurrent('a run, its worker and the command that follows it outlast a restart of Temporal', async () => {
