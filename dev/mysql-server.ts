@@ -14,8 +14,8 @@ export interface MysqlOptions {
   folder: string;
   port: number;
   bufferPool?: string;
-  /** False spares tests the waits for the disk. */
-  syncs?: boolean;
+  /** Less is quicker. With `unsynced` the data outlives the server but not the machine; with `none`, neither. */
+  durability?: 'usual' | 'unsynced' | 'none';
   /** More options for a native mysqld. */
   args?: string[];
   /** A mysqld or a mariadbd to use instead of the usual one. */
@@ -44,6 +44,13 @@ const commonFlags = (data: string): string[] => [
   ...(process.getuid?.() === 0 ? ['--user=root'] : []),
 ];
 
+/** With no disk to wait for, handing writes to other threads only costs CPU. */
+const unsyncedFlags = [
+  '--innodb-flush-method=nosync',
+  '--innodb-use-native-aio=0',
+  '--loose-innodb-log-writer-threads=0',
+];
+
 /** Initializing takes seconds, so the servers under one folder copy the first one's files, apart from its identity. */
 async function createData(program: string, data: string, parent: string): Promise<void> {
   const template = join(parent, `template-${createHash('sha256').update(program).digest('hex').slice(0, 8)}`);
@@ -61,14 +68,16 @@ async function createData(program: string, data: string, parent: string): Promis
 }
 
 export async function startMysql(options: MysqlOptions): Promise<ServerProcess> {
-  const { folder, port, bufferPool = '256M', syncs = true, args = [] } = options;
+  const { folder, port, bufferPool = '256M', durability = 'usual', args = [] } = options;
   const program = options.program ?? findTool('mysqld');
   if (!program) return startContainer('mysql', { MYSQL_PORT: String(port), MYSQL_BUFFER_POOL: bufferPool });
 
   const data = join(folder, 'data');
   if (!existsSync(data)) await createData(program, data, dirname(folder));
   const initFile = join(folder, 'init.sql');
-  await writeFile(initFile, `SET sql_log_bin = 0;\nALTER USER root@localhost IDENTIFIED BY '${rootPassword}';\n`);
+  const statements = ['SET sql_log_bin = 0', `ALTER USER root@localhost IDENTIFIED BY '${rootPassword}'`];
+  if (durability === 'none' && !program.endsWith('mariadbd')) statements.push('ALTER INSTANCE DISABLE INNODB REDO_LOG');
+  await writeFile(initFile, statements.map((statement) => `${statement};\n`).join(''));
   return startServer(
     program,
     [
@@ -79,7 +88,7 @@ export async function startMysql(options: MysqlOptions): Promise<ServerProcess> 
       ...[`--innodb-buffer-pool-size=${bufferPool}`, `--init-file=${initFile}`, `--tmpdir=${folder}`],
       // Commits still survive a killed server, if not a power cut.
       ...['--innodb-flush-log-at-trx-commit=2', '--sync-binlog=0', '--skip-innodb-doublewrite'],
-      ...(syncs ? [] : ['--innodb-flush-method=nosync']),
+      ...(durability === 'usual' ? [] : unsyncedFlags),
       ...args,
     ],
     { ready: () => runSql(rootUrl(port), 'SELECT 1') },

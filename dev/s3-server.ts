@@ -20,13 +20,12 @@ export function s3Environment(port: number): Record<string, string> {
 /** Also writes once, because SeaweedFS takes seconds over its first write. */
 async function createBucket(port: number): Promise<void> {
   Object.assign(process.env, { AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: 'true' });
+  const { AWS_ACCESS_KEY_ID: accessKeyId, AWS_SECRET_ACCESS_KEY: secretAccessKey } = s3Credentials;
+  if (!accessKeyId || !secretAccessKey) throw new Error('The Compose file gives S3 no credentials.');
   const client = new S3Client({
     endpoint: `http://127.0.0.1:${port}`,
     region: 'us-east-1',
-    credentials: {
-      accessKeyId: s3Credentials.AWS_ACCESS_KEY_ID!,
-      secretAccessKey: s3Credentials.AWS_SECRET_ACCESS_KEY!,
-    },
+    credentials: { accessKeyId, secretAccessKey },
     forcePathStyle: true,
     maxAttempts: 1,
     requestHandler: { requestTimeout: 30_000, throwOnRequestTimeout: true },

@@ -19,7 +19,7 @@ export interface Stack extends ServerProcess {
   env: Record<string, string> & { RANGESNAP_SOURCE: string; TEMPORAL_ADDRESS: string };
 }
 
-interface StackOptions extends Pick<MysqlOptions, 'bufferPool' | 'syncs'> {
+interface StackOptions extends Pick<MysqlOptions, 'bufferPool' | 'durability'> {
   ports: 'from the Compose file' | 'free';
 }
 

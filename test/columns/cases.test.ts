@@ -1,15 +1,15 @@
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { cases, checkChanges, withGlobals } from '../support/cases.ts';
 import { takeSnapshot } from '../support/engine.ts';
-import { database, ownMysql, sql } from '../support/mysql.ts';
+import { borrowMysql, database, sql, withoutTls } from '../support/mysql.ts';
 import { expectSameRows } from '../support/read-back.ts';
 import { expectSameDatabase, restoreSnapshot, tablesOf } from '../support/round-trip.ts';
 
 // Some cases change global settings, so they have servers to themselves.
 let source, target;
 beforeAll(async () => {
-  [source, target] = await Promise.all([ownMysql(), ownMysql()]);
-  Object.assign(process.env, { RANGESNAP_SOURCE: source.url, RANGESNAP_TARGET: target.url });
+  [source, target] = await Promise.all([borrowMysql(), borrowMysql()]);
+  Object.assign(process.env, { RANGESNAP_SOURCE: withoutTls(source.url), RANGESNAP_TARGET: withoutTls(target.url) });
 });
 afterAll(() => Promise.all([source?.stop(), target?.stop()]));
 

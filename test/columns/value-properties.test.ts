@@ -5,14 +5,14 @@ import fc from 'fast-check';
 import { readParquet } from 'parquet-wasm/node';
 import { effort, insertInto, rowsOf, seed, valueColumns } from '../support/arbitrary.ts';
 import { takeSnapshot } from '../support/engine.ts';
-import { database, ownMysql, seq, sourceUrl, sql } from '../support/mysql.ts';
+import { borrowMysql, database, seq, sourceUrl, sql, withoutTls } from '../support/mysql.ts';
 import { duck, expectSameRows, findTable, readJson } from '../support/read-back.ts';
 import { expectSameDatabase, restoreSnapshot, storedBytes } from '../support/round-trip.ts';
 
 let target;
 beforeAll(async () => {
-  target = await ownMysql();
-  process.env.RANGESNAP_TARGET = target.url;
+  target = await borrowMysql();
+  process.env.RANGESNAP_TARGET = withoutTls(target.url);
 });
 afterAll(() => target?.stop());
 
@@ -186,14 +186,14 @@ test('every statistic bounds its values, so DuckDB skips row groups by them with
   const checks = Object.keys(columns).flatMap((name) =>
     edges.map((edge) => `SELECT '${name}', ${name}::VARCHAR, typeof(${name}) FROM everything WHERE i = ${edge}`),
   );
-  const counts = (await duck(`CREATE TABLE everything AS FROM ${glob}; ${checks.join(' UNION ALL ')}`)).flatMap(
+  const counts = (await duck(`CREATE TEMP TABLE everything AS FROM ${glob}; ${checks.join(' UNION ALL ')}`)).flatMap(
     ([name, value, type]) =>
       ['=', '>='].map((sign) => {
         const where = `WHERE ${name} ${sign} '${value.replaceAll("'", "''")}'::${type}`;
         return `SELECT '${name}' WHERE (SELECT count(*) FROM ${glob} ${where}) <> (SELECT count(*) FROM everything ${where})`;
       }),
   );
-  expect(await duck(`CREATE TABLE everything AS FROM ${glob}; ${counts.join(' UNION ALL ')}`)).toEqual([]);
+  expect(await duck(`CREATE TEMP TABLE everything AS FROM ${glob}; ${counts.join(' UNION ALL ')}`)).toEqual([]);
 
   // With the first row group destroyed, only a query that skips it can still work.
   const { data } = findTable(glob.slice(1).split('/data/')[0], db, 't');

@@ -13,7 +13,8 @@ import {
   useWorker,
 } from '../support/cli.ts';
 import { takeSnapshot } from '../support/engine.ts';
-import { connect, database, orders, ownMysql, sourceUrl, sql } from '../support/mysql.ts';
+import { giveUpOn, startFreezable } from '../support/lost-worker.ts';
+import { borrowMysql, connect, database, orders, sourceUrl, sql } from '../support/mysql.ts';
 import { duck, findTable } from '../support/read-back.ts';
 import {
   beginRestore,
@@ -27,7 +28,8 @@ import { s3Prefix, tempDir, unique, until } from '../support/stack.ts';
 
 let target;
 beforeAll(async () => {
-  target = await ownMysql(['--local-infile']);
+  target = await borrowMysql();
+  await sql('SET GLOBAL local_infile = ON', target.url);
   process.env.RANGESNAP_TARGET = target.url;
 });
 afterAll(() => target?.stop());
@@ -51,6 +53,8 @@ test('the newest snapshot in S3 is restored with one child for each part, by LOA
   await sql(`ALTER DATABASE ${db} COLLATE latin1_bin`);
   const { url } = await takeSnapshot({ tables: [db], to, ranges: 4, minRangeRows: 1 });
   const input = JSON.stringify({ snapshot: to });
+  const loads = async () => Number((await onTarget("SHOW GLOBAL STATUS LIKE 'Com_load'"))[0][1]);
+  const loadsBefore = await loads();
   const { json } = await temporal([
     'workflow',
     'execute',
@@ -71,7 +75,7 @@ test('the newest snapshot in S3 is restored with one child for each part, by LOA
     rows: 20_000,
     ranges: { total: 4, done: 4 },
   });
-  expect(Number((await onTarget("SHOW GLOBAL STATUS LIKE 'Com_load'"))[0][1])).toBeGreaterThanOrEqual(4);
+  expect((await loads()) - loadsBefore).toBeGreaterThanOrEqual(4);
   expect(await onTarget(`USE ${db}; SELECT @@collation_database`)).toEqual([['latin1_bin']]);
   expect(await staging()).toEqual([]);
 });
@@ -228,16 +232,18 @@ test('a worker frozen inside a transaction is taken over, and harms nothing when
   // Holds the worker between its rows and its receipt.
   const holder = await connect(target.url);
   await holder.query(`BEGIN; SELECT * FROM ${name}.loaded FOR UPDATE`);
-  const frozen = await startWorker();
+  const frozen = await startFreezable();
   const command = startRangesnap(['restore', url, '--resume', run.ref.id, ...frozen.flags]);
   await until('the receipt to wait', async () =>
     (await onTarget('SHOW PROCESSLIST')).some((row) => row[7]?.includes('loaded VALUES')),
   );
-  frozen.child.kill('SIGSTOP');
+  frozen.freeze();
   await holder.end();
+  await giveUpOn(frozen, /Running the workflow (\S+)/.exec(command.output.stderr)[1]);
   const second = await startWorker({ taskQueue: frozen.taskQueue });
   try {
     expect((await command.done).code).toBe(0);
+    frozen.reconnect();
     frozen.child.kill('SIGCONT');
     await frozen.stop('SIGTERM');
     await expectRestored(db);

@@ -3,18 +3,18 @@ import { inRun } from '../../engine/run/run.ts';
 import { JobCopy } from '../../engine/snapshot/copy/copy-job.ts';
 import { rangesnapJson, startWorker } from '../support/cli.ts';
 import { beginRun, scope } from '../support/engine.ts';
-import { connect, database, orders, ownMysql, replicate, seq, sql } from '../support/mysql.ts';
+import { borrowMysql, connect, database, orders, replicate, seq, sql } from '../support/mysql.ts';
 import { expectSameRows } from '../support/read-back.ts';
 import { tempDir, unique, until } from '../support/stack.ts';
 import { grantIn, newUser } from '../support/users.ts';
 import { wiretap } from '../support/wiretap.ts';
 
-// Threads_running and replication are a whole server's, so these have their own.
+// Threads_running and replication are a whole server's, so these tests have two to themselves.
 let source, replica, tap;
 let workers = [];
 let replies = [];
 beforeAll(async () => {
-  [source, replica] = await Promise.all([ownMysql(), ownMysql(['--server-id=2'])]);
+  [source, replica] = await Promise.all([borrowMysql(), borrowMysql()]);
   const onReply = ({ length }) => replies.push({ length, at: performance.now() });
   tap = await wiretap({ host: '127.0.0.1', port: source.port }, { onReply });
   const env = { RANGESNAP_SOURCE: source.url.replace(source.port, tap.port) };

@@ -5,6 +5,7 @@ import { cases, checkChanges, withGlobals } from '../support/cases.ts';
 import { copiedRun, takeRefresh } from '../support/engine.ts';
 import { checkGap } from '../support/gap.ts';
 import { checkLoggedKeys } from '../support/log-properties.ts';
+import { ownMysql } from '../support/mysql.ts';
 import { table, useOwnSource } from '../support/sealing.ts';
 import { until } from '../support/stack.ts';
 import { logGrant, newUser } from '../support/users.ts';
@@ -20,7 +21,7 @@ describe.each([
   ['mariadb', ['--log-bin=binlog', '--binlog-format=ROW', '--max-allowed-packet=64M']],
 ])('%s', (flavour, args) => {
   const isMariadb = flavour === 'mariadb';
-  const source = useOwnSource(args, () => serverProgram(flavour));
+  const source = useOwnSource(() => ownMysql(args, serverProgram(flavour)));
 
   test('a seal and a refresh under writers are each one committed state, with the three grants alone', async () => {
     const bank = await openBank(1, source.url, 2);

@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { openBank } from '../support/bank.ts';
 import { beginRun, copiedRun, takeRefresh, takeSnapshot } from '../support/engine.ts';
-import { database, ownMysql, replicate, sql } from '../support/mysql.ts';
+import { borrowMysql, database, ownMysql, replicate, sql } from '../support/mysql.ts';
 import { expectSameRows } from '../support/read-back.ts';
 import { table } from '../support/sealing.ts';
 import { tempDir, until } from '../support/stack.ts';
@@ -11,7 +11,7 @@ import { logGrant, newUser } from '../support/users.ts';
 
 let primary, replica, caughtUp;
 beforeAll(async () => {
-  [primary, replica] = await Promise.all([ownMysql(), ownMysql(['--server-id=2'])]);
+  [primary, replica] = await Promise.all([borrowMysql(), ownMysql()]);
   caughtUp = await replicate(primary, replica);
 });
 afterAll(() => Promise.all([primary?.stop(), replica?.stop()]));

@@ -11,6 +11,8 @@ import { s3Prefix, tempDir, unique } from '../support/stack.ts';
 const [closedPort] = await freePorts(1);
 const worker = useWorker({
   env: {
+    // With TLS, which most other tests go without.
+    RANGESNAP_SOURCE: sourceUrl,
     RANGESNAP_SOURCE_WRONG: sourceUrl.replace(':rangesnap@', ':not-the-password@'),
     RANGESNAP_SOURCE_GONE: `mysql://root:secret@127.0.0.1:${closedPort}`,
   },

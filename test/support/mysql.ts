@@ -1,3 +1,5 @@
+import { once } from 'node:events';
+import { connect as connectSocket } from 'node:net';
 import { join } from 'node:path';
 import { expect } from '@jest/globals';
 import mysql from 'mysql2/promise';
@@ -6,6 +8,9 @@ import { freePorts } from '../../dist/workers/server-process.js';
 import { stack, unique } from './stack.ts';
 
 export const sourceUrl = stack.env.RANGESNAP_SOURCE;
+
+/** A handshake costs more than most steps of a test's run, each of which connects anew. */
+export const withoutTls = (url) => `${url}?ssl-mode=DISABLED`;
 
 export const quote = (name) => `\`${name.replaceAll('`', '``')}\``;
 
@@ -35,7 +40,9 @@ export async function sql(statements, url = sourceUrl) {
 /** Makes a new database, runs the statements in it, and returns its name. */
 export async function database(statements, url = sourceUrl) {
   const name = unique('db');
-  await sql(`CREATE DATABASE ${name} CHARACTER SET utf8mb4; USE ${name}; ${statements}`, url);
+  // The seals of other test files would have to read through it.
+  const logging = url === sourceUrl ? 'SET sql_log_bin = 0;' : '';
+  await sql(`${logging} CREATE DATABASE ${name} CHARACTER SET utf8mb4; USE ${name}; ${statements}`, url);
   return name;
 }
 
@@ -57,10 +64,19 @@ export const orders = (rows, url = sourceUrl) =>
     url,
   );
 
-/** A MySQL for one test file alone, which it may reconfigure, stop, and start again. */
+/** An empty MySQL that no other test file uses until `stop` gives it back. It may be reconfigured, and may replicate. */
+export async function borrowMysql() {
+  const lender = connectSocket(process.env.RANGESNAP_TEST_LENDER);
+  const [reply] = await once(lender, 'data', { signal: AbortSignal.timeout(170_000) });
+  const { error, ...server } = JSON.parse(reply);
+  if (error) throw new Error(error);
+  return { ...server, stop: () => void lender.destroy() };
+}
+
+/** A new MySQL, for a test file that needs its own flags, program or certificates, or that stops and starts it. */
 export async function ownMysql(args = [], program = undefined) {
   const [port] = await freePorts(1);
-  const options = { folder: join(stack.folder, unique('mysql')), port, args, program, syncs: false };
+  const options = { folder: join(stack.folder, unique('mysql')), port, args, program, durability: 'unsynced' };
   let server = await startMysql(options);
   return {
     ...options,

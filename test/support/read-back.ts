@@ -8,14 +8,18 @@ import { tempDir } from './stack.ts';
 
 // Compares a snapshot, as DuckDB reads it, with MySQL's own text. None of the product's code takes part.
 
+// Tests overwrite files, so nothing may be cached.
+const settings = { autoinstall_known_extensions: 'false', enable_external_file_cache: 'false', threads: '1' };
+let instance;
+
+/** A table that a query makes must be TEMP, or later queries would see it. */
 export async function duck(query) {
-  const instance = await DuckDBInstance.create(':memory:', { autoinstall_known_extensions: 'false', threads: '1' });
-  const connection = await instance.connect();
+  instance ??= DuckDBInstance.create(':memory:', settings);
+  const connection = await (await instance).connect();
   try {
     return (await connection.runAndReadAll(query)).getRowsJson();
   } finally {
     connection.closeSync();
-    instance.closeSync();
   }
 }
 

@@ -1,6 +1,6 @@
 import { afterAll, beforeAll } from '@jest/globals';
 import { copiedRun } from './engine.ts';
-import { database, ownMysql, seq, sql } from './mysql.ts';
+import { borrowMysql, database, seq, sql } from './mysql.ts';
 import { expectSameRows } from './read-back.ts';
 import { tablesOf } from './round-trip.ts';
 import { startMysqlProxy } from './tcp-proxy.ts';
@@ -11,7 +11,7 @@ export const table = (name, rows = 100, more = '') =>
    INSERT INTO ${name} (id, n, note) SELECT i, i, SHA2(i, 256) FROM ${seq(rows)}; ANALYZE TABLE ${name};`;
 
 /** A server that one test file has to itself, as the default source behind a proxy, since what one test logs can dirty another's tables. */
-export function useOwnSource(args, program) {
+export function useOwnSource(obtain = borrowMysql) {
   const source = {
     sql: (statements) => sql(statements, source.url),
     database: (statements) => database(statements, source.url),
@@ -29,7 +29,7 @@ export function useOwnSource(args, program) {
     },
   };
   beforeAll(async () => {
-    Object.assign(source, await ownMysql(args, program?.()));
+    Object.assign(source, await obtain());
     source.proxy = await startMysqlProxy(source.url);
     process.env.RANGESNAP_SOURCE = source.proxy.url;
   });

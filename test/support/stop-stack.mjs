@@ -1,3 +1,3 @@
 export default async function stop() {
-  await globalThis.stack?.stop();
+  for (const started of globalThis.started.reverse()) await started.stop();
 }

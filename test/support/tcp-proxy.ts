@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
-import { sourceUrl } from './mysql.ts';
+import { sourceUrl, withoutTls } from './mysql.ts';
 
 /**
  * Forwards a loopback port to another. `onRequest(chunk, link)` sees what a client sends, and `onReply(chunk, link)` what
@@ -67,5 +67,5 @@ export async function startMysqlProxy(url = sourceUrl) {
     const names = reads.splice(0).map((read) => new RegExp(`FROM \`${database}\`.\`(\\w+)\``).exec(read)?.[1]);
     return [...new Set(names.filter(Boolean))].sort();
   };
-  return Object.assign(proxy, { url: `${through.href}?ssl-mode=DISABLED`, reads, tablesRead });
+  return Object.assign(proxy, { url: withoutTls(through.href), reads, tablesRead });
 }
