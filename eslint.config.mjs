@@ -92,7 +92,7 @@ const byteLoops = [
   'engine/columns/{batch,decode-dates,decode-numbers,logged-values}.ts',
   'engine/parquet/decode-page.ts',
   'engine/rows/row-decoder.ts',
-  'engine/binlog/{checksum,row-images}.ts',
+  'engine/binlog/{checksum,log-reader,row-images}.ts',
   'engine/changes/line-batch.ts',
   'engine/restore/load-statements.ts',
   'engine/snapshot/patch/key-filter.ts',
