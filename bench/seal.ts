@@ -51,7 +51,8 @@ async function againstPerRange(bench: Bench, perSecond: number, limit: number, r
       ...[rates, keys].map(median).map(formatCount),
     ]),
   ]);
-  const ratio = median(levels[1]!.seconds) / median(levels[0]!.seconds);
+  const [perRange = NaN, sealed = NaN] = levels.map(({ seconds }) => median(seconds));
+  const ratio = sealed / perRange;
   bench.target(
     `at ${formatCount(perSecond)} transactions a second, under ${limit} times per-range`,
     ratio.toFixed(2),
