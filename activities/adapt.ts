@@ -1,30 +1,54 @@
 import { Context } from '@temporalio/activity';
 import { ApplicationFailure, CancelledFailure } from '@temporalio/common';
 import { failureTypes } from '../contract/errors.ts';
-import type { Inspected, Inspection } from '../contract/jobs.ts';
+import type { Inspected, Inspection, RunRef } from '../contract/jobs.ts';
 import { resumeCommand } from '../contract/resume.ts';
 import type { Starter } from '../contract/starter.ts';
+import { WaitWatch } from '../contract/waits.ts';
+import { countRetry } from './meter.ts';
+import { ParentReporter, type Listener } from './parent.ts';
+import { Pulse, type Report } from './pulse.ts';
 import { wordError } from './worded-error.ts';
 
-const heartbeatMs = 500;
 const maxMessageLength = 1500;
+/** How long a stuck attempt gets to end by itself. */
+const graceMs = 20_000;
+
+export interface Origin extends Pick<RunRef, 'starter'> {
+  /** Who hears how it is doing, if not its own workflow. */
+  listener?: Listener;
+}
 
 /**
- * Runs one call into the engine as an activity: it heartbeats the latest progress, passes cancellation on, and lets no
- * error into the history but one that is known to be safe, in the words of whoever started the run.
+ * Runs one call into the engine as an activity: it heartbeats the latest progress, says what a stall waits for, passes
+ * cancellation on, and lets no error into the history but one that is known to be safe, in the words of the run's starter.
  */
 export async function adapt<Result>(
-  starter: Starter | undefined,
-  work: (signal: AbortSignal, report: (progress: object) => void) => Promise<Result>,
+  { starter, listener }: Origin,
+  work: (signal: AbortSignal, report: (progress: Report) => void) => Promise<Result>,
 ): Promise<Result> {
   const context = Context.current();
-  // A retry's first heartbeats must not erase what the last attempt reported.
-  let progress = context.info.heartbeatDetails as object | undefined;
-  const timer = setInterval(() => context.heartbeat(progress), heartbeatMs);
+  if (context.info.attempt > 1) countRetry();
+  const stop = new AbortController();
+  const reporter = new ParentReporter(
+    listener ?? { workflowId: context.info.workflowExecution?.workflowId ?? '', parallel: 1 },
+  );
+  const pulse = new Pulse(new WaitWatch(stop.signal), (rows, waiting) => reporter.update(rows, waiting));
+  const stuck = pulse.stuck.signal;
+  for (const signal of [context.cancellationSignal, stuck])
+    signal.addEventListener('abort', () => stop.abort(signal.reason));
+  if (context.cancellationSignal.aborted) stop.abort(context.cancellationSignal.reason);
+  // Not everything that hangs can be aborted.
+  const givenUp = new Promise<never>((_, reject) =>
+    stuck.addEventListener('abort', () => setTimeout(reject, graceMs).unref()),
+  );
+  givenUp.catch(() => undefined);
   try {
-    return await work(context.cancellationSignal, (latest) => (progress = latest));
+    const result = await Promise.race([work(stop.signal, (latest) => pulse.report(latest)), givenUp]);
+    await reporter.ended();
+    return result;
   } catch (error) {
-    context.heartbeat(progress);
+    pulse.beat();
     if (context.cancellationDetails?.cancelRequested) throw new CancelledFailure('Cancelled.');
     if (context.cancellationSignal.aborted) {
       const message = context.cancellationDetails?.workerShutdown
@@ -32,7 +56,8 @@ export async function adapt<Result>(
         : 'Temporal has given this attempt up.';
       throw ApplicationFailure.create({ type: failureTypes.transient, message, nextRetryDelay: 100 });
     }
-    const { kind, message, partial } = wordError(error, starter);
+    const { kind, message, partial } = wordError(stuck.aborted ? stuck.reason : error, starter);
+    await (kind === 'transient' ? reporter.failed(message) : reporter.ended());
     const failure = ApplicationFailure.create({
       type: failureTypes[kind],
       message: message.slice(0, maxMessageLength).toWellFormed(),
@@ -43,7 +68,7 @@ export async function adapt<Result>(
     failure.stack = '';
     throw failure;
   } finally {
-    clearInterval(timer);
+    pulse.stop();
   }
 }
 
@@ -52,7 +77,7 @@ export function adaptInspection<Found extends Inspected<Inspection>>(
   inspect: (signal: AbortSignal) => Promise<Found>,
   starter: Starter = 'temporal',
 ): Promise<Found & Inspection> {
-  return adapt(starter, async (signal) => {
+  return adapt({ starter }, async (signal) => {
     const found = await inspect(signal);
     const command = resumeCommand(found.resume, Context.current().info.taskQueue, starter);
     return { ...found, ref: { ...found.ref, starter }, resumeCommand: command };

@@ -5,6 +5,7 @@ import pMap from 'p-map';
 import { transientError } from '../contract/errors.ts';
 import { endingOf } from '../contract/failure-chain.ts';
 import type { Ending, JobResult } from '../contract/jobs.ts';
+import { waitingFor } from '../contract/waits.ts';
 import { adapt } from './adapt.ts';
 
 export interface ChildActivities {
@@ -37,7 +38,7 @@ async function askAfter(workflowId: string): Promise<Ending | undefined> {
 
 export const childActivities: ChildActivities = {
   awaitChildren: (workflowIds) =>
-    adapt(undefined, async (signal) => {
+    adapt({}, async (signal) => {
       for (;;) {
         const asked = await pMap(
           workflowIds,
@@ -46,7 +47,8 @@ export const childActivities: ChildActivities = {
         );
         const ended = asked.flatMap(({ workflowId, ending }) => (ending ? { workflowId, ending } : []));
         if (ended.length > 0) return ended;
-        await sleep(Math.max(leastPauseMs, pauseMsPerChild * workflowIds.length), undefined, { signal });
+        const pause = sleep(Math.max(leastPauseMs, pauseMsPerChild * workflowIds.length), undefined, { signal });
+        await waitingFor(signal, { isPatient: true }, pause);
       }
     }),
 };

@@ -1,9 +1,9 @@
 import { Context } from '@temporalio/activity';
-import { permanentError, toSafeError } from '../contract/errors.ts';
+import { permanentError } from '../contract/errors.ts';
 import type { JobProgress, JobResult, JobTask, PlanSummary, RestoreRef, RunRef } from '../contract/jobs.ts';
-import { adapt } from './adapt.ts';
-import { meter } from './meter.ts';
-import { parentEnded, parentReporter, type Parent } from './parent.ts';
+import { adapt, type Origin } from './adapt.ts';
+import { meter, timingSeal } from './meter.ts';
+import { parentEnded, type Parent } from './parent.ts';
 
 export type ThreadTask =
   | ({ kind: 'copy' | 'patch' } & JobTask)
@@ -26,16 +26,20 @@ export interface DataActivities {
   load: (task: JobTask<RestoreRef>, parent?: Parent) => Promise<JobResult>;
 }
 
+const originOf = ({ ref: { starter, pace }, job }: ThreadTask, parent?: Parent): Origin => ({
+  starter,
+  listener: parent && { workflowId: parent.workflowId, job: job?.index, parallel: pace.parallel },
+});
+
 export function dataActivities(runOnThread: RunOnThread): DataActivities {
   const run = <Result extends { sourceRowsRead?: number } | undefined>(
     task: ThreadTask,
     parent?: Parent,
   ): Promise<Result> =>
-    adapt(task.ref.starter, async (signal, report) => {
+    adapt(originOf(task, parent), async (signal, report) => {
       const { info } = Context.current();
-      const [count, tellParent] = [meter(), parentReporter(task, parent)];
+      const count = meter();
       const readBefore = (info.heartbeatDetails as JobProgress | undefined)?.sourceRowsRead ?? 0;
-      let latest: JobProgress = { rows: 0, sourceRowsRead: 0 };
       const [done, orphaned] = [new AbortController(), new AbortController()];
       if (parent)
         void parentEnded(parent, task.ref, done.signal).then(
@@ -44,18 +48,16 @@ export function dataActivities(runOnThread: RunOnThread): DataActivities {
         );
       try {
         const result = (await runOnThread(task, AbortSignal.any([signal, orphaned.signal]), (progress) => {
-          count({ [task.kind === 'load' ? 'loaded' : 'read']: progress.sourceRowsRead, ...progress.work });
-          latest = progress;
+          count({
+            [task.kind === 'load' ? 'loaded' : 'read']: progress.sourceRowsRead,
+            bytes: progress.sourceBytesRead ?? 0,
+            ...progress.work,
+          });
           report({ ...progress, sourceRowsRead: readBefore + progress.sourceRowsRead });
-          tellParent(progress);
         })) as Result;
         return result && { ...result, sourceRowsRead: readBefore + (result.sourceRowsRead ?? 0) };
       } catch (error) {
         if (orphaned.signal.aborted) throw permanentError('The run that this job belongs to has ended.');
-        const { kind, message } = toSafeError(error);
-        if (kind === 'transient' && !signal.aborted && [2, 6].includes(info.attempt)) {
-          tellParent({ ...latest, waiting: `retrying after an error: ${message.slice(0, 300)}` }, true);
-        }
         throw error;
       } finally {
         done.abort();
@@ -64,7 +66,7 @@ export function dataActivities(runOnThread: RunOnThread): DataActivities {
   return {
     copy: (task, parent) => run({ ...task, kind: 'copy' }, parent),
     follow: (ref) => run({ ref, kind: 'follow' }),
-    seal: (ref) => run({ ref, kind: 'seal' }),
+    seal: (ref) => timingSeal(() => run({ ref, kind: 'seal' })),
     patch: (task, parent) => run({ ...task, kind: 'patch' }, parent),
     load: (task, parent) => run({ ...task, kind: 'load' }, parent),
   };

@@ -2,6 +2,7 @@ import { Context } from '@temporalio/activity';
 
 const counters = {
   read: ['rangesnap_source_rows_read', 'Rows fetched from a source'],
+  bytes: ['rangesnap_source_bytes_read', 'Bytes of the rows that copies fetched'],
   loaded: ['rangesnap_target_rows_loaded', 'Rows sent to a target'],
   events: ['rangesnap_log_events', 'Events read from a binary log'],
   dirtyKeys: ['rangesnap_dirty_keys', 'Distinct keys that seals found changed'],
@@ -23,4 +24,24 @@ export function meter(): (totals: Counts) => void {
       counted[field] = total;
     }
   };
+}
+
+export const countRetry = (): void =>
+  Context.current().metricMeter.createCounter('rangesnap_retries', undefined, 'Attempts after the first').add(1);
+
+export async function timingSeal<Result>(seal: () => Promise<Result>): Promise<Result> {
+  const [{ metricMeter }, began] = [Context.current(), performance.now()];
+  const result = await seal();
+  const gauge = metricMeter.createGauge('rangesnap_seal_seconds', 'float', undefined, 'How long the last seal took');
+  gauge.set((performance.now() - began) / 1000);
+  return result;
+}
+
+export function noteSuccess(destination: string): void {
+  const [name, description] = [
+    'rangesnap_last_success_timestamp_seconds',
+    'When a snapshot or a refresh last ended well',
+  ];
+  const gauge = Context.current().metricMeter.createGauge(name, 'int', undefined, description);
+  gauge.set(Math.floor(Date.now() / 1000), { destination });
 }

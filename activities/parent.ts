@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Context } from '@temporalio/activity';
-import type { Job, JobProgress, RunRef } from '../contract/jobs.ts';
+import type { RunRef } from '../contract/jobs.ts';
+import { longWaitMs } from '../contract/waits.ts';
 
 // A job's link to its parent workflow, which may have continued as new since it started the job.
 
@@ -9,26 +10,66 @@ export interface Parent {
   runId: string;
 }
 
+/** For a step that is no job, `workflowId` is its own workflow's. */
+export interface Listener {
+  workflowId: string;
+  job?: number;
+  parallel: number;
+}
+
+/** After this many, a change of what it waits for is told only when the rows are. */
+const mostChanges = 20;
+
 /**
- * Tells the parent how a running job is doing. Each signal lengthens its history, so they come ever more rarely, and
- * more rarely still when many jobs run at once: some 3,000 events for a window of jobs that all take ten hours.
+ * Tells the parent how a running job is doing, and what a job or a step is waiting for. Each signal lengthens its history,
+ * so the rows come ever more rarely, and more rarely still when many jobs run at once: some 3,000 events for a window of
+ * jobs that all take ten hours.
  */
-export function parentReporter(
-  { ref, job }: { ref: RunRef; job?: Job },
-  parent: Parent | undefined,
-): (progress: JobProgress, force?: boolean) => void {
-  const { client } = Context.current();
-  const spacing = Math.max(8, ref.pace.parallel) / 64;
-  const started = Date.now();
-  let due = started + 16_000 * spacing;
-  return ({ rows, waiting }, force) => {
+export class ParentReporter {
+  private readonly context = Context.current();
+  private readonly started = Date.now();
+  private readonly spacing: number;
+  private due: number;
+  /** What the parent takes this to be waiting for. After a failed attempt, something. */
+  private told = this.context.info.attempt > 1 ? 'a retry' : undefined;
+  private changes = 0;
+  private rows = 0;
+
+  constructor(private readonly listener: Listener) {
+    this.spacing = Math.max(8, listener.parallel) / 64;
+    this.due = this.started + 16_000 * this.spacing;
+  }
+
+  update(rows: number, waiting: string | undefined): void {
     const now = Date.now();
-    if (!parent || !job || (now < due && !force)) return;
-    due = now + Math.max(16_000, now - started) * spacing;
-    const handle = client.workflow.getHandle(parent.workflowId);
+    this.rows = rows;
+    // A retry that is stuck again shows that only after a while.
+    if (this.told && !waiting && now < this.started + 2 * longWaitMs) return;
+    const hasChanged = waiting !== this.told;
+    const isDue = now >= this.due && (hasChanged || this.listener.job !== undefined);
+    if (!isDue && !(hasChanged && this.changes++ < mostChanges)) return;
+    this.due = now + Math.max(16_000, now - this.started) * this.spacing;
+    void this.tell(waiting);
+  }
+
+  /** One failed attempt is not worth a word. */
+  async failed(message: string): Promise<void> {
+    if (this.context.info.attempt > 1) await this.tell(`a retry, after: ${message.slice(0, 300).toWellFormed()}`);
+  }
+
+  /** The parent sees for itself when a job ends. */
+  async ended(): Promise<void> {
+    if (this.told && this.listener.job === undefined) await this.tell(undefined);
+  }
+
+  private async tell(waiting: string | undefined): Promise<void> {
+    const [{ client }, { workflowId, job }] = [this.context, this.listener];
+    this.told = waiting;
+    const send = (): Promise<void> =>
+      client.workflow.getHandle(workflowId).signal('advance', { job, rows: this.rows, waiting });
     // Only the display depends on it.
-    handle.signal('advance', { job: job.index, rows, waiting }).catch(() => undefined);
-  };
+    await client.withDeadline(Date.now() + 3000, send).catch(() => undefined);
+  }
 }
 
 /**

@@ -1,5 +1,5 @@
 import type { Job, PlanSummary, ReportTables, RestoreInspection, RestoreRef } from '../contract/jobs.ts';
-import type { Starter } from '../contract/starter.ts';
+import type { ExpectedServer, Starter } from '../contract/starter.ts';
 import { swapIn, verifyRestore } from '../engine/restore/finish.ts';
 import { inspectRestore } from '../engine/restore/inspect-restore.ts';
 import { prepareRestore, readRestoreJobs } from '../engine/restore/prepare.ts';
@@ -8,7 +8,12 @@ import { adapt, adaptInspection } from './adapt.ts';
 
 /** A restore's activities on the workflows' own queue. */
 export interface RestoreActivities {
-  inspectRestore: (input: unknown, newId: string, starter?: Starter) => Promise<RestoreInspection>;
+  inspectRestore: (
+    input: unknown,
+    newId: string,
+    starter?: Starter,
+    expects?: ExpectedServer[],
+  ) => Promise<RestoreInspection>;
   prepareRestore: (ref: RestoreRef) => Promise<PlanSummary | undefined>;
   readRestoreJobs: (ref: RestoreRef, indexes: number[]) => Promise<Job[]>;
   verifyRestore: (ref: RestoreRef) => Promise<void>;
@@ -21,11 +26,11 @@ export function restoreActivities(allowed: string[]): RestoreActivities {
     ref: RestoreRef,
     work: (run: RestoreRun, report: ReportTables) => Promise<Result>,
   ): Promise<Result> =>
-    adapt(ref.starter, (signal, report) => inRestore(ref, { allowed, signal }, control, (run) => work(run, report)));
+    adapt(ref, (signal, report) => inRestore(ref, { allowed, signal }, control, (run) => work(run, report)));
 
   return {
-    inspectRestore: (input, newId, starter) =>
-      adaptInspection((signal) => inspectRestore(input, newId, { allowed, signal }), starter),
+    inspectRestore: (input, newId, starter, expects) =>
+      adaptInspection((signal) => inspectRestore(input, newId, { allowed, signal, expects }), starter),
     prepareRestore: (ref) => step(ref, prepareRestore),
     readRestoreJobs: (ref, indexes) => step(ref, (run) => readRestoreJobs(run, indexes)),
     verifyRestore: (ref) => step(ref, verifyRestore),

@@ -68,12 +68,12 @@ async function checkDestination(input: SnapshotInput, signal: AbortSignal): Prom
 }
 
 async function checkTemporal(taskQueue: string): Promise<Finding> {
-  if (!process.env.TEMPORAL_ADDRESS) {
+  const config = await temporalConfig();
+  if (!config.isGiven) {
     const program = findProgram('temporal');
     const embedded = 'TEMPORAL_ADDRESS is not set, so a run starts a private server';
     return program ? ok(`${embedded} with ${program}`) : warning(`${embedded}, which it must first download`);
   }
-  const config = await temporalConfig();
   if (!(await hasPollers(await connectClient(config), taskQueue))) return warning(noWorker(taskQueue));
   return ok(
     printable(

@@ -5,6 +5,7 @@ import { rootCause } from '../contract/failure-chain.ts';
 import { shellWord } from '../contract/names.ts';
 import { CancelledFailure, TerminatedFailure, WorkflowFailedError } from '../workers/client-sdk.ts';
 import { describeRun, noWorker, queryProgress, retriedFor } from './observe.ts';
+import { markSaid } from './output.ts';
 import type { ProgressView } from './progress-view.ts';
 
 export class RunCancelled extends RangesnapError {
@@ -25,7 +26,10 @@ async function watch(client: Client, workflowId: string, view: ProgressView, sig
     else if (run && !progress) view.note(noWorker(run.taskQueue));
     else if (run && retriedFor(run)) view.note(`Retrying after an error: ${retriedFor(run)}`);
     if (!progress) continue;
-    for (const note of progress.notes) view.note(`Note: ${note}`);
+    for (const note of progress.notes) {
+      view.note(`Note: ${note}`);
+      markSaid(note);
+    }
     for (const { range, cause } of progress.failures) view.note(`Failed: ${range}: ${cause}`);
     if (progress.retryDeadline) {
       view.note(`Fix the cause before ${progress.retryDeadline}, then run: rangesnap retry ${shellWord(workflowId)}`);

@@ -3,9 +3,10 @@ import type { Client } from '@temporalio/client';
 import { permanentError, usageError } from '../contract/errors.ts';
 import { printable } from '../contract/names.ts';
 import { defaults } from '../contract/settings.ts';
-import type { Starter } from '../contract/starter.ts';
+import type { CallerMemo, ExpectedServer } from '../contract/starter.ts';
 import { connectClient } from '../workers/temporal-client.ts';
 import { temporalConfig } from '../workers/temporal-config.ts';
+import { expectedServers } from './expected-servers.ts';
 import { follow, RunCancelled } from './follow.ts';
 import { adviceToResume, describeRun } from './observe.ts';
 import { print, printJson, say } from './output.ts';
@@ -27,7 +28,7 @@ export const splitOptions = ({ json, detach, local, taskQueue, ...fields }: Laun
 
 export interface Launch {
   type: string;
-  input: { retryWindow?: string | 0 };
+  input: { retryWindow?: string | 0; resume?: string; source?: string; target?: string };
   /** What an embedded worker must allow. */
   destination: string;
   flags: LaunchFlags;
@@ -38,13 +39,10 @@ const stopMs = 30_000;
 /** Runs a workflow on the user's Temporal or on a private one. Returns its result, or nothing if detached. */
 export async function launch<Result>(request: Launch): Promise<Result | undefined> {
   const { flags } = request;
-  if (process.env.TEMPORAL_ADDRESS && !flags.local) {
-    const config = await temporalConfig();
-    return start<Result>(
-      await connectClient(config),
-      request,
-      `on Temporal at ${printable(config.connection.address)}`,
-    );
+  const config = flags.local ? undefined : await temporalConfig();
+  if (config?.isGiven) {
+    const [client, expects] = await Promise.all([connectClient(config), expectedServers(request.type, request.input)]);
+    return start<Result>(client, { ...request, expects }, `on Temporal at ${printable(config.connection.address)}`);
   }
   if (flags.detach) throw usageError('--detach needs a Temporal that outlives this command. Set TEMPORAL_ADDRESS.');
 
@@ -63,12 +61,12 @@ export async function launch<Result>(request: Launch): Promise<Result | undefine
 
 async function start<Result>(
   client: Client,
-  { type, input, flags }: Launch,
+  { type, input, flags, expects }: Launch & { expects?: ExpectedServer[] },
   where: string,
 ): Promise<Result | undefined> {
   const workflowId = `${type}-${new Date().toISOString().replace(/[-:]|\..*/g, '')}-${randomBytes(3).toString('hex')}`;
   const { taskQueue = defaults.taskQueue } = flags;
-  const memo: { startedBy: Starter } = { startedBy: flags.local ? 'local' : 'command' };
+  const memo: CallerMemo = { startedBy: flags.local ? 'local' : 'command', expects };
   const handle = await client.workflow.start(type, { workflowId, taskQueue, args: [input], memo });
   const runId = handle.firstExecutionRunId;
   say(`Running the workflow ${workflowId} ${where}.`);

@@ -1,7 +1,7 @@
 import { someOf } from '../contract/names.ts';
 import type { SnapshotResult } from '../contract/results.ts';
 import { countOf, formatAge, formatCount, formatSize } from '../contract/units.ts';
-import { print } from './output.ts';
+import { print, unsaid } from './output.ts';
 
 export function printSnapshot(result: SnapshotResult): void {
   const { rows, bytes, ranges, consistency, instant, checks, work, base } = result;
@@ -18,7 +18,7 @@ export function printSnapshot(result: SnapshotResult): void {
         `${countOf(work.partsRewritten, 'part')} rewritten${reused}`,
     );
   }
-  for (const note of result.notes) print(`Note: ${note}`);
+  for (const note of unsaid(result.notes)) print(`Note: ${note}`);
   for (const [kind, names] of Object.entries(result.leftOut)) {
     if (names.length > 0) print(`Not copied, ${kind}: ${someOf(names)}`);
   }

@@ -58,7 +58,7 @@ function running(added: Command): Command {
     .option('--resume <id>', 'go on with an unfinished run')
     .option('--retry-window <age>', `how long failed ranges wait for a retry (default: ${defaults.retryWindow})`)
     .option('--detach', 'print the workflow id and return')
-    .option('--local', 'run a private Temporal server and worker even if TEMPORAL_ADDRESS is set');
+    .option('--local', 'run a private Temporal server and worker even if a Temporal address is set');
 }
 
 function reading(added: Command, count: string): Command {
@@ -136,4 +136,6 @@ command('status <workflow-id>', "show a run's progress", () => import('./status.
   'follow it until it ends',
 );
 command('retry <workflow-id>', "requeue a run's failed ranges", () => import('./retry.ts'));
+command('pause <workflow-id>', 'stop reading for a while', () => import('./pause.ts'));
+command('unpause <workflow-id>', 'go on after a pause', () => import('./unpause.ts'));
 command('cancel <workflow-id>', 'stop a run; it can be resumed', () => import('./cancel.ts'));

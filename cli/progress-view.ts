@@ -9,20 +9,19 @@ const plainEveryMs = 5000;
 export class ProgressView {
   readonly isTerminal = process.stderr.isTTY && process.env.TERM !== 'dumb';
   private readonly said = new Set<string>();
-  private last = { phase: '', line: '', at: 0 };
+  private last = { state: '', line: '', at: 0 };
 
   show(progress: Progress): void {
-    const line = progressLine(progress);
+    const [line, state] = [progressLine(progress), `${progress.phase} ${progress.waiting}`];
     if (this.isTerminal) {
+      // The line may be cut before it.
+      if (progress.waiting) this.note(`Waiting: ${progress.waiting}`);
       const done = fractionDone(progress);
       const text = `${formatBar(done, 14)} ${String(Math.floor(100 * done)).padStart(3)}% ${line}`;
       process.stderr.write(`\r\x1b[K${text.slice(0, (process.stderr.columns || 80) - 1)}`);
-    } else if (
-      progress.phase !== this.last.phase ||
-      (line !== this.last.line && Date.now() > this.last.at + plainEveryMs)
-    ) {
+    } else if (state !== this.last.state || (line !== this.last.line && Date.now() > this.last.at + plainEveryMs)) {
       say(line);
-      this.last = { phase: progress.phase, line, at: Date.now() };
+      this.last = { state, line, at: Date.now() };
     }
   }
 

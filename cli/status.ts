@@ -9,7 +9,7 @@ import { WorkflowFailedError } from '../workers/client-sdk.ts';
 import { hasPollers } from '../workers/temporal-client.ts';
 import { follow } from './follow.ts';
 import { adviceToResume, describeRun, findRun, noWorker, queryProgress, retriedFor } from './observe.ts';
-import { alignColumns, print, printJson } from './output.ts';
+import { alignColumns, print, printJson, unsaid } from './output.ts';
 import { ProgressView } from './progress-view.ts';
 
 function describeProgress(progress: Progress, workflowId: string): string[] {
@@ -24,7 +24,7 @@ function describeProgress(progress: Progress, workflowId: string): string[] {
   return [
     `${progress.id}: ${progressLine(progress)}`,
     ...alignColumns(tables, [2, 3]),
-    ...progress.notes.map((note) => `Note: ${note}`),
+    ...unsaid(progress.notes).map((note) => `Note: ${note}`),
     ...progress.failures.map(({ range, cause }) => `Failed: ${range}: ${cause}`),
     ...(unlisted > 0 ? [`Failed: ${unlisted} more`] : []),
     ...(progress.retryDeadline ? [retry] : []),

@@ -1,5 +1,5 @@
 import { exitCodes, usageError, verificationError } from '../contract/errors.ts';
-import { countOf, formatSize, parseAge } from '../contract/units.ts';
+import { countOf, formatSize, parseAge, tidyAge } from '../contract/units.ts';
 import { findSnapshot, NoSnapshot, splitSnapshot } from '../engine/repository/find-snapshot.ts';
 import { staleNotes } from '../engine/repository/read-manifest.ts';
 import { verifySnapshot } from '../engine/repository/verify-snapshot.ts';
@@ -11,7 +11,7 @@ export async function run(
   options: { deep?: boolean; maxAge?: string; json?: boolean },
 ): Promise<void> {
   const { deep = false, maxAge, json } = options;
-  const maxAgeMs = maxAge === undefined ? undefined : parseAge(maxAge);
+  const maxAgeMs = maxAge === undefined ? undefined : parseAge(tidyAge(maxAge));
   if (maxAge !== undefined && maxAgeMs === undefined)
     throw usageError('--max-age must be a length of time such as 26h.');
   const named = splitSnapshot(snapshot, process.cwd());

@@ -2,7 +2,7 @@ import { limits } from './limits.ts';
 import { printable, shellWord, someOf, tableLabel, type TableName } from './names.ts';
 import { phrase, type DataOf } from './phrases.ts';
 import { notesOn, type Because } from './reasons.ts';
-import { speechOf, type Speech, type Starter } from './starter.ts';
+import { speechOf, type ExpectedServer, type Speech, type Starter } from './starter.ts';
 import { formatCount, formatSize } from './units.ts';
 
 // The errors whose remedy is an option. The engine throws the facts, because it does not know whether its user writes
@@ -13,6 +13,12 @@ const causes = {
     `${variable} is not set. Set it, where the worker runs, to mysql://user:password@host:3306, ` +
     `or set ${variable}_FILE to a file that holds that URL.` +
     (isCommand ? ' With --local, the command is its own worker.' : ''),
+  // Only the command has a shell.
+  otherServer: ({ shell, worker }: { shell: ExpectedServer; worker: { address: string; id: string } }) =>
+    printable(
+      `${shell.variable} is ${shell.address} (${shell.id ?? 'which did not answer'}) in this shell, but ${worker.address} ` +
+        `(${worker.id}) on the worker. Unset it here to use the worker's, or add --local to use this one.`,
+    ),
   // This flag is the worker's, whoever starts its runs.
   destinationNotAllowed: ({ url, allowed }: { url: string; allowed: string[] }, { isCommand }: Speech) =>
     `The worker does not allow the destination ${url}; it allows ${allowed.join(', ') || 'none'}. ` +

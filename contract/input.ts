@@ -3,7 +3,7 @@ import { usageError } from './errors.ts';
 import { limits } from './limits.ts';
 import { idPattern, printable } from './names.ts';
 import { parsePattern, parseRename } from './patterns.ts';
-import { formatCount, parseAge, parseSize } from './units.ts';
+import { formatCount, parseAge, parseSize, tidyAge, tidyRate } from './units.ts';
 
 // No message here repeats the value, which could be a URL with a password in it.
 
@@ -23,14 +23,20 @@ const size = z
   .union([z.int(), z.string()], { error: sizeError })
   .refine((value) => (parseSize(String(value)) ?? 0) >= 1024, { error: sizeError });
 
-const ageError = 'must be a length of time such as 30s, 10m or 24h, and at most 365d';
+const rateError = 'must be at least 1KB a second, in bytes and not bits, such as 10MB/s';
+const rate = z
+  .union([z.int(), z.string().overwrite(tidyRate)], { error: rateError })
+  .refine((value) => (parseSize(String(value)) ?? 0) >= 1024, { error: rateError });
+
+const ageError = 'must be a length of time such as 30s, 10m or 24h, and at most 365d; M could mean minutes or months';
 const age = z
-  .union([z.literal(0), z.string()], { error: ageError })
+  .union([z.literal(0), z.string().overwrite(tidyAge)], { error: ageError })
   .refine((value) => (parseAge(String(value)) ?? Infinity) <= 365 * 86_400_000, { error: ageError });
 
-const longAgeError = 'must be a length of time such as 12h or 30d';
+const longAgeError = 'must be a length of time such as 12h or 30d; M could mean minutes or months';
 const longAge = z
   .string({ error: longAgeError })
+  .overwrite(tidyAge)
   .refine((value) => parseAge(value) !== undefined, { error: longAgeError });
 
 const serverName = (variable: string): z.ZodString => {
@@ -78,7 +84,7 @@ export const planInput = z.strictObject(planFields).check(oneSizing);
 const destination = location('must be s3://bucket/prefix or a directory');
 const readFields = {
   count: choice('all', 'none').optional(),
-  maxRate: size.optional(),
+  maxRate: rate.optional(),
   maxThreadsRunning: whole(1, 100_000).optional(),
   maxReplicaLag: age.optional(),
   maxSerialSize: size.optional(),

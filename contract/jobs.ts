@@ -117,8 +117,11 @@ export type Ending =
 export interface JobProgress {
   rows: number;
   sourceRowsRead: number;
+  sourceBytesRead?: number;
   /** Why it is standing still, if it is. */
   waiting?: string;
+  /** From a thread's `WaitWatch`. */
+  signsOfLife?: number;
   /** This attempt's share, for the metrics. */
   work?: Partial<Work>;
 }

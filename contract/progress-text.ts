@@ -15,7 +15,8 @@ export function progressLine(progress: Progress): string {
   const facts = [];
   if (ranges.total > 0) facts.push(`${ranges.done}/${ranges.total} ranges`, countOf(rows, 'row'));
   if (ranges.failed > 0) facts.push(`${ranges.failed} failed`);
-  if ((phase === 'copy' || phase === 'load') && rowsPerSecond > 0) facts.push(`${formatCount(rowsPerSecond)} rows/s`);
+  if ((phase === 'copy' || phase === 'load') && (rowsPerSecond > 0 || waiting))
+    facts.push(`${formatCount(rowsPerSecond)} rows/s`);
   if (secondsLeft !== null) facts.push(`${formatAge(Math.max(1, secondsLeft) * 1000)} left`);
   if (waiting) facts.push(`waiting: ${waiting}`);
   return [phase + (paused ? ' (paused)' : ''), ...facts].join(' · ');

@@ -1,7 +1,19 @@
 /** Who started a run: anybody through Temporal, the rangesnap command, or that command with --local. */
 export type Starter = 'temporal' | 'command' | 'local';
 
-/** The command says so in its workflow's memo. */
+/** A source or target as the command's own environment defines it. `id` is unset if the command could not log in. */
+export interface ExpectedServer {
+  variable: string;
+  address: string;
+  id?: string;
+}
+
+/** What the command says of itself in its workflow's memo. */
+export interface CallerMemo extends Record<string, unknown> {
+  startedBy?: Starter;
+  expects?: ExpectedServer[];
+}
+
 export const starterIn = (memo: Record<string, unknown> | undefined): Starter =>
   memo?.startedBy === 'command' || memo?.startedBy === 'local' ? memo.startedBy : 'temporal';
 

@@ -20,6 +20,26 @@ export function parseAge(text: string): number | undefined {
   return Math.round(sum(terms));
 }
 
+const unitWords: [string, RegExp][] = [
+  ['ms', /^(ms|msecs?|milliseconds?)$/i],
+  ['s', /^(s|secs?|seconds?)$/i],
+  // A capital M alone is left as it is, and so refused: taken for minutes, it would prune months of snapshots.
+  ['m', /^(mins?|minutes?)$/i],
+  ['h', /^(h|hrs?|hours?)$/i],
+  ['d', /^(d|days?)$/i],
+  ['w', /^(w|wks?|weeks?)$/i],
+];
+
+/** `7 days`, `7D` or `1 hour 30 min` in the one spelling that `parseAge` takes, and that is stored. */
+export const tidyAge = (text: string): string =>
+  text
+    .trim()
+    .replace(/ ?([a-z]+),? ?/gi, (_, word: string) => unitWords.find(([, form]) => form.test(word))?.[0] ?? word);
+
+/** `10MB/s` as the size that it means. With a small b after a capital, it could mean bits, and stays to be refused. */
+export const tidyRate = (text: string): string =>
+  /[KMGT]b/.test(text) ? text : text.replace(/ ?\/ ?s(ec(ond)?)? *$/i, '');
+
 export const formatCount = (count: number): string => String(Math.round(count)).replace(/\B(?=(\d{3})+$)/g, ',');
 
 export const countOf = (count: number, noun: string): string =>

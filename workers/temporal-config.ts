@@ -12,15 +12,20 @@ export interface TemporalConfig {
   };
 }
 
-/** How to reach Temporal, by its standard variables and profile file, as its own CLI reads them. */
-export async function temporalConfig(): Promise<TemporalConfig> {
+/** How to reach Temporal, by its standard variables and profile file, as its own CLI reads them. `isGiven` if they have an address. */
+export async function temporalConfig(): Promise<TemporalConfig & { isGiven: boolean }> {
   const { loadClientConnectConfig } = await import('@temporalio/envconfig');
   try {
     const { namespace = 'default', connectionOptions } = loadClientConnectConfig();
     // A certificate that does not fit its key would otherwise fail later, with no word of which setting it is.
     const pair = typeof connectionOptions.tls === 'object' ? connectionOptions.tls?.clientCertPair : undefined;
     if (pair) createSecureContext({ cert: Buffer.from(pair.crt), key: Buffer.from(pair.key) });
-    return { namespace, connection: { ...connectionOptions, address: connectionOptions.address ?? '127.0.0.1:7233' } };
+    const { address } = connectionOptions;
+    return {
+      namespace,
+      connection: { ...connectionOptions, address: address || '127.0.0.1:7233' },
+      isGiven: !!address,
+    };
   } catch (error) {
     const problem = printable((error as Error).message.replace(/\n.*/s, ''));
     throw usageError(`Temporal's settings cannot be read: ${problem}. Check the TEMPORAL_* variables.`);

@@ -15,6 +15,9 @@ export interface ThreadPool {
 /** What a thread's code and tables take of its heap. */
 const baseHeapMb = 16;
 
+/** A thread that has not stopped this long after it was told to is replaced. */
+const stopMs = 15_000;
+
 /** Copies run on threads of their own, so that they use every core and never delay a heartbeat. */
 export function startThreadPool({ threads, memory, allowed }: WorkerSettings): ThreadPool {
   // V8 counts a part's pages against a thread's small heap, and would collect all of that for every 8 MB of them, at a
@@ -31,15 +34,24 @@ export function startThreadPool({ threads, memory, allowed }: WorkerSettings): T
   const run: RunOnThread = async (task, signal, report) => {
     signal.throwIfAborted();
     const { port1: port, port2 } = new MessageChannel();
-    const stop = (): void => port.postMessage('stop');
+    const killed = new AbortController();
+    let grace: NodeJS.Timeout | undefined;
+    const stop = (): void => {
+      port.postMessage('stop');
+      grace = setTimeout(() => killed.abort(), stopMs);
+    };
     signal.addEventListener('abort', stop);
     port.on('message', report);
     try {
-      const reply = await pool.run({ task, allowed, memory: memory / threads, port: port2 }, { transferList: [port2] });
+      const reply = await pool.run(
+        { task, allowed, memory: memory / threads, port: port2 },
+        { transferList: [port2], signal: killed.signal },
+      );
       if (reply.progress) report(reply.progress);
       if ('result' in reply) return reply.result;
       throw new WordedError(reply.error);
     } finally {
+      clearTimeout(grace);
       signal.removeEventListener('abort', stop);
       port.off('message', report).close();
     }

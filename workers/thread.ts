@@ -2,6 +2,7 @@ import type { MessagePort } from 'node:worker_threads';
 import type { ThreadTask } from '../activities/data.ts';
 import { wordError, type Wording } from '../activities/worded-error.ts';
 import type { JobProgress } from '../contract/jobs.ts';
+import { WaitWatch } from '../contract/waits.ts';
 import { JobLoad } from '../engine/restore/load-job.ts';
 import { inRestore } from '../engine/restore/restore-run.ts';
 import { inRun } from '../engine/run/run.ts';
@@ -42,7 +43,12 @@ export default async function runTask({ task, allowed, memory, port }: ThreadReq
         );
     }
   };
-  const timer = setInterval(() => work && port.postMessage(work.progress), 250);
+  const waits = new WaitWatch(stop.signal);
+  const report = (): void => {
+    const [{ waiting, signsOfLife }, progress] = [waits.look(), work?.progress ?? { rows: 0, sourceRowsRead: 0 }];
+    port.postMessage({ ...progress, waiting: progress.waiting ?? waiting, signsOfLife } satisfies JobProgress);
+  };
+  const timer = setInterval(report, 250);
   try {
     const result = await perform();
     const alreadyDone = task.job && { rows: new Array<number>(task.job.tables).fill(0), sourceRowsRead: 0 };

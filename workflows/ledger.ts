@@ -64,6 +64,8 @@ export function newLedgerState(id: string): LedgerState {
 /** The account of a run's jobs. It decides nothing and calls nothing. */
 export class Ledger {
   readonly running = new Map<number, RunningJob>();
+  /** What a step that is no job is waiting for. */
+  stepWaiting?: string;
   private countedAt = Date.now();
 
   constructor(readonly state: LedgerState) {}
@@ -147,8 +149,9 @@ export class Ledger {
     // Rows that a resume finds already copied are no sign of speed.
     const rowsRead = this.state.sourceRowsRead + sum(running.map((job) => job.rows));
     const busyMs = this.state.busyMs + (running.length > 0 ? Date.now() - this.countedAt : 0);
+    const shareMoving = running.length > 0 ? running.filter(({ waiting }) => !waiting).length / running.length : 1;
     // That rate says nothing of a later round.
-    const rowsPerSecond = busyMs > 0 && !this.state.setAside ? Math.round((1000 * rowsRead) / busyMs) : 0;
+    const rowsPerSecond = busyMs > 0 && !this.state.setAside ? Math.round((1000 * rowsRead * shareMoving) / busyMs) : 0;
     return {
       ...{ id, phase, paused },
       ranges: {
@@ -160,7 +163,7 @@ export class Ledger {
       ...{ rows, estimatedRows, rowsPerSecond },
       secondsLeft: running.length > 0 && rowsPerSecond > 0 ? Math.ceil((estimatedRows - rows) / rowsPerSecond) : null,
       ...{ tables: tables.filter((table) => table.ranges.total > 0), failures, notes },
-      waiting: running.find((job) => job.waiting)?.waiting ?? null,
+      waiting: running.find((job) => job.waiting)?.waiting ?? this.stepWaiting ?? null,
       retryDeadline: retryDeadline === undefined ? null : new Date(retryDeadline).toISOString(),
     };
   }

@@ -33,6 +33,13 @@ const tableRow = (...cells: string[]): string => `| ${cells.map((cell) => `${cel
 export function details(progress: Progress, workflowId: string): string {
   const { id, tables, failures, notes, ranges, retryDeadline } = progress;
   const lines = [`### ${escapeMarkdown(id)}`, '', escapeMarkdown(progressLine(progress)), ''];
+  // Before the tables, which can fill the screen.
+  if (ranges.failed > 0) {
+    lines.push(`**Failed: ${formatCount(ranges.failed)}**`, '');
+    lines.push(...failures.map(({ range, cause }) => `- ${escapeMarkdown(range)}: ${code(cause)}`));
+    const until = retryDeadline ? ` before ${retryDeadline}` : '';
+    lines.push('', `Fix the cause${until}, then send the update \`retryFailed\` to ${code(workflowId)}.`, '');
+  }
   if (tables.length > 0) {
     lines.push(tableRow('Table', 'Progress', '', 'Rows', 'Ranges'), '| :-- | :-- | --: | --: | --: |');
   }
@@ -46,11 +53,5 @@ export function details(progress: Progress, workflowId: string): string {
     lines.push(tableRow(escapeMarkdown(table.name), formatBar(done, 10), ...counts));
   }
   if (notes.length > 0) lines.push('', ...notes.map((note) => `- ${code(note)}`));
-  if (ranges.failed > 0) {
-    lines.push('', `**Failed: ${formatCount(ranges.failed)}**`, '');
-    lines.push(...failures.map(({ range, cause }) => `- ${escapeMarkdown(range)}: ${code(cause)}`));
-    const until = retryDeadline ? ` before ${retryDeadline}` : '';
-    lines.push('', `Fix the cause${until}, then send the update \`retryFailed\` to ${code(workflowId)}.`);
-  }
   return lines.join('\n');
 }

@@ -6,7 +6,7 @@ import { makeId } from '../contract/names.ts';
 import type { Phase } from '../contract/results.ts';
 import { resumeAdvice, resumeAdviceForTemporal } from '../contract/resume.ts';
 import { ageOf, defaults } from '../contract/settings.ts';
-import { starterIn, type Starter } from '../contract/starter.ts';
+import { starterIn, type CallerMemo, type ExpectedServer, type Starter } from '../contract/starter.ts';
 import { newLedgerState } from './ledger.ts';
 import { Supervisor, type JobOptions, type Supervised } from './supervisor.ts';
 
@@ -28,7 +28,7 @@ export interface Round extends Pick<JobOptions, 'childType' | 'readJobs' | 'mean
 
 /** What sets one kind of parent apart. */
 export interface Steps<Found extends Inspection, Result> {
-  inspect(newId: string, starter: Starter): Promise<Found>;
+  inspect(newId: string, starter: Starter, expects?: ExpectedServer[]): Promise<Found>;
   rounds(inspection: Found): Round[];
   finish(inspection: Found, supervisor: Supervisor): Promise<Result>;
 }
@@ -61,7 +61,7 @@ export async function runParent<Found extends Inspection, Result>(
   const { state } = supervisor;
   let inspection = carried?.inspection;
   try {
-    inspection ??= await steps.inspect(state.id, starterIn(memo));
+    inspection ??= await steps.inspect(state.id, starterIn(memo), (memo as CallerMemo | undefined)?.expects);
     state.id = inspection.ref.id;
     supervisor.ledger.note(inspection.notes);
     // A cancelled workflow has no message of its own to say this in.

@@ -12,8 +12,8 @@ const activities = (summary: string, policy = patient): RestoreActivities =>
 /** Loads a snapshot's tables into a target, out of sight, and swaps them in when they are whole. */
 export function restore(input: RestoreInput, carried?: Carried<RestoreInspection>): Promise<RestoreResult> {
   return runParent(input, carried, {
-    inspect: (newId, starter) =>
-      activities('Check the input, the snapshot and the target', brief).inspectRestore(input, newId, starter),
+    inspect: (...args) =>
+      activities('Check the input, the snapshot and the target', brief).inspectRestore(input, ...args),
     rounds: ({ ref }) => [
       {
         phase: 'load',

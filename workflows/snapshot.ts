@@ -53,8 +53,7 @@ async function finish({ ref, finished }: SnapshotInspection, supervisor: Supervi
 /** Copies MySQL tables to a destination as Parquet. */
 export function snapshot(input: SnapshotInput, carried?: Carried<SnapshotInspection>): Promise<SnapshotResult> {
   return runParent(input, carried, {
-    inspect: (newId, starter) =>
-      activities('Check the input and read the schemas', brief).inspect(input, newId, starter),
+    inspect: (...args) => activities('Check the input and read the schemas', brief).inspect(input, ...args),
     rounds,
     finish,
   });
@@ -63,8 +62,7 @@ export function snapshot(input: SnapshotInput, carried?: Carried<SnapshotInspect
 /** Makes a new snapshot from a destination's newest, reading only what has changed since. */
 export function refresh(input: RefreshInput, carried?: Carried<SnapshotInspection>): Promise<RefreshResult> {
   return runParent(input, carried, {
-    inspect: (newId, starter) =>
-      activities('Find the base and read the schemas', brief).inspectRefresh(input, newId, starter),
+    inspect: (...args) => activities('Find the base and read the schemas', brief).inspectRefresh(input, ...args),
     rounds,
     finish: async (inspection, supervisor) => ({
       ...(await finish(inspection, supervisor)),

@@ -67,12 +67,16 @@ export class Supervisor {
       description: 'Goes on after a pause.',
     });
     workflow.setHandler(
-      workflow.defineSignal<[{ job: number; rows: number; waiting?: string }]>('advance'),
+      workflow.defineSignal<[{ job?: number; rows: number; waiting?: string }]>('advance'),
       (report) => {
-        const running = ledger.running.get(report?.job);
-        if (running) this.changed(Object.assign(running, { rows: report.rows, waiting: report.waiting }));
+        const { job, rows, waiting } = report ?? {};
+        const running = ledger.running.get(job ?? -1);
+        if (running) this.changed(Object.assign(running, { rows, waiting }));
+        if (job !== undefined) return;
+        ledger.stepWaiting = waiting;
+        this.describe();
       },
-      { description: 'Internal: how a running range is doing.' },
+      { description: 'Internal: how a running range or step is doing.' },
     );
     this.show();
   }
@@ -85,6 +89,7 @@ export class Supervisor {
 
   setPhase(phase: Phase): void {
     this.state.phase = phase;
+    this.ledger.stepWaiting = undefined;
     this.show(true);
   }
 
@@ -182,12 +187,13 @@ export class Supervisor {
   private async runMeanwhile({ meanwhile, parallel }: JobOptions): Promise<void> {
     if (!meanwhile) return;
     for (let waitMs = meanwhileMs.first; ; waitMs = Math.min(2 * waitMs, meanwhileMs.most)) {
-      await workflow.sleep(waitMs);
+      await workflow.sleep(waitMs, { summary: 'Until the log is next followed' });
       this.isReserved = true;
       try {
         await workflow.condition(() => this.connections < parallel);
         await meanwhile();
       } finally {
+        this.ledger.stepWaiting = undefined;
         this.isReserved = this.changed(false);
       }
     }
@@ -197,7 +203,11 @@ export class Supervisor {
   private async awaitRetry(windowMs: number, seen: number): Promise<void> {
     const left = (this.state.retryDeadline ??= Date.now() + windowMs) - Date.now();
     if (left > 0) this.show(true);
-    if (left > 0 && (await workflow.condition(() => this.changes !== seen, left))) return;
+    if (
+      left > 0 &&
+      (await workflow.condition(() => this.changes !== seen, left, { summary: 'The window for retryFailed' }))
+    )
+      return;
     this.state.retryDeadline = undefined;
     const { failedRanges, failures } = this.state;
     const first = failures.slice(0, 1).map(({ range, cause }) => `${range}: ${cause}`);
@@ -224,10 +234,15 @@ export class Supervisor {
     return result;
   }
 
-  /** The details need a live worker. The memo does not, but costs an event, so it is kept only roughly up to date. */
-  private show(isMilestone = false): void {
+  private describe(): Progress {
     const progress = this.ledger.progress();
     workflow.setCurrentDetails(details(progress, workflow.workflowInfo().workflowId));
+    return progress;
+  }
+
+  /** The details need a live worker. The memo does not, but costs an event, so it is kept only roughly up to date. */
+  private show(isMilestone = false): void {
+    const progress = this.describe();
     if (!isMilestone && Date.now() < this.memoAt + memoEveryMs) return;
     this.memoAt = Date.now();
     workflow.upsertMemo({ progress: { ...progress, tables: [] } });

@@ -34,9 +34,12 @@ function readSetting(path: string, what: string): string {
   return text;
 }
 
+export const variableOf = (role: Endpoint['role'], name: string | undefined): string =>
+  ['RANGESNAP', role, ...(name ? [name] : [])].join('_').replaceAll('-', '_').toUpperCase();
+
 /** The source or target of this name, as the environment defines it. */
 export function findEndpoint(role: 'source' | 'target', name: string | undefined, env = process.env): Endpoint {
-  const variable = ['RANGESNAP', role, ...(name ? [name] : [])].join('_').replaceAll('-', '_').toUpperCase();
+  const variable = variableOf(role, name);
   if (variable.endsWith('_FILE')) throw usageError(`A ${role}'s name cannot end in "file". Choose another.`);
   const [url, file] = [env[variable], env[`${variable}_FILE`]];
   if (url && file) throw usageError(`Both ${variable} and ${variable}_FILE are set. Unset one.`);

@@ -1,3 +1,4 @@
+import { alsoAbortedBy } from '../../contract/waits.ts';
 import { withSession, type Server, type Session } from './session.ts';
 
 /** Maps over the items on up to `connections` sessions. The first failure stops the rest, and is thrown when they end. */
@@ -7,7 +8,7 @@ export async function mapWithSessions<Item, Result>(
   map: (session: Session, item: Item, index: number) => Promise<Result>,
 ): Promise<Result[]> {
   const failed = new AbortController();
-  const signal = AbortSignal.any([pool.signal, failed.signal]);
+  const signal = alsoAbortedBy(pool.signal, failed.signal);
   const results = new Array<Result>(items.length);
   const queue = items.entries();
   const drain = async (session: Session): Promise<void> => {

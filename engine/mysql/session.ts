@@ -1,6 +1,8 @@
 import { Readable } from 'node:stream';
 import type { Connection, FieldPacket, PrepareStatementInfo, ResultSetHeader } from 'mysql2';
 import { permanentError, transientError, usageError } from '../../contract/errors.ts';
+import { printable } from '../../contract/names.ts';
+import { waitingFor, type Wait } from '../../contract/waits.ts';
 import { connect } from './connect.ts';
 import { addressOf, type Endpoint } from './endpoint.ts';
 import { describeError, hasErrno, type RawError } from './errors.ts';
@@ -28,6 +30,7 @@ const variables = `SET NAMES utf8mb4, sql_mode = 'ALLOW_INVALID_DATES', time_zon
 
 const serverId = `SELECT /*!80000 @@server_uuid */ /*M! CONCAT_WS(':', @@hostname, @@port, @@server_id) */`;
 
+const usualPatienceMs = 60_000;
 const wideReplyBytes = 2 ** 17;
 
 /** One connection, whose every wait ends: by an answer, an error, the signal, or the server's silence. */
@@ -35,7 +38,7 @@ export class Session {
   version = '';
   serverId = '';
   /** How long the server may stay silent during a statement; 0 while something else watches over it. */
-  patienceMs = 60_000;
+  patienceMs = usualPatienceMs;
 
   private connectionId = '';
   private isWide = false;
@@ -60,7 +63,8 @@ export class Session {
   }
 
   static async open(server: Server, signal?: AbortSignal): Promise<Session> {
-    const session = new Session(server, await connect(server.endpoint, signal), signal);
+    const what = `a connection to MySQL at ${addressOf(server.endpoint)}`;
+    const session = new Session(server, await waitingFor(signal, { what }, connect(server.endpoint, signal)), signal);
     try {
       await session.begin();
       return session;
@@ -230,13 +234,38 @@ export class Session {
     if (this.failure) throw this.failure;
     socketOf(this.connection).setTimeout(this.patienceMs);
     try {
-      return await new Promise<Result>((resolve, reject) => {
+      const answer = new Promise<Result>((resolve, reject) => {
         this.interrupt = reject;
         send(resolve, (error) => reject(describeError(error, this.server.endpoint)));
       });
+      return await waitingFor(this.signal, this.wait(), answer);
     } finally {
       this.interrupt = undefined;
     }
+  }
+
+  private wait(): Wait {
+    const [socket, name] = [socketOf(this.connection), `MySQL at ${addressOf(this.server.endpoint)}`];
+    const explain = async (other: Session): Promise<string | undefined> => {
+      const state = await other.value(
+        `SELECT STATE FROM information_schema.PROCESSLIST WHERE ID = ${this.connectionId}`,
+      );
+      return state?.includes('lock')
+        ? `a lock on ${name}, as behind a DDL or LOCK TABLES (${printable(state)})`
+        : undefined;
+    };
+    // A statement that is watched over gives way to a lock, so it is not waiting for one.
+    const isWatched = this.patienceMs === 0;
+    return {
+      what: `an answer from ${name}`,
+      // While the socket is paused, it is the sink that is being waited for.
+      isSuspended: () => socket.isPaused(),
+      moved: () => socket.bytesRead,
+      explain: isWatched
+        ? undefined
+        : () => withSession(this.server, AbortSignal.timeout(5000), explain).catch(() => undefined),
+      isPatient: this.patienceMs !== usualPatienceMs,
+    };
   }
 
   private fail(error: Error): void {

@@ -7,6 +7,7 @@ import { ageOf, paceOf } from '../../contract/settings.ts';
 import { grantStatement } from '../mysql/catalog.ts';
 import { findEndpoint } from '../mysql/endpoint.ts';
 import { isDenied } from '../mysql/errors.ts';
+import { assertExpected } from '../mysql/expected-server.ts';
 import { withFirstSession } from '../mysql/session.ts';
 import { findSnapshot, splitSnapshot } from '../repository/find-snapshot.ts';
 import { changedOptions } from '../run/resume.ts';
@@ -40,6 +41,7 @@ export async function inspectRestore(raw: unknown, newId: string, scope: Scope):
   const store = await openAllowed(named.destination, scope.allowed, scope.signal);
 
   return withFirstSession({ endpoint: findEndpoint('target', input.target) }, scope.signal, async (session) => {
+    assertExpected(session, input.target, scope.expects);
     const staging = new Staging(session, id);
     let start: RestoreStart | undefined;
     try {

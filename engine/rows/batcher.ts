@@ -17,6 +17,7 @@ const batchMs = 1000;
 /** Decodes one connection's results, and hands their rows on in batches. The last, unfilled one stays in the decoder. */
 export class Batcher {
   rowsRead = 0;
+  bytesRead = 0;
   private batchBegan = 0;
 
   constructor(
@@ -35,6 +36,7 @@ export class Batcher {
         decoder.decode(rows);
         this.throttle.spend(bytes);
         this.rowsRead += rows.count;
+        this.bytesRead += bytes;
         got.rows += rows.count;
         got.bytes += bytes;
         const isFull = batch.bytes >= Math.min(batchBytes, this.maxBytes);

@@ -34,6 +34,10 @@ export class RangeReader {
     return this.batcher.rowsRead;
   }
 
+  get bytesRead(): number {
+    return this.batcher.bytesRead;
+  }
+
   /** Reads the rows of a range, or those of them after a key. `rowBytes` is a guess at their size. */
   async read(key: TableKey, bounds: Bounds, after: Key | undefined, rowBytes: number, sink: BatchSink): Promise<void> {
     const decoder = new RowDecoder(key);

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Pace } from '../../contract/settings.ts';
+import { waitingFor } from '../../contract/waits.ts';
 import { overload, ownConnections } from '../mysql/load.ts';
 import type { Session } from '../mysql/session.ts';
 
@@ -55,6 +56,6 @@ export class Throttle {
   }
 
   private sleep(ms: number): Promise<void> {
-    return sleep(ms, undefined, { signal: this.signal });
+    return waitingFor(this.signal, { isPatient: true }, sleep(ms, undefined, { signal: this.signal }));
   }
 }

@@ -5,6 +5,7 @@ import { runInput } from '../../contract/input.ts';
 import type { RunRef } from '../../contract/jobs.ts';
 import { idPattern } from '../../contract/names.ts';
 import type { Pace } from '../../contract/settings.ts';
+import type { ExpectedServer } from '../../contract/starter.ts';
 import { findEndpoint } from '../mysql/endpoint.ts';
 import type { Server } from '../mysql/session.ts';
 import { workKeys } from '../repository/layout.ts';
@@ -19,6 +20,8 @@ export interface Scope {
   /** The destinations that the worker allows. */
   allowed: string[];
   signal: AbortSignal;
+  /** For a run's first step: the servers that its starter means. */
+  expects?: ExpectedServer[];
 }
 
 /** A run that has begun, and has no manifest yet. */

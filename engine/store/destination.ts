@@ -42,7 +42,7 @@ async function assertAllowed(destination: string, allowed: string[]): Promise<vo
 }
 
 export async function openStore(destination: string, signal?: AbortSignal): Promise<Store> {
-  if (!isS3(destination)) return new DirectoryStore(destination);
+  if (!isS3(destination)) return new DirectoryStore(destination, signal);
   // The AWS SDK takes a while to load, and a directory does not need it.
   const { S3Store } = await import('./s3.ts');
   const [bucket = '', ...folders] = destination.slice('s3://'.length).split('/');

@@ -5,6 +5,7 @@ import { dirname, join, relative, sep } from 'node:path';
 import { permanentError, RangesnapError, transientError, usageError } from '../../contract/errors.ts';
 import { printable } from '../../contract/names.ts';
 import { sumOf } from '../../contract/sums.ts';
+import { waitingFor } from '../../contract/waits.ts';
 import type { Store, StoredObject } from './store.ts';
 
 const codeOf = (error: unknown): string => (error as NodeJS.ErrnoException).code ?? '';
@@ -39,7 +40,10 @@ async function syncFolder(path: string): Promise<void> {
 export class DirectoryStore implements Store {
   private root?: Promise<string>;
 
-  constructor(readonly url: string) {}
+  constructor(
+    readonly url: string,
+    private readonly signal?: AbortSignal,
+  ) {}
 
   get(key: string, range?: { start: number; length: number }): Promise<Buffer | undefined> {
     return this.at(key, async (path) => {
@@ -161,11 +165,13 @@ export class DirectoryStore implements Store {
   /** Runs an operation on a key's path, which no symbolic link may lead elsewhere, and classes its errors. */
   private async at<Result>(key: string, operate: (path: string) => Promise<Result>): Promise<Result> {
     try {
-      const path = join(await (this.root ??= resolveLinks(this.url)), key);
-      if (key.split('/').includes('..') || (await resolveLinks(path)) !== path) {
+      const wait = <Value>(call: Promise<Value>): Promise<Value> =>
+        waitingFor(this.signal, { what: `the directory ${printable(this.url)}` }, call);
+      const path = join(await wait((this.root ??= resolveLinks(this.url))), key);
+      if (key.split('/').includes('..') || (await wait(resolveLinks(path))) !== path) {
         throw usageError(`${printable(join(this.url, key))} leads elsewhere through a symbolic link. Remove the link.`);
       }
-      return await operate(path);
+      return await wait(operate(path));
     } catch (error) {
       throw error instanceof RangesnapError || !codeOf(error) ? error : this.describe(codeOf(error));
     }

@@ -5,6 +5,7 @@ import * as s3 from '@aws-sdk/client-s3';
 import { RangesnapError, transientError, usageError } from '../../contract/errors.ts';
 import { printable } from '../../contract/names.ts';
 import { sumOf } from '../../contract/sums.ts';
+import { waitingFor } from '../../contract/waits.ts';
 import type { Store, StoredObject } from './store.ts';
 
 const tries = 4;
@@ -188,14 +189,16 @@ export class S3Store implements Store {
   }
 
   private async send<Result>(verb: string, request: (attempt: Attempt) => Promise<Result>): Promise<Result> {
-    for (let tried = 1; ; tried++) {
+    for (let tried = 1, moves = 0; ; tried++) {
       this.signal?.throwIfAborted();
       const stalled = new AbortController();
       const stop = (): void => stalled.abort();
       const timer = setTimeout(stop, stallMs);
       this.signal?.addEventListener('abort', stop);
       try {
-        return await request({ abortSignal: stalled.signal, touch: () => timer.refresh() });
+        const touch = (): unknown => (moves++, timer.refresh());
+        const wait = { what: `S3, to ${verb} ${printable(this.url)}`, moved: () => moves };
+        return await waitingFor(this.signal, wait, request({ abortSignal: stalled.signal, touch }));
       } catch (error) {
         this.signal?.throwIfAborted();
         const failure = this.describe(verb, error as SdkError, stalled.signal.aborted);

@@ -35,7 +35,12 @@ export class JobCopy {
 
   get progress(): JobProgress {
     const rows = sum(this.rows) + (this.output?.rows ?? 0);
-    return { rows, sourceRowsRead: this.reader.rowsRead, waiting: this.waiting };
+    return {
+      rows,
+      sourceRowsRead: this.reader.rowsRead,
+      sourceBytesRead: this.reader.bytesRead,
+      waiting: this.waiting,
+    };
   }
 
   async copy(): Promise<JobResult> {

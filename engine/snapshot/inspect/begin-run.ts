@@ -6,11 +6,13 @@ import { takeFloor } from '../../binlog/floor.ts';
 import type { LogSettings } from '../../binlog/status.ts';
 import { noteOutage } from '../../changes/outage.ts';
 import { findEndpoint } from '../../mysql/endpoint.ts';
+import { assertExpected } from '../../mysql/expected-server.ts';
 import { overload } from '../../mysql/load.ts';
 import type { Session } from '../../mysql/session.ts';
 import { claimBase } from '../../repository/claims.ts';
 import { fateNotes } from '../../run/fate.ts';
 import { receipts, workFormats, type Start, type Survey } from '../../run/receipts.ts';
+import type { Scope } from '../../run/run.ts';
 import { assertWritesOnce, decodeReceipt, encodeReceipt, fixBytes, fixReceipt } from '../../store/receipts.ts';
 import type { Store } from '../../store/store.ts';
 import { assertSealable } from './serial.ts';
@@ -25,11 +27,12 @@ export interface Earlier extends Pick<SourceOptions, 'earlier'> {
 export async function surveySource(
   store: Store,
   input: RunInput,
-  signal: AbortSignal,
+  { signal, expects }: Scope,
   base?: Earlier,
 ): Promise<Survey> {
   const startedAt = new Date().toISOString();
   const first = async (session: Session, log: LogSettings): Promise<Floor | undefined> => {
+    assertExpected(session, input.source, expects);
     // For its privilege, which every range would otherwise miss.
     if (input.maxReplicaLag !== undefined) await overload(session, paceOf(input));
     if (!log.obstacle) return takeFloor(session, await base?.floors(session));

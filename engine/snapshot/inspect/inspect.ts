@@ -35,8 +35,7 @@ export function inspect(raw: unknown, newId: string, scope: Scope): Promise<Insp
   const { resume, retryWindow, ...given } = parseInput(snapshotInput, raw);
   return enter(newId, scope, {
     ...{ destination: given.to, resume, retryWindow, given },
-    begin: async (store, id) =>
-      beginRun(store, id, await surveySource(store, { ...given, to: store.url }, scope.signal)),
+    begin: async (store, id) => beginRun(store, id, await surveySource(store, { ...given, to: store.url }, scope)),
     again: (to) => ({ type: 'snapshot', input: { tables: given.tables, to } }),
   });
 }

@@ -8,6 +8,7 @@ import { outageSince } from '../../changes/outage.ts';
 import { findSnapshot } from '../../repository/find-snapshot.ts';
 import { fateNotes, type Fated } from '../../run/fate.ts';
 import type { Start, Survey } from '../../run/receipts.ts';
+import type { Scope } from '../../run/run.ts';
 import type { Store } from '../../store/store.ts';
 import { beginRun, surveySource } from '../inspect/begin-run.ts';
 import { hasChanged } from './look.ts';
@@ -46,11 +47,11 @@ export async function beginRefresh(
   store: Store,
   id: string,
   flags: RefreshFlags,
-  signal: AbortSignal,
+  scope: Scope,
 ): Promise<Start | string> {
   const { manifest } = await findSnapshot(store);
   const base = new RefreshBase(manifest);
-  const full = await surveySource(store, inherit(store, manifest, flags), signal, {
+  const full = await surveySource(store, inherit(store, manifest, flags), scope, {
     earlier: manifest.tables,
     floors: (session) => base.floors(session),
   });
@@ -63,7 +64,7 @@ export async function beginRefresh(
 
   const counts = ({ schema }: Fated): boolean => !isIgnored(schema) && !isStale(schema);
   const maySkip = flags.ifChanged && !outage && !dropped.some(counts);
-  if (maySkip && !(await hasChanged(store, manifest, { ...survey, tables: tables.filter(counts) }, signal)))
+  if (maySkip && !(await hasChanged(store, manifest, { ...survey, tables: tables.filter(counts) }, scope.signal)))
     return manifest.id;
   return beginRun(store, id, survey);
 }

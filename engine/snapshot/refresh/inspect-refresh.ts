@@ -8,7 +8,7 @@ export function inspectRefresh(raw: unknown, newId: string, scope: Scope): Promi
   const { destination, resume, retryWindow, ...given } = parseInput(refreshInput, raw);
   return enter(newId, scope, {
     ...{ destination, resume, retryWindow, given },
-    begin: (store, id) => beginRefresh(store, id, given, scope.signal),
+    begin: (store, id) => beginRefresh(store, id, given, scope),
     again: (url) => ({ type: 'refresh', input: { destination: url } }),
   });
 }

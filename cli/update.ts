@@ -1,0 +1,15 @@
+import { permanentError, usageError } from '../contract/errors.ts';
+import { printable } from '../contract/names.ts';
+import { adviceToResume, findRun, noWorker } from './observe.ts';
+
+/** Sends an update to a run that is still open, and returns its answer. */
+export async function updateRun<Answer>(workflowId: string, name: string, waitMs: number): Promise<Answer> {
+  const { client, run } = await findRun(workflowId);
+  if (run.closeTime) {
+    const advice = run.status.name === 'COMPLETED' ? [] : adviceToResume(run);
+    throw usageError([`${printable(workflowId)} has ended: ${run.status.name.toLowerCase()}.`, ...advice].join('\n'));
+  }
+  return client
+    .withDeadline(Date.now() + waitMs, () => client.workflow.getHandle(workflowId).executeUpdate<Answer, []>(name))
+    .catch(() => Promise.reject(permanentError(noWorker(run.taskQueue))));
+}
