@@ -15,7 +15,7 @@ import { checkSnapshot, sourceTotals } from './totals.ts';
 import { withPeak } from './usage.ts';
 import { randomUpdates, underLoad } from './writers.ts';
 
-// What sealing costs. The arguments name the parts to run: idle, busy, follow, memory.
+// What sealing costs. The arguments name the parts to run: idle, busy, follow, memory, row.
 
 /** What a worker with two threads takes besides its --memory, as docs/production.md states it. */
 const fixedOverhead = 512 * 2 ** 20;
@@ -133,12 +133,33 @@ async function wideRows(bench: Bench): Promise<void> {
   }
 }
 
+/** One row that is larger than a thread's share of the budget, and does not compress. */
+async function largeRow(bench: Bench): Promise<void> {
+  const [budget, rowBytes] = [128 * 2 ** 20, 100 * 2 ** 20];
+  await bench.sql('SET GLOBAL max_allowed_packet = 1073741824');
+  await bench.sql(`CREATE DATABASE large; USE large; CREATE TABLE t (id INT PRIMARY KEY, body LONGBLOB);
+    SET group_concat_max_len = ${rowBytes}, cte_max_recursion_depth = ${rowBytes / 1024};
+    INSERT INTO t WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ${rowBytes / 1024})
+    SELECT 1, GROUP_CONCAT(RANDOM_BYTES(1024) SEPARATOR '') FROM n`);
+  const worker = await bench.startWorker(['--threads', '2', '--memory', String(budget)]);
+  const [peak, { bytes }] = await withPeak(worker.pid, () => worker.run('snapshot', 'large', '--to', bench.folder));
+  worker.stop();
+  await bench.sql('DROP DATABASE large');
+  strictEqual(bytes >= rowBytes, true);
+  bench.target(
+    `a row of ${formatSize(rowBytes)}, within ${formatSize(budget)} + ${formatSize(fixedOverhead)} + four times the row`,
+    formatSize(peak),
+    peak <= budget + fixedOverhead + 4 * rowBytes,
+  );
+}
+
 await benchmark(async (bench) => {
   const parts = {
     idle: () => againstPerRange(bench, 0, 1.1, 7),
     busy: () => againstPerRange(bench, 1000, 2, 3),
     follow: () => follower(bench),
     memory: () => wideRows(bench),
+    row: () => largeRow(bench),
   };
   const { positionals } = parseArgs({ allowPositionals: true });
   for (const [name, run] of Object.entries(parts))

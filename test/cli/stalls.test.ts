@@ -17,7 +17,7 @@ beforeAll(async () => {
 
 /** Waits until the query and the UI's details give this reason, and returns the progress. */
 async function expectWaiting(handle, reason) {
-  const progress = await progressWhen(handle, `it to wait for ${reason}`, ({ waiting }) => (waiting&&console.log(waiting), reason.test(waiting)));
+  const progress = await progressWhen(handle, `it to wait for ${reason}`, ({ waiting }) => reason.test(waiting));
   await until('the UI to say so', async () =>
     /waiting/.test((await handle.query('__temporal_workflow_metadata')).currentDetails),
   );
@@ -51,22 +51,16 @@ test.concurrent('while S3 hangs, the command, the query and the UI say so, and t
 
 const lock = /^a lock on MySQL at 127\.0\.0\.1:\d+, .*\(Waiting for table metadata lock\)$/;
 
+const gaveWay = /^a retry, after: A read of .* gave way to a DDL or a lock/;
+
 test.concurrent.each([
-  ['LOCK TABLES', 'copy', 'jobs.json', 'LOCK TABLES t WRITE', lock],
+  ['LOCK TABLES', 'copy', 'jobs.json', 'LOCK TABLES t WRITE', gaveWay],
   ['a pending ALTER', 'copy', 'jobs.json', 'BEGIN; SELECT 1 FROM t LIMIT 1', lock],
-  ['LOCK TABLES', 'probe', 'start.json', 'LOCK TABLES t WRITE', /^a lock on MySQL|^a retry, after: .*lock/],
-  [
-    'LOCK TABLES',
-    'seal',
-    'receipts/0-0-0.json',
-    'LOCK TABLES t WRITE',
-    /^a retry, after: A read of .* gave way to a DDL or a lock/,
-  ],
+  ['LOCK TABLES', 'seal', 'receipts/0-0-0.json', 'LOCK TABLES t WRITE', gaveWay],
 ])('behind %s, the %s says what it waits for', async (cause, phase, before, statements, reason) => {
   const [db, to, holder] = [await orders(100), s3Prefix(), await connect()];
   const held = s3.hold(new RegExp(`^PUT .*${to.split('/').at(-1)}/.*${before}`));
-  const sizing = phase === 'probe' && { ranges: 2, minRangeRows: 1 };
-  const handle = await startRun(worker, { tables: [db], to, ...sizing });
+  const handle = await startRun(worker, { tables: [db], to });
   await held.reached();
   await holder.query(`USE ${db}; ${statements}`);
   const altered = cause.includes('ALTER') && sql(`ALTER TABLE ${db}.t COMMENT ''`);

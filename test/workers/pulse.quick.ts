@@ -5,8 +5,14 @@ import { waitingFor } from '../../contract/waits.ts';
 
 // An attempt's heartbeats, signals and watchdog, on a clock of their own.
 
-beforeEach(() => void jest.useFakeTimers({ now: 0 }));
-afterEach(() => void jest.useRealTimers());
+beforeEach(() => {
+  jest.useFakeTimers({ now: 0 });
+  jest.spyOn(Date, 'now').mockImplementation(() => jest.now());
+});
+afterEach(() => {
+  jest.restoreAllMocks();
+  jest.useRealTimers();
+});
 
 const never = new Promise(() => {});
 const minutes = (count) => jest.advanceTimersByTimeAsync(count * 60_000);
@@ -17,7 +23,11 @@ function attempt(work, { job = 0, attempt = 1 } = {}) {
     describe: async () => ({ raw: { pendingActivities: [seen.pending] } }),
     signal: async (_, { waiting }) => void seen.told.push([Date.now(), waiting]),
   };
-  const client = { withDeadline: (_, call) => call(), withAbortSignal: (_, call) => call(), workflow: { getHandle: () => handle } };
+  const client = {
+    withDeadline: (_, call) => call(),
+    withAbortSignal: (_, call) => call(),
+    workflow: { getHandle: () => handle },
+  };
   const logger = { log() {}, trace() {}, debug() {}, info() {}, warn() {}, error() {} };
   const environment = new MockActivityEnvironment({ activityId: 'a', attempt }, { client, logger });
   environment.on('heartbeat', (details) => seen.beats.push(details));
