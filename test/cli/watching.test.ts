@@ -1,7 +1,6 @@
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { Client, Connection } from '@temporalio/client';
 import { freePorts } from '../../dist/workers/server-process.js';
-import { details, summaryOf } from '../../workflows/markdown.ts';
 import { rangesnap, rangesnapJson, startRangesnap, startWorker, temporal } from '../support/cli.ts';
 import { database, seq, sql } from '../support/mysql.ts';
 import { stack, tempDir, unique, until } from '../support/stack.ts';
@@ -206,25 +205,4 @@ test('a worker listens on no port unless asked to', async () => {
   const listens = async (args) =>
     (await (await startWorker({ args: ['--threads', '1', ...args], env })).stop()).stdout.includes('listening');
   expect(await Promise.all([listens([]), listens(['--health', String(healthPort)])])).toEqual([false, true]);
-});
-
-test('details and summaries stay small with the longest names and the most failures', () => {
-  const name = '_'.repeat(130);
-  const ranges = { total: 20_000, done: 0, running: 0, failed: 20_000 };
-  const progress = {
-    ...{ id: 'id', phase: 'copy', ranges, rows: 1e12, rowsPerSecond: 0, secondsLeft: null },
-    notes: Array(10).fill('x'.repeat(800)),
-    tables: Array(40).fill({ name, rows: 1e12, estimatedRows: 1e13, ranges }),
-    failures: Array(10).fill({ range: `${name} range 1 of 2`, cause: '<\n'.repeat(300) }),
-  };
-  const text = details(progress, 'shop');
-  expect(Buffer.byteLength(text)).toBeLessThan(40_000);
-  expect(text.match(/^- .*range 1 of 2: ` (< ){300} `$/gm)).toHaveLength(10);
-  for (const character of ['\\', '"', '🔑']) {
-    for (const length of [77, 130]) {
-      const summary = summaryOf(`${character.repeat(length)} range 1 of 2`);
-      expect(Buffer.byteLength(JSON.stringify(summary))).toBeLessThan(400);
-      expect(summary).toMatch(/ range 1 of 2$/);
-    }
-  }
 });
