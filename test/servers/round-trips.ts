@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
+import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { serverProgram } from '../../dist/dev/tools.js';
 import { cases, withGlobals } from '../support/cases.ts';
 import { rangesnapJson, startWorker } from '../support/cli.ts';
@@ -10,23 +10,15 @@ import { s3Prefix, tempDir, unique } from '../support/stack.ts';
 import { forMariadb } from './mariadb.ts';
 import { checkTripwire } from './tripwire.ts';
 
-const vectors = `CREATE TABLE t (id INT PRIMARY KEY, v VECTOR(3));
-  INSERT INTO t VALUES (1, STRING_TO_VECTOR('[1.5, -0, 3e38]')), (2, NULL)`;
-const addresses = `CREATE TABLE t (id UUID PRIMARY KEY, a INET6, b INET4);
-  INSERT INTO t SELECT UUID(), CONCAT('2001:db8::', HEX(seq)), IF(seq % 2, '10.0.0.1', NULL) FROM seq_1_to_300;
-  CREATE TABLE u (a INET6 PRIMARY KEY); INSERT INTO u VALUES ('::'), ('::1'), ('::ffff:10.0.0.1'), ('fe80::1')`;
-
-describe.each([
-  ['mysql-8.0', /^8\.0\./, []],
-  ['mysql-8.4', /^8\.4\./, []],
-  ['mysql-9', /^9\./, [{ name: 'VECTOR', setup: vectors, globals: [] }]],
-  ['mariadb', /MariaDB/, [{ name: 'UUID and INET6', setup: addresses, globals: [] }]],
-])('%s', (flavour, version, ownCases) => {
+/** Snapshots and restores every case, and `ownCases`, through a worker. */
+export function testRoundTrips(flavour, version, ownCases = []) {
   let source, target, worker;
   beforeAll(async () => {
     const program = serverProgram(flavour);
     const args = ['--log-bin=binlog', '--binlog-format=ROW', '--max-allowed-packet=64M'];
-    [source, target] = await Promise.all([ownMysql(args, program), ownMysql(args, program)]);
+    // One after the other, so that the second copies the files that the first initialized.
+    source = await ownMysql({ args, program, durability: 'none' });
+    target = await ownMysql({ args, program, durability: 'none' });
     worker = await startWorker({ env: { RANGESNAP_SOURCE: source.url, RANGESNAP_TARGET: target.url } });
   });
   afterAll(() => Promise.all([worker?.stop(), source?.stop(), target?.stop()]));
@@ -65,4 +57,4 @@ describe.each([
     const { setup, globals } = flavour === 'mariadb' ? forMariadb(one) : one;
     await roundTrip(await database(setup, source.url), tempDir(), 3, globals);
   });
-});
+}

@@ -1,4 +1,4 @@
-import { describe, expect, test } from '@jest/globals';
+import { expect, test } from '@jest/globals';
 import { serverProgram } from '../../dist/dev/tools.js';
 import { openBank } from '../support/bank.ts';
 import { cases, checkChanges, withGlobals } from '../support/cases.ts';
@@ -11,17 +11,10 @@ import { until } from '../support/stack.ts';
 import { logGrant, newUser } from '../support/users.ts';
 import { forMariadb } from './mariadb.ts';
 
-// `npm test` does all this on MySQL 8.4.
-
-const withGtids = ['--gtid-mode=ON', '--enforce-gtid-consistency'];
-
-describe.each([
-  ['mysql-8.0', []],
-  ['mysql-9', withGtids],
-  ['mariadb', ['--log-bin=binlog', '--binlog-format=ROW', '--max-allowed-packet=64M']],
-])('%s', (flavour, args) => {
+/** `npm test` does all this on MySQL 8.4. */
+export function testSeals(flavour, args = []) {
   const isMariadb = flavour === 'mariadb';
-  const source = useOwnSource(() => ownMysql(args, serverProgram(flavour)));
+  const source = useOwnSource(() => ownMysql({ args, program: serverProgram(flavour), durability: 'none' }));
 
   test('a seal and a refresh under writers are each one committed state, with the three grants alone', async () => {
     const bank = await openBank(1, source.url, 2);
@@ -97,4 +90,4 @@ describe.each([
       expect(work.dirtyKeys).toBeGreaterThan(10);
     });
   }
-});
+}

@@ -14,24 +14,27 @@ export const withoutTls = (url) => `${url}?ssl-mode=DISABLED`;
 
 export const quote = (name) => `\`${name.replaceAll('`', '``')}\``;
 
-/** A root connection whose results are all text. The caller ends it. */
-export const connect = (url = sourceUrl) =>
+const open = (url, typeCast) =>
   mysql.createConnection({
     uri: url,
     multipleStatements: true,
     charset: 'utf8mb4',
     allowPublicKeyRetrieval: true,
     rowsAsArray: true,
-    typeCast: (field) => field.string('utf8'),
+    typeCast,
   });
+
+/** A root connection whose results are all text. The caller ends it. */
+export const connect = (url = sourceUrl) => open(url, (field) => field.string('utf8'));
 
 /** Runs statements as root, and returns the rows of the last as arrays of text. */
 export async function sql(statements, url = sourceUrl) {
-  const connection = await connect(url);
+  // Buffers, since a function as typeCast makes large results slow.
+  const connection = await open(url, false);
   try {
-    return (await connection.query({ sql: `DO 0; ${statements.trim().replace(/;$/, '')}`, timeout: 170_000 }))[0].at(
-      -1,
-    );
+    const query = { sql: `DO 0; ${statements.trim().replace(/;$/, '')}`, timeout: 170_000 };
+    const last = (await connection.query(query))[0].at(-1);
+    return Array.isArray(last) ? last.map((row) => row.map((value) => value && value.toString())) : last;
   } finally {
     await connection.end();
   }
@@ -74,9 +77,9 @@ export async function borrowMysql() {
 }
 
 /** A new MySQL, for a test file that needs its own flags, program or certificates, or that stops and starts it. */
-export async function ownMysql(args = [], program = undefined) {
+export async function ownMysql({ args = [], program, durability = 'unsynced' } = {}) {
   const [port] = await freePorts(1);
-  const options = { folder: join(stack.folder, unique('mysql')), port, args, program, durability: 'unsynced' };
+  const options = { folder: join(stack.folder, unique('mysql')), port, args, program, durability };
   let server = await startMysql(options);
   return {
     ...options,

@@ -1,0 +1,6 @@
+import { describe } from '@jest/globals';
+import { testRoundTrips } from './round-trips.ts';
+import { testSeals } from './seals.ts';
+
+describe('round trips', () => testRoundTrips('mysql-8.0', /^8\.0\./));
+describe('seals', () => testSeals('mysql-8.0'));
