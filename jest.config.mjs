@@ -13,7 +13,8 @@ export default {
   extensionsToTreatAsEsm: ['.ts'],
   globalSetup: './test/support/start-stack.mjs',
   globalTeardown: './test/support/stop-stack.mjs',
-  testTimeout: 180_000,
-  // One more than the cores of a small machine, since a test often waits.
+  testTimeout: 300_000,
+  testSequencer: './test/support/sequencer.mjs',
+  // More than the cores of a small machine, since a test often waits.
   maxWorkers: 3,
 };

@@ -25,7 +25,9 @@ interface StackOptions extends Pick<MysqlOptions, 'bufferPool' | 'durability'> {
 
 function startTemporal(port: number, uiPort: number): Promise<ServerProcess> {
   const program = findProgram('temporal');
-  if (program) return startDevServer(program, { port, uiPort });
+  // One server has no load to spread over a task queue's partitions, each of which costs CPU.
+  const dynamicConfig = ['Read', 'Write'].map((side) => `matching.numTaskqueue${side}Partitions=1`);
+  if (program) return startDevServer(program, { port, uiPort, dynamicConfig });
   return startContainer('temporal', { TEMPORAL_PORT: String(port), TEMPORAL_UI_PORT: String(uiPort) });
 }
 

@@ -232,7 +232,8 @@ test('a worker frozen inside a transaction is taken over, and harms nothing when
   // Holds the worker between its rows and its receipt.
   const holder = await connect(target.url);
   await holder.query(`BEGIN; SELECT * FROM ${name}.loaded FOR UPDATE`);
-  const frozen = await startFreezable();
+  const args = ['--threads', '1'];
+  const frozen = await startFreezable({ args });
   const command = startRangesnap(['restore', url, '--resume', run.ref.id, ...frozen.flags]);
   await until('the receipt to wait', async () =>
     (await onTarget('SHOW PROCESSLIST')).some((row) => row[7]?.includes('loaded VALUES')),
@@ -240,7 +241,7 @@ test('a worker frozen inside a transaction is taken over, and harms nothing when
   frozen.freeze();
   await holder.end();
   await giveUpOn(frozen, /Running the workflow (\S+)/.exec(command.output.stderr)[1]);
-  const second = await startWorker({ taskQueue: frozen.taskQueue });
+  const second = await startWorker({ taskQueue: frozen.taskQueue, args });
   try {
     expect((await command.done).code).toBe(0);
     frozen.reconnect();

@@ -14,7 +14,7 @@ export const smallRows = 100;
  * A worker that reads as a user of its own, through proxies to MySQL and S3. `shop()` makes a database for one test: a
  * table `big` of four ranges, and small tables that share one job, each with a grant that the test may revoke.
  */
-export function useShops() {
+export function useShops(workerEnv = () => ({})) {
   const user = unique('user');
   const rig = { user, shop };
   beforeAll(async () => {
@@ -22,7 +22,7 @@ export function useShops() {
     const url = Object.assign(new URL(sourceUrl), { username: user, password: 'secret' });
     [rig.mysql, rig.s3] = [kept(await startMysqlProxy(url.href)), kept(await startS3Proxy())];
     rig.env = { ...rig.s3.env, RANGESNAP_SOURCE: rig.mysql.url };
-    rig.worker = kept(await startWorker({ args: smallParts(2), env: rig.env }));
+    rig.worker = kept(await startWorker({ args: smallParts(2), env: { ...rig.env, ...workerEnv() } }));
   });
 
   async function shop(small = ['small']) {

@@ -20,11 +20,13 @@ export const s3Prefix = () => `s3://backups/${unique('test')}`;
 /** What a worker must allow for every `tempDir` and `s3Prefix`. */
 export const testDestinations = [join(stack.folder, 'tests'), 's3://backups'];
 
-/** Polls until `observe` returns something truthy, and returns that. */
+/** Polls until `observe` returns something truthy, and returns that. It asks less often where asking is costly. */
 export async function until(what, observe, ms = 60_000) {
-  for (const deadline = Date.now() + ms; Date.now() < deadline; await sleep(25)) {
+  for (const deadline = Date.now() + ms; Date.now() < deadline;) {
+    const began = Date.now();
     const seen = await observe();
     if (seen) return seen;
+    await sleep(Math.min(25 + 8 * (Date.now() - began), 200));
   }
   throw new Error(`Timed out waiting for ${what}`);
 }

@@ -1,24 +1,21 @@
 import { beforeAll, expect, test } from '@jest/globals';
 import { startShortHistories } from '../../dist/dev/short-histories.js';
-import { startWorker } from '../support/cli.ts';
 import { clientAt, failureOf, historiesOf, kept, progressWhen, startRun } from '../support/runs.ts';
 import { bigRows, smallRows, useShops } from '../support/shop.ts';
 import { until } from '../support/stack.ts';
 
-const rig = useShops();
-
-let client, worker;
+let address, client;
 beforeAll(async () => {
-  const { address } = kept(await startShortHistories(60));
+  ({ address } = kept(await startShortHistories(60)));
   client = clientAt(address);
-  worker = kept(await startWorker({ env: { ...rig.env, TEMPORAL_ADDRESS: address } }));
 });
+const rig = useShops(() => ({ TEMPORAL_ADDRESS: address }));
 
 test('a parent that continues as new starts each job once, and keeps its counts and its failures', async () => {
   const shop = await rig.shop(['a', 'b']);
   const input = { ...shop.input, ranges: 10, minRangeRows: 200, parallel: 2 };
   // The large table's ranges come first, and all fail, so failures are carried through several runs.
-  const handle = await shop.revoking(['big', 'b'], () => startRun(worker, input, client));
+  const handle = await shop.revoking(['big', 'b'], () => startRun(rig.worker, input, client));
   const waiting = await progressWhen(handle, 'only failures to be left', (now) => now.retryDeadline);
   expect(waiting).toMatchObject({ rows: smallRows, ranges: { total: 12, done: 1, failed: 11 } });
   expect(waiting.failures).toHaveLength(10);
@@ -40,7 +37,7 @@ test('a parent that continues as new starts each job once, and keeps its counts 
 test('a run that a Schedule started does not wait for a retry after it has continued as new', async () => {
   const shop = await rig.shop();
   const args = [{ ...shop.input, ranges: 8, minRangeRows: 200, parallel: 2 }];
-  const action = { type: 'startWorkflow', workflowType: 'snapshot', taskQueue: worker.taskQueue, args };
+  const action = { type: 'startWorkflow', workflowType: 'snapshot', taskQueue: rig.worker.taskQueue, args };
   const schedule = await shop.revoking(['big'], () =>
     client.schedule.create({ scheduleId: 'nightly', spec: {}, state: { triggerImmediately: true }, action }),
   );

@@ -4,7 +4,7 @@ import { useWorker } from '../support/cli.ts';
 import { attributesOf, failureOf, filesUnder, historiesOf, startRun } from '../support/runs.ts';
 import { tempDir } from '../support/stack.ts';
 
-const worker = useWorker();
+const worker = useWorker({ args: ['--threads', '1'] });
 
 test.each([
   [{ ranges: limits.ranges + 1 }, '"ranges" must be a whole number from 1 to 20,000'],
