@@ -2,6 +2,7 @@ import { planInput } from '../contract/input.ts';
 import { printable, tableLabel } from '../contract/names.ts';
 import { phrase } from '../contract/phrases.ts';
 import { countOf, formatAge, formatBar, formatCount } from '../contract/units.ts';
+import type { PlanNote } from '../engine/planner/plan-table.ts';
 import { reportPlan, type ReportOptions, type TableReport } from '../engine/snapshot/probe/report.ts';
 import { inputFromFlags } from './flags.ts';
 import { interruption } from './interrupt.ts';
@@ -17,6 +18,8 @@ const planNotes = {
   slowProbe: () => 'a probe took seconds, so probing stopped; ANALYZE TABLE may cure that',
   staleStatistics: () => "the server's statistics are stale, so the ranges may be uneven; ANALYZE TABLE cures that",
 };
+
+export const wordPlanNote = (note: PlanNote): string => phrase(planNotes, note, undefined);
 
 function describe(table: Omit<TableReport, 'note'> & { note?: string }): string[] {
   const { key, method, probes, milliseconds, note, skew, ranges } = table;
@@ -47,7 +50,7 @@ export async function run(patterns: string[], options: ReportOptions & { json?: 
   const report = await reportPlan(input, { exact, showBoundaries }, interruption());
   const tables = report.tables.map((table) => ({
     ...table,
-    note: table.note && phrase(planNotes, table.note, undefined),
+    note: table.note && wordPlanNote(table.note),
   }));
   const seal = report.seal && wordForecast(report.seal);
   if (json) return printJson({ tables, seal });

@@ -176,10 +176,8 @@ test('with no usable log a run says so first and is serial; past the limit it is
   await source.expectSame(await run.finish(), db);
 
   const refusal = await beginRun({ ...input, maxSerialSize: '1KB' }).catch((error) => error);
-  expect(refusal).toMatchObject({
-    kind: 'usage',
-    message: expect.stringMatching(/--max-serial-size is 1.0 KB.*per-range/),
-  });
+  expect(refusal.kind).toBe('usage');
+  expect(refusal.messageFor('command')).toMatch(/--max-serial-size is 1.0 KB.*per-range/);
   await source.sql(grantIn(refusal.message));
   expect(await takeSnapshot({ ...input, maxSerialSize: '1KB' })).toMatchObject({ notes: [], work: { rowsReread: 0 } });
 });

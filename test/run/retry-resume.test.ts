@@ -22,7 +22,7 @@ const rig = useShops();
 async function failedRun(input) {
   const shop = await rig.shop();
   const handle = await shop.revoking(['small'], () => shop.start({ retryWindow: 0, ...input }));
-  const [, id] = /--resume (\S+)/.exec((await failureOf(handle)).message);
+  const [, id] = /"resume":"([^"]+)"/.exec((await failureOf(handle)).message);
   await shop.grant('small');
   shop.tablesRead();
   return { shop, handle, id };

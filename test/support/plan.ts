@@ -1,4 +1,5 @@
 import { expect } from '@jest/globals';
+import { wordPlanNote } from '../../cli/plan.ts';
 import { planSettings } from '../../contract/settings.ts';
 import { findEndpoint } from '../../engine/mysql/endpoint.ts';
 import { describeTable } from '../../engine/mysql/schema.ts';
@@ -34,6 +35,7 @@ export function planAndCount(database, input, tamper = () => {}) {
     }
     const rows = Number(await session.value(`SELECT COUNT(*) FROM ${database}.t`));
     expect(counts.reduce((sum, count) => sum + count)).toBe(rows);
-    return { ...plan, key, reads, counts, rows, skew: (Math.max(...counts) * counts.length) / rows };
+    const note = plan.note && wordPlanNote(plan.note);
+    return { ...plan, note, key, reads, counts, rows, skew: (Math.max(...counts) * counts.length) / rows };
   });
 }

@@ -115,3 +115,10 @@ export async function resumeAsPrinted(message, env) {
   expect({ code, stderr }).toMatchObject({ code: 0 });
   return stdout.split('\n')[0];
 }
+
+/** The same for a run that was started from Temporal, whose message names a workflow and its input. */
+export async function resumeAsAdvised(message, taskQueue) {
+  const [, type, input] = /To go on from where it stopped: start the workflow (\w+) with the input (.*)$/.exec(message);
+  const options = { workflowId: unique('run'), taskQueue, args: [JSON.parse(input)] };
+  return (await client.workflow.execute(type, options)).url;
+}

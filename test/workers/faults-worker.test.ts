@@ -15,7 +15,7 @@ import {
   failureOf,
   filesUnder,
   kept,
-  resumeAsPrinted,
+  resumeAsAdvised,
   retriesOf,
   smallParts,
   startRun,
@@ -145,5 +145,5 @@ test.concurrent('a full disk fails the run by name, leaves no torn part, and can
 
   full.child.kill('SIGKILL');
   await worker({ taskQueue });
-  await expectExact(await resumeAsPrinted(message), db);
+  await expectExact(await resumeAsAdvised(message, taskQueue), db);
 });

@@ -102,6 +102,6 @@ test('a run that a Schedule started does not wait for a retry', async () => {
   const { action } = await until('the Schedule to act', async () => (await schedule.describe()).info.recentActions[0]);
   await schedule.delete();
   const { message } = await failureOf(client.workflow.getHandle(action.workflow.workflowId));
-  expect(message).toMatch(/^1 range failed.*\n.*--resume/);
+  expect(message).toMatch(/^1 range failed.*\n.*start the workflow snapshot with the input .*"resume":/);
   await expectNoManifest(shop.to);
 });
