@@ -8,6 +8,24 @@ import { formatCount, formatSize } from './units.ts';
 // The errors whose remedy is an option. The engine throws the facts, because it does not know whether its user writes
 // flags or a workflow's input. Any other error reads the same to both, and is worded where it is thrown.
 
+const doubts = {
+  derived: 'computed from an excluded column',
+  shadow: "in an online schema change's copy of a table with exclusions",
+  new: 'in a table that is new or renamed',
+  moved: 'new, renamed or moved, in a table that had excluded columns',
+  replaced: 'in a table that one with exclusions may have replaced',
+};
+
+/** Columns that may hold excluded values. */
+export interface Suspect {
+  table: TableName;
+  columns: string[];
+  why: keyof typeof doubts;
+}
+
+const wordSuspect = ({ table, columns, why }: Suspect): string =>
+  `${someOf(columns.map((column) => `${tableLabel(table)}.${printable(column)}`))} (${doubts[why]})`;
+
 const causes = {
   undefinedServer: ({ variable }: { variable: string }, { isCommand }: Speech) =>
     `${variable} is not set. Set it, where the worker runs, to mysql://user:password@host:3306, ` +
@@ -24,6 +42,12 @@ const causes = {
 
   allExcluded: (_: object, { option }: Speech) =>
     `Every table that matches is excluded. Drop a pattern of ${option('exclude')}.`,
+  mayHoldExcluded: ({ suspects }: { suspects: Suspect[] }, { option }: Speech) =>
+    `Excluded values may be in ${someOf(suspects.map(wordSuspect), 3)}. ` +
+    `Start a new run that leaves those out too, with ${option('excludeColumn')} or ${option('exclude')}.` +
+    (suspects.some(({ why }) => why === 'derived' || why === 'shadow')
+      ? ''
+      : ' If they hold none, take a full snapshot, which accepts the tables as they are now.'),
   idlePattern: ({ field, pattern }: { field: string; pattern: string }, { option }: Speech) =>
     `"${printable(pattern)}" of ${option(field)} matches none of the snapshot's tables. Write it as db.table, or drop it.`,
   unknownType: ({ table, column, type }: { table: TableName; column: string; type: string }, { option }: Speech) =>

@@ -20,6 +20,8 @@ const reasons = {
   otherServer: ({ server, base }: { server: string; base: string }) =>
     `the source is another server (${server}) than the one that ${base} was taken from`,
   notInBase: ({ base }: { base: string }) => `${base} has no such table`,
+  exclusionAdded: () => 'the refresh excludes more of its columns than the base did',
+  excluded: () => 'the refresh excludes it',
   askedStale: () => 'the refresh was asked to keep it stale',
 
   statementFormat: ({ format }: { format: string }) =>

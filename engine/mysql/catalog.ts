@@ -52,9 +52,15 @@ async function requireWholeDatabase(session: Session, database: string, pattern:
 
 /**
  * The tables that the patterns select. A pattern that matches nothing is an error, since it is most likely a typo, unless
- * the patterns selected the `earlier` tables before. Those may be gone now, but not merely hidden.
+ * the patterns selected the `earlier` tables before. Those may be gone now, but not merely hidden. `untried` are the
+ * exclusions that no earlier run had.
  */
-export async function selectTables(session: Session, input: PlanInput, earlier?: TableName[]): Promise<Selection> {
+export async function selectTables(
+  session: Session,
+  input: PlanInput,
+  earlier?: TableName[],
+  untried = earlier ? [] : input.exclude,
+): Promise<Selection> {
   const ignoreCase = (await session.value('SELECT @@lower_case_table_names')) !== '0';
   const [included, excluded] = [input.tables, input.exclude ?? []].map((texts) =>
     texts.map((text) => tablePattern(text, ignoreCase)),
@@ -91,7 +97,7 @@ export async function selectTables(session: Session, input: PlanInput, earlier?:
   }
 
   const foundKeys = new Set(found.map((name) => nameKey(name, ignoreCase)));
-  for (const name of earlier?.filter((name) => !foundKeys.has(nameKey(name, ignoreCase))) ?? []) {
+  for (const name of earlier?.filter((name) => isSelected(name) && !foundKeys.has(nameKey(name, ignoreCase))) ?? []) {
     const grant = await missingGrant(session, name);
     if (grant) throw usageError(`The user may no longer read ${tableLabel(name)}. Run: ${grant}`);
   }
@@ -109,13 +115,15 @@ export async function selectTables(session: Session, input: PlanInput, earlier?:
         `Write db or db.table. The user sees: ${someOf(choices) || 'no database'}.`,
     );
   }
-  const idle = excluded.find((pattern) => ![...found, ...views].some((name) => pattern.matches(name)));
-  if (idle && !earlier) {
+  const idle = excluded.find(
+    (pattern) => untried?.includes(pattern.text) && ![...found, ...views].some((name) => pattern.matches(name)),
+  );
+  if (idle) {
     throw usageError(`The exclusion "${printable(idle.text)}" matches no table. Write it as db.table, or drop it.`);
   }
   leftOut.views = views.filter(isSelected).map(tableLabel);
   const tables = found.filter(isSelected);
-  if (tables.length === 0 && earlier)
+  if (tables.length === 0 && earlier && !untried?.length)
     throw usageError('Every table that the patterns selected is gone from the source.');
   if (tables.length === 0) throw usageError({ code: 'allExcluded' });
   if (tables.length > limits.tables) {
@@ -125,4 +133,28 @@ export async function selectTables(session: Session, input: PlanInput, earlier?:
     );
   }
   return { tables, leftOut, ignoreCase };
+}
+
+/** The columns of each table that these patterns exclude, as far as the user sees them, and whether a pattern has no table. */
+export async function excludedTables(
+  session: Session,
+  exclude: string[],
+  ignoreCase: boolean,
+): Promise<{ columns: string[][]; hasIdlePattern: boolean }> {
+  const patterns = exclude.map((text) => tablePattern(text, ignoreCase));
+  const idle = new Set(patterns);
+  const columns = new Map<string, string[]>();
+  for (const database of (await session.query<[string]>('SHOW DATABASES')).flat()) {
+    if (systemDatabases.includes(database)) continue;
+    if (!patterns.some((pattern) => matchesPiece(pattern.database, database, ignoreCase))) continue;
+    const all = `SELECT TABLE_NAME, COLUMN_NAME FROM information_schema.COLUMNS
+      WHERE TABLE_SCHEMA = ${quoteText(database)} ORDER BY ORDINAL_POSITION`;
+    for (const [table, column] of await session.query<[string, string]>(all)) {
+      const matching = patterns.filter((pattern) => pattern.matches({ database, table }));
+      const key = nameKey({ database, table }, ignoreCase);
+      if (matching.length > 0) columns.set(key, [...(columns.get(key) ?? []), column]);
+      for (const pattern of matching) idle.delete(pattern);
+    }
+  }
+  return { columns: [...columns.values()], hasIdlePattern: idle.size > 0 };
 }

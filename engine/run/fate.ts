@@ -12,8 +12,8 @@ export type Fate =
   | { kind: 'copied'; floor?: Floor; reason?: Reason }
   /** It is read whole, inside the sealing transaction. */
   | { kind: 'readInSeal'; reason: Reason }
-  /** It is gone from the source, and so left out. */
-  | { kind: 'dropped' };
+  /** It is left out: gone from the source, unless there is another `reason`. */
+  | { kind: 'dropped'; reason?: Reason };
 
 export interface Fated {
   schema: TableName;
@@ -31,7 +31,7 @@ function reasonOf(fate: Fate): Reason | undefined {
     case 'carried':
       return undefined;
     case 'dropped':
-      return { code: 'gone' };
+      return fate.reason ?? { code: 'gone' };
     default:
       return fate.reason;
   }

@@ -21,7 +21,7 @@ export class PartOutput implements BatchSink {
 
   constructor(
     protected readonly run: Run,
-    private readonly schema: TableSchema,
+    protected readonly schema: TableSchema,
     protected readonly range: number,
     private readonly partBytes: number,
   ) {
@@ -76,7 +76,7 @@ export class PartOutput implements BatchSink {
     this.uploading.catch(() => (this.hasFailed = true));
   }
 
-  private async upload(written: WrittenPart | undefined): Promise<void> {
+  protected async upload(written: WrittenPart | undefined): Promise<void> {
     if (!written) return;
     const { chunks, ...facts } = written;
     const numbers = [this.range, this.partCount++].map((number) => String(number).padStart(5, '0'));

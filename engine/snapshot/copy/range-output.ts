@@ -1,11 +1,13 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Key, TableSchema } from '../../../contract/manifest.ts';
 import { rowsIn } from '../../../contract/sums.ts';
+import type { WrittenPart } from '../../parquet/part-writer.ts';
 import { PartOutput } from '../../run/part-output.ts';
 import type { RangeState } from '../../run/range-state.ts';
 import { receipts } from '../../run/receipts.ts';
 import type { Run } from '../../run/run.ts';
 import { fixReceipt } from '../../store/receipts.ts';
+import { assertAsJudged } from '../inspect/exclusions.ts';
 
 /** Another attempt fixed this step first. */
 export class LostRace extends Error {}
@@ -28,6 +30,11 @@ export class RangeOutput extends PartOutput {
     this.step = state.steps;
     this.partCount = state.parts.length;
     this.rows = rowsIn(state.parts);
+  }
+
+  protected override async upload(written: WrittenPart | undefined): Promise<void> {
+    if (written?.rows) await assertAsJudged(this.run, this.schema);
+    return super.upload(written);
   }
 
   protected override async onStep(lastKey: Key | undefined): Promise<void> {

@@ -16,7 +16,7 @@ import type { Store } from '../../store/store.ts';
 import { assertSealable } from './serial.ts';
 import { readSourceTables, type SourceOptions } from './source-tables.ts';
 
-export interface Earlier extends Pick<SourceOptions, 'earlier'> {
+export interface Earlier extends Pick<SourceOptions, 'earlier' | 'added'> {
   /** Those of the base's floors that the log still reaches. */
   floors(session: Session): Promise<Floor[]>;
 }
@@ -37,7 +37,7 @@ export async function surveySource(
     return undefined;
   };
   const endpoint = findEndpoint('source', input.source);
-  const source = await readSourceTables(endpoint, input, signal, { earlier: base?.earlier, first });
+  const source = await readSourceTables(endpoint, input, signal, { earlier: base?.earlier, added: base?.added, first });
   const { server, floor, tables, leftOut, cascades, ignoreCase } = source;
   const requires = featuresOf(input);
   const workFormat = requires ? workFormats.withFeatures : workFormats.plain;

@@ -25,6 +25,8 @@ interface Request {
   retryWindow?: string | 0;
   /** The options that the input gives. */
   given: Partial<RunInput>;
+  /** The lists among them that add to a base's. */
+  additive?: readonly ('exclude' | 'excludeColumn')[];
   /** Nothing is written until the source has accepted the input. An id means that this snapshot will do. */
   begin(store: Store, id: string): Promise<Start | string>;
   /** What resumes the run, but for its id. */
@@ -47,9 +49,9 @@ export async function enter(newId: string, scope: Scope, request: Request): Prom
   const id = resume ?? newId;
   const store = await openRunStore({ destination, id }, scope);
   const manifest = await readManifest(store, id);
-  if (manifest) assertSameOptions(id, manifest.input, given);
+  if (manifest) assertSameOptions(id, manifest.input, request);
   const earlier = manifest ? undefined : await readStart(store, id);
-  if (earlier) await adopt(store, id, earlier, given, scope.signal);
+  if (earlier) await adopt(store, id, earlier, request, scope.signal);
   else if (!manifest && resume) {
     throw usageError({ code: 'noRunToResume', url: store.url, id });
   }
@@ -66,28 +68,23 @@ export async function enter(newId: string, scope: Scope, request: Request): Prom
   };
 }
 
-function assertSameOptions(id: string, firstInput: object, given: Request['given']): void {
+function assertSameOptions(id: string, firstInput: object, { given, additive = [] }: Request): void {
   const first: Record<string, unknown> = { count: 'all', consistency: 'point-in-time', ...firstInput };
-  const fixed = Object.keys(given).filter((field) => !adjustable.includes(field));
+  const added: string[] = additive.filter((field) => given[field]?.every((one) => [first[field]].flat().includes(one)));
+  const fixed = Object.keys(given).filter((field) => !adjustable.includes(field) && !added.includes(field));
   const was = changedOptions(fixed, given, first);
   if (was.length === 0) return;
   throw usageError(`The run ${id} cannot resume with other options: ${was.join(', ')}. Repeat those, or start anew.`);
 }
 
-async function adopt(
-  store: Store,
-  id: string,
-  start: Start,
-  given: Request['given'],
-  signal: AbortSignal,
-): Promise<void> {
-  assertSameOptions(id, start.input, given);
+async function adopt(store: Store, id: string, start: Start, request: Request, signal: AbortSignal): Promise<void> {
+  assertSameOptions(id, start.input, request);
   const server = sourceOf(start);
   await withFirstSession(server, signal, () => Promise.resolve());
   // A seal reads a changed table again.
   if (isSealed(start.input)) return;
   const { tables } = await needReceipt(store, receipts.survey(id));
-  const pool = { server, connections: planningConnections(planSettings({ ...start.input, ...given })), signal };
+  const pool = { server, connections: planningConnections(planSettings({ ...start.input, ...request.given })), signal };
   const unchanged = await mapWithSessions(pool, tables, (session, { schema }) => isUnchanged(session, schema));
   const changed = tables.filter((_, index) => !unchanged[index]).map(({ schema }) => tableLabel(schema));
   if (changed.length > 0) {

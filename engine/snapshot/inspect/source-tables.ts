@@ -15,6 +15,7 @@ import { withFirstSession, withSession, type Session } from '../../mysql/session
 import { planningConnections } from '../../planner/plan-tables.ts';
 import type { Survey } from '../../run/receipts.ts';
 import type { RunTable } from '../../run/stored-tables.ts';
+import { assertNoCopies, type Exclusions } from './exclusions.ts';
 import { assertTransactional } from './serial.ts';
 
 /** Its tables come largest first. */
@@ -27,6 +28,8 @@ export interface SourceTables extends Omit<Survey, 'start'> {
 export interface SourceOptions {
   /** The tables that the input selected in an earlier run, so that it is known to be free of typos. */
   earlier?: TableName[];
+  /** The exclusions that the earlier run did not have. */
+  added?: Exclusions;
   /** Called before any table is looked at. Returns the floor, if it has taken one. */
   first?: (session: Session, log: LogSettings) => Promise<Floor | undefined>;
 }
@@ -46,20 +49,20 @@ export async function readSourceTables(
   endpoint: Endpoint,
   input: PlanInput,
   signal: AbortSignal,
-  { earlier, first }: SourceOptions = {},
+  { earlier, added = input, first }: SourceOptions = {},
 ): Promise<SourceTables> {
   const { server, log, floor, selection } = await withFirstSession({ endpoint }, signal, async (session) => {
     const log = await readLogSettings(session);
     const floor = await first?.(session, log);
     const server = { id: session.serverId, version: session.version };
-    return { server, log, floor, selection: await selectTables(session, input, earlier) };
+    return { server, log, floor, selection: await selectTables(session, input, earlier, added.exclude) };
   });
   const { ignoreCase, leftOut } = selection;
   const pool = { server: { endpoint, id: server.id }, connections: planningConnections(planSettings(input)), signal };
   const tables = await mapWithSessions(pool, selection.tables, (session, name) =>
     describeSelected(session, name, input, ignoreCase),
   );
-  for (const pattern of earlier ? [] : (input.excludeColumn ?? [])) {
+  for (const pattern of added.excludeColumn ?? []) {
     const excludes = ({ schema }: Table): boolean =>
       schema.excludedColumns.some((column) => matchesColumn(pattern, schema, column, ignoreCase));
     if (tables.some(excludes)) continue;
@@ -67,6 +70,11 @@ export async function readSourceTables(
       `The exclusion "${printable(pattern)}" matches no column of these tables. Correct it, or drop it.`,
     );
   }
+  assertNoCopies(
+    tables.map(({ schema }) => schema),
+    input,
+    ignoreCase,
+  );
   tables.sort(largestFirst);
   const source = { server, log, floor, leftOut, ignoreCase };
   if (!isSealed(input)) {

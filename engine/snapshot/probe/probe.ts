@@ -16,6 +16,7 @@ import { receipts, type TablePlan } from '../../run/receipts.ts';
 import type { Run } from '../../run/run.ts';
 import type { RunTable } from '../../run/stored-tables.ts';
 import { fixReceipt, needReceipt, readReceipt } from '../../store/receipts.ts';
+import { assertAsJudged } from '../inspect/exclusions.ts';
 import { carriedAsItIs, carryOver, leftToSeal } from './carry-over.ts';
 
 function outline({ schema, ranges, rowBytes }: TablePlan): TableOutline {
@@ -52,11 +53,17 @@ export async function probe(run: Run, report: ReportTables): Promise<PlanSummary
     return isSame ? carryOver(session, table, index, sizing) : planAfresh(session, table);
   };
   const plan = (session: Session, table: RunTable): Promise<TablePlan> =>
-    planByFate(session, table).catch(async (error: unknown) => {
-      if (!isSealed(start.input) || !(await metSchemaChange(error, table.schema, run))) throw error;
-      // Its copy will meet the change too, and leave the table to the seal.
-      return { ...leftToSeal(table.schema), ranges: [{ estimatedRows: 0 }] };
-    });
+    planByFate(session, table)
+      .then(async (planned) => {
+        // Its boundaries are values.
+        if (planned.ranges.length > 1 && table.fate.kind !== 'stale') await assertAsJudged(run, table.schema, session);
+        return planned;
+      })
+      .catch(async (error: unknown) => {
+        if (!isSealed(start.input) || !(await metSchemaChange(error, table.schema, run))) throw error;
+        // Its copy will meet the change too, and leave the table to the seal.
+        return { ...leftToSeal(table.schema), ranges: [{ estimatedRows: 0 }] };
+      });
 
   const pool = { server, connections: planningConnections(run.pace), signal };
   const outlines = await mapWithSessions(pool, tables, async (session, table, tableNumber) => {

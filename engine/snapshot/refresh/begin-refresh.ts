@@ -1,6 +1,6 @@
 import { usageError } from '../../../contract/errors.ts';
 import { assertKnownOptions } from '../../../contract/features.ts';
-import { parseInput, runInput, snapshotInput, type RefreshInput, type RunInput } from '../../../contract/input.ts';
+import { parseInput, runInput, snapshotInput, type RefreshInput, type SnapshotInput } from '../../../contract/input.ts';
 import type { Manifest } from '../../../contract/manifest.ts';
 import type { TableName } from '../../../contract/names.ts';
 import { tablePattern } from '../../../contract/patterns.ts';
@@ -10,6 +10,8 @@ import { fateNotes, type Fated } from '../../run/fate.ts';
 import type { Start, Survey } from '../../run/receipts.ts';
 import type { Store } from '../../store/store.ts';
 import { beginRun, surveySource } from '../inspect/begin-run.ts';
+import { excludesAny } from '../inspect/exclusions.ts';
+import { addExclusions, keepHidden } from './inherited-exclusions.ts';
 import { hasChanged } from './look.ts';
 import { RefreshBase } from './refresh-base.ts';
 
@@ -17,15 +19,10 @@ export type RefreshFlags = Omit<RefreshInput, 'destination' | 'resume' | 'retryW
 
 const notInherited = ['consistency', 'count', 'resume', 'retryWindow', 'ifChanged', 'ignoreChanges', 'keepStale'];
 
-function inherit(store: Store, base: Manifest, flags: RefreshFlags): RunInput {
+function inherit(base: Manifest): SnapshotInput {
   assertKnownOptions(`The snapshot ${base.id}`, base.input, runInput);
   const fields = Object.entries(base.input).filter(([field]) => !notInherited.includes(field));
-  const inherited = parseInput(
-    snapshotInput,
-    Object.fromEntries(fields),
-    (field) => `In ${base.id}, the input's ${field}`,
-  );
-  return { ...inherited, count: 'none', ...flags, to: store.url };
+  return parseInput(snapshotInput, Object.fromEntries(fields), (field) => `In ${base.id}, the input's ${field}`);
 }
 
 /** Whether a table is among those that an option's patterns name. */
@@ -50,19 +47,25 @@ export async function beginRefresh(
 ): Promise<Start | string> {
   const { manifest } = await findSnapshot(store);
   const base = new RefreshBase(manifest);
-  const full = await surveySource(store, inherit(store, manifest, flags), signal, {
+  const inherited = inherit(manifest);
+  const { added, all } = addExclusions(inherited, flags);
+  // The next refresh must be able to inherit it.
+  parseInput(snapshotInput, { ...inherited, ...all });
+  const full = await surveySource(store, { ...inherited, count: 'none', ...flags, ...all, to: store.url }, signal, {
     earlier: manifest.tables,
+    added,
     floors: (session) => base.floors(session),
   });
   const [isIgnored, isStale] = [matcher('ignoreChanges', full, manifest), matcher('keepStale', full, manifest)];
   const outage = await outageSince(store, manifest.id);
-  const { tables, dropped } = base.decide(full, isStale, outage);
+  const fates = base.decide(full, isStale, outage);
+  const { tables, dropped } = await keepHidden(store, { manifest, exclusions: inherited }, full, fates, signal);
   const hasBase = tables.some(({ fate }) => fate.kind === 'carried' || fate.kind === 'stale');
   const notes = fateNotes(['copied', 'stale', 'dropped'], [...tables, ...dropped]);
   const survey = { ...full, tables, start: { ...full.start, notes, base: hasBase ? manifest.id : undefined } };
 
   const counts = ({ schema }: Fated): boolean => !isIgnored(schema) && !isStale(schema);
-  const maySkip = flags.ifChanged && !outage && !dropped.some(counts);
+  const maySkip = flags.ifChanged && !outage && !excludesAny(added) && !dropped.some(counts);
   if (maySkip && !(await hasChanged(store, manifest, { ...survey, tables: tables.filter(counts) }, signal)))
     return manifest.id;
   return beginRun(store, id, survey);

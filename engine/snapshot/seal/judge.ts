@@ -6,6 +6,7 @@ import { fateNotes, type Fated } from '../../run/fate.ts';
 import type { Survey } from '../../run/receipts.ts';
 import type { Run } from '../../run/run.ts';
 import type { RunTable } from '../../run/stored-tables.ts';
+import { assertNoCopies, assertStillHidden } from '../inspect/exclusions.ts';
 import { assertSealable } from '../inspect/serial.ts';
 import { describeSelected } from '../inspect/source-tables.ts';
 import type { View } from './pin.ts';
@@ -49,6 +50,11 @@ export async function judgeTables(
       tables.push({ ...table, fate: { kind: 'readInSeal', reason: { code: known ? 'schemaChanged' : 'appeared' } } });
     }
   }
+  const { input } = run.start;
+  const [before, now] = [survey.tables.map(({ schema }) => schema), tables.map(({ schema }) => schema)];
+  const toRead = tables.flatMap(({ schema, tableNumber }) => (tableNumber === undefined ? schema : []));
+  assertNoCopies(now, input, ignoreCase);
+  await assertStillHidden(session, { before, exclusions: input, now, toRead, ignoreCase });
   tables.sort(largestFirst);
   assertSealable(tables, run.pace);
 

@@ -1,0 +1,133 @@
+import type { Suspect } from '../../../contract/causes.ts';
+import { usageError } from '../../../contract/errors.ts';
+import type { PlanInput } from '../../../contract/input.ts';
+import type { TableSchema } from '../../../contract/manifest.ts';
+import { nameKey, tableLabel, type TableName } from '../../../contract/names.ts';
+import { tablePattern } from '../../../contract/patterns.ts';
+import { excludedTables } from '../../mysql/catalog.ts';
+import { SchemaChanged } from '../../mysql/errors.ts';
+import { isUnchanged } from '../../mysql/schema.ts';
+import { withSession, type Session } from '../../mysql/session.ts';
+import type { Run } from '../../run/run.ts';
+import { definedColumns, derivedColumns, suspectColumns } from './suspects.ts';
+
+// A pattern excludes a name, and a DDL can give the values another. So rows are stored only under a definition that
+// has been judged here. docs/exclusions.md gives the rule.
+
+export type Exclusions = Pick<PlanInput, 'exclude' | 'excludeColumn'>;
+
+export const excludesAny = ({ exclude = [], excludeColumn = [] }: Exclusions): boolean =>
+  exclude.length + excludeColumn.length > 0;
+
+const hides = ({ excludedColumns }: TableSchema): boolean => excludedColumns.length > 0;
+const copiedNames = ({ columns }: TableSchema): string[] => columns.map(({ name }) => name);
+const lower = (names: string[]): string[] => names.map((name) => name.toLowerCase());
+const layoutOf = (names: string[]): string => lower(names).join('\0');
+
+/** Of all its columns, excluded ones too. */
+export const layout = (schema: TableSchema): string => layoutOf(definedColumns(schema).map(({ name }) => name));
+
+/** The table that gh-ost or pt-online-schema-change would have named this one after. */
+export function originalOf({ database, table }: TableName): TableName | undefined {
+  const original = /^_(.+?)(?:_\d{14})?_(?:gho|del|new|old)$/.exec(table)?.[1];
+  return original === undefined ? undefined : { database, table: original };
+}
+
+const suspect = ({ database, table }: TableName, columns: string[], why: Suspect['why']): Suspect[] =>
+  columns.length > 0 ? [{ table: { database, table }, columns, why }] : [];
+
+function refuse(suspects: Suspect[]): void {
+  if (suspects.length > 0) throw usageError({ code: 'mayHoldExcluded', suspects });
+}
+
+const byName = (tables: TableSchema[], ignoreCase: boolean): ((name?: TableName) => TableSchema | undefined) => {
+  const map = new Map(tables.map((schema) => [nameKey(schema, ignoreCase), schema]));
+  return (name) => name && map.get(nameKey(name, ignoreCase));
+};
+
+/** Refuses what holds excluded values whatever came before: a column computed from them, or a shadow table. */
+export function assertNoCopies(tables: TableSchema[], input: Exclusions, ignoreCase: boolean): void {
+  if (!excludesAny(input)) return;
+  const find = byName(tables, ignoreCase);
+  const patterns = (input.exclude ?? []).map((text) => tablePattern(text, ignoreCase));
+  const asShadow = (schema: TableSchema): string[] => {
+    const name = originalOf(schema);
+    if (name && patterns.some((pattern) => pattern.matches(name))) return copiedNames(schema);
+    const original = find(name);
+    return original && hides(original) ? suspectColumns(original, schema) : [];
+  };
+  refuse(
+    tables.flatMap((schema) => [
+      ...suspect(schema, hides(schema) ? derivedColumns(schema) : [], 'derived'),
+      ...suspect(schema, asShadow(schema), 'shadow'),
+    ]),
+  );
+}
+
+export interface Redefinition {
+  /** The tables as they were last judged, and the exclusions that held then. */
+  before: TableSchema[];
+  exclusions: Exclusions;
+  /** The tables as they are, and those of them whose rows are to be read. */
+  now: TableSchema[];
+  toRead: TableSchema[];
+  ignoreCase: boolean;
+}
+
+/** Refuses the columns that a DDL may have given excluded values. */
+export async function assertStillHidden(session: Session, change: Redefinition): Promise<void> {
+  const { before, exclusions, now, toRead, ignoreCase } = change;
+  if (!excludesAny(exclusions)) return;
+  const [findBefore, findNow] = [byName(before, ignoreCase), byName(now, ignoreCase)];
+  const hiding = before.filter(hides);
+  const gone = hiding.filter((schema) => !findNow(schema));
+  const hiddenNames = new Set(lower(hiding.flatMap(({ excludedColumns }) => excludedColumns)));
+
+  const asNew = (schema: TableSchema): Suspect[] => {
+    const continues = (old: TableSchema | undefined): boolean =>
+      old !== undefined && hides(old) && hides(schema) && suspectColumns(old, schema).length === 0;
+    return [...gone, findBefore(originalOf(schema))].some(continues) ? [] : suspect(schema, copiedNames(schema), 'new');
+  };
+
+  let excluded: Awaited<ReturnType<typeof excludedTables>> | undefined;
+  /** A table whose copied columns differ may be another one, renamed onto it. */
+  const asReplaced = async (old: TableSchema, schema: TableSchema): Promise<string[]> => {
+    const [had, has] = [lower(copiedNames(old)), lower(definedColumns(schema).map(({ name }) => name))];
+    const gained = copiedNames(schema).filter((name) => !had.includes(name.toLowerCase()));
+    const hasLost = had.some((name) => !has.includes(name));
+    if (gained.length === 0 && !hasLost) return [];
+    excluded ??= await excludedTables(session, exclusions.exclude ?? [], ignoreCase);
+    const others = [
+      ...excluded.columns.map(layoutOf),
+      ...hiding.flatMap((one) => findNow(one) ?? []).flatMap((one) => (one === schema ? [] : layout(one))),
+    ];
+    const isInDoubt =
+      gone.length > 0 ||
+      excluded.hasIdlePattern ||
+      (excluded.columns.length > 0 && hasLost && gained.length > 0) ||
+      (others.includes(layout(old)) && !others.includes(layout(schema))) ||
+      (others.includes(layout(schema)) && !others.includes(layout(old)));
+    return isInDoubt ? copiedNames(schema) : gained.filter((name) => hiddenNames.has(name.toLowerCase()));
+  };
+
+  const suspects: Suspect[] = [];
+  for (const schema of toRead) {
+    const old = findBefore(schema);
+    const moved = old && hides(old) ? suspectColumns(old, schema) : [];
+    if (!old) suspects.push(...asNew(schema));
+    else if (moved.length > 0) suspects.push(...suspect(schema, moved, 'moved'));
+    else suspects.push(...suspect(schema, await asReplaced(old, schema), 'replaced'));
+  }
+  refuse(suspects);
+}
+
+/**
+ * For between reading values by name and storing them, where no lock keeps a name's meaning. Without a session, it takes
+ * a connection of its own, since the reader's may be in the middle of a statement.
+ */
+export async function assertAsJudged(run: Run, schema: TableSchema, session?: Session): Promise<void> {
+  if (!excludesAny(run.start.input)) return;
+  const check = (via: Session): Promise<boolean> => isUnchanged(via, schema);
+  if (await (session ? check(session) : withSession(run.server, run.signal, check))) return;
+  throw new SchemaChanged('permanent', `The schema of ${tableLabel(schema)} changed during the run. Start a new one.`);
+}

@@ -1,0 +1,198 @@
+import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, expect, test } from '@jest/globals';
+import { decompress } from 'fzstd';
+import { inspectRefresh } from '../../engine/snapshot/refresh/inspect-refresh.ts';
+import { beginRefresh, beginRun, copiedRun, newId, scope, takeRefresh, takeSnapshot } from '../support/engine.ts';
+import { seq } from '../support/mysql.ts';
+import { duck, findTable } from '../support/read-back.ts';
+import { useOwnSource } from '../support/sealing.ts';
+import { tempDir } from '../support/stack.ts';
+import { newUser } from '../support/users.ts';
+
+const source = useOwnSource();
+
+const secret = 'hush';
+const users = `CREATE TABLE users (id INT PRIMARY KEY, email VARCHAR(50), note VARCHAR(50));
+  INSERT INTO users VALUES (1, '${secret}1', 'a'), (2, '${secret}2', 'b');`;
+const shop = `${users} CREATE TABLE tokens (id INT PRIMARY KEY, name TEXT, token TEXT);
+  INSERT INTO tokens VALUES (1, '${secret}', '${secret}');
+  CREATE TABLE items (id INT PRIMARY KEY, name TEXT); INSERT INTO items VALUES (1, 'pen');`;
+const hiding = (db) => ({ tables: [db], to: tempDir(), exclude: [`${db}.tokens`], excludeColumn: ['users.email'] });
+
+/** The files of a destination, its unfinished work included, whose decoded bytes hold a secret as text or as hex. */
+async function leaks(folder) {
+  const pattern = new RegExp(`${secret}|${Buffer.from(secret).toString('hex')}`, 'i');
+  const found = [];
+  for (const name of readdirSync(folder, { recursive: true })) {
+    const path = join(folder, name);
+    if (!statSync(path).isFile()) continue;
+    let bytes = readFileSync(path);
+    if (name.endsWith('.parquet')) bytes = JSON.stringify(await duck(`FROM read_parquet('${path}')`));
+    else if (!name.endsWith('.json') && bytes.length > 0) bytes = Buffer.from(decompress(bytes.subarray(4)));
+    if (pattern.test(bytes.toString())) found.push(name);
+  }
+  return found;
+}
+
+async function snapshotOf(setup = shop, more = () => ({})) {
+  const db = await source.database(setup);
+  const input = { ...hiding(db), ...more(db) };
+  await takeSnapshot(input);
+  const change = (statements) => source.sql(`USE ${db}; ${statements}`);
+  return { db, input, change, refresh: (flags) => takeRefresh({ destination: input.to, ...flags }) };
+}
+
+const copyOfUsers = (name, alter = 'FORCE') =>
+  `CREATE TABLE ${name} LIKE users; ALTER TABLE ${name} ${alter}; INSERT INTO ${name} SELECT * FROM users`;
+const swapColumns = 'ALTER TABLE users RENAME COLUMN email TO note, RENAME COLUMN note TO email';
+const swapTables = 'RENAME TABLE tokens TO x, items TO tokens, x TO items';
+
+// The DDL, the column that the error names, and whether excluding that column or its table is the way on.
+const ddls = [
+  ['ALTER TABLE users RENAME COLUMN email TO mail', 'users.mail', 'column'],
+  ['ALTER TABLE users CHANGE email old TEXT, ADD email VARCHAR(50)', 'users.old', 'column'],
+  ['ALTER TABLE users ADD low VARCHAR(50) AS (LOWER(email))', 'users.low', 'column'],
+  [swapColumns, 'users.note', 'column'],
+  ['ALTER TABLE users DROP note, RENAME COLUMN email TO note', 'users.note', 'table'],
+  ['RENAME TABLE users TO people', 'people.email', 'column'],
+  [copyOfUsers('_users_gho', 'RENAME COLUMN email TO mail'), '_users_gho.mail', 'column'],
+  [copyOfUsers('_users_new'), '_users_new.email', 'table'],
+  ['CREATE TABLE list AS SELECT UPPER(email) AS address FROM users', 'list.address', 'table'],
+  ['RENAME TABLE tokens TO kept; CREATE TABLE tokens LIKE kept', 'kept.token', 'table'],
+  [swapTables, 'items.token', 'table'],
+  ['DROP TABLE items; RENAME TABLE tokens TO items', 'items.token', 'table'],
+  ['RENAME TABLE items TO x, users TO items, x TO users', 'items.email', 'tables'],
+];
+
+test('the search finds a secret that is not excluded', async () => {
+  const { input } = await snapshotOf(shop, () => ({ exclude: undefined }));
+  expect(await leaks(input.to)).toEqual([expect.stringMatching(/tokens.*parquet$/)]);
+});
+
+describe.each(ddls)('%s', (ddl, column, wayOn) => {
+  test('stops the next refresh, until that is excluded too', async () => {
+    const { db, input, change, refresh } = await snapshotOf();
+    await change(ddl);
+    await expect(refresh()).rejects.toMatchObject({
+      kind: 'usage',
+      message: expect.stringContaining(`${db}.${column}`),
+    });
+    const table = `${db}.${column.split('.')[0]}`;
+    const flags = { column: { excludeColumn: [column] }, table: { exclude: [table] } }[wayOn];
+    if (flags) expect(await refresh(flags)).toMatchObject({ tables: expect.any(Number) });
+    expect(await leaks(input.to)).toEqual([]);
+  });
+
+  test('stops a run that is under way', async () => {
+    const db = await source.database(shop);
+    const input = hiding(db);
+    const run = await beginRun(input);
+    await source.sql(`USE ${db}; ${ddl}`);
+    await expect((await run.copy()).finish()).rejects.toThrow(`${db}.${column}`);
+    expect(await leaks(input.to)).toEqual([]);
+  });
+});
+
+test('a run without a seal stores no row that it read after a swap', async () => {
+  const db = await source.database(shop);
+  const input = { ...hiding(db), consistency: 'per-range' };
+  const run = await beginRun(input);
+  await source.sql(`USE ${db}; ${swapColumns}`);
+  await expect(run.copy()).rejects.toThrow(`The schema of ${db}.users changed`);
+  expect(await leaks(input.to)).toEqual([]);
+});
+
+const keyed = (rows) => `CREATE TABLE users (n INT, email VARCHAR(50) NOT NULL, id VARCHAR(50) PRIMARY KEY);
+  INSERT INTO users SELECT 0, CONCAT('${secret}', i), CONCAT('k', i) FROM ${seq(rows)}; ANALYZE TABLE users`;
+
+test('boundaries that were probed after a swap are not stored', async () => {
+  const db = await source.database(keyed(2000));
+  const input = { tables: [db], to: tempDir(), excludeColumn: ['email'], ranges: 4, minRangeRows: 10 };
+  const swap = 'RENAME COLUMN email TO id, RENAME COLUMN id TO email, DROP PRIMARY KEY, ADD PRIMARY KEY (id)';
+  source.proxy.hold(/FORCE INDEX/, () => source.sql(`ALTER TABLE ${db}.users ${swap}`));
+  await expect(takeSnapshot(input)).rejects.toThrow(`${db}.users.id`);
+  expect(await leaks(input.to)).toEqual([]);
+});
+
+test('a logged value is not taken for the key that has since moved to its place', async () => {
+  const { input, change } = await snapshotOf(keyed(3), () => ({ exclude: undefined }));
+  await change('UPDATE users SET n = 1; ALTER TABLE users DROP n');
+  const run = await beginRefresh({ destination: input.to });
+  expect(await leaks(input.to)).toEqual([]);
+  expect(await (await run.copy()).finish()).toMatchObject({ rows: 3 });
+});
+
+test('what is computed from an excluded column, or copies its table, stops a first snapshot', async () => {
+  const db = await source.database(`CREATE TABLE users (id INT PRIMARY KEY, \`E\`\`mail\` VARCHAR(50),
+    low VARCHAR(50) AS (CONCAT('it''s', LOWER(\`e\`\`mail\`))), len INT AS (LENGTH(low)) STORED,
+    copy VARCHAR(50) DEFAULT (\`E\`\`mail\`), other INT COMMENT 'not \`low\`');
+    INSERT INTO users (id, \`E\`\`mail\`) VALUES (1, '${secret}')`);
+  const input = { tables: [db], to: tempDir(), excludeColumn: ['users.e*'] };
+  await expect(takeSnapshot(input)).rejects.toThrow(`in ${db}.users.low, ${db}.users.copy, ${db}.users.len (computed`);
+  expect(await takeSnapshot({ ...input, excludeColumn: ['e*', 'l*', 'copy'] })).toMatchObject({ rows: 1 });
+  expect(await leaks(input.to)).toEqual([]);
+
+  const changing = await source.database(`${shop} ${copyOfUsers('_users_gho')}; CREATE TABLE _tokens_new LIKE tokens`);
+  const { message } = await takeSnapshot(hiding(changing)).catch((error) => error);
+  expect([message, message]).toEqual(['_users_gho.email', '_tokens_new.token'].map(expect.stringContaining));
+});
+
+test('a rename is noticed without the log, and behind a table that was kept stale', async () => {
+  const { db, input, change, refresh } = await snapshotOf();
+  await change('ALTER TABLE users RENAME COLUMN email TO mail');
+  await refresh({ keepStale: [`${db}.users`] });
+  const { url } = await newUser([`SELECT ON ${db}.*`], { server: source.url });
+  process.env.RANGESNAP_SOURCE = url;
+  await expect(refresh().finally(() => (process.env.RANGESNAP_SOURCE = source.proxy.url))).rejects.toThrow(
+    'users.mail',
+  );
+  expect(await leaks(input.to)).toEqual([]);
+});
+
+test('harmless changes go on by themselves, or after a full snapshot', async () => {
+  const { db, input, change, refresh } = await snapshotOf();
+  await change(`ALTER TABLE users ADD age INT, ADD INDEX (email), MODIFY note TEXT;
+    ALTER TABLE items ADD colour TEXT AFTER id; ALTER TABLE tokens ADD more INT`);
+  expect(await refresh()).toMatchObject({ tables: 2, rows: 3 });
+  await change('ALTER TABLE users DROP note; ALTER TABLE items DROP name');
+  expect(await refresh()).toMatchObject({ tables: 2, rows: 3 });
+
+  await change('CREATE TABLE coupons (code TEXT); ALTER TABLE users ADD nickname TEXT');
+  await expect(refresh()).rejects.toThrow(/coupons\.code.*take a full snapshot/);
+  await takeSnapshot(input);
+  const { url } = await refresh();
+  expect(findTable(url, db, 'users').index.schema.columns.at(-1).name).toBe('nickname');
+  expect(await leaks(input.to)).toEqual([]);
+});
+
+test('an added exclusion is never skipped, carried or kept stale, and later refreshes inherit it', async () => {
+  const { db, input, refresh } = await snapshotOf(shop, () => ({ exclude: undefined, excludeColumn: ['note'] }));
+  await expect(refresh({ excludeColumn: ['emial'] })).rejects.toThrow('"emial" matches no column');
+  await expect(refresh({ exclude: ['tokens'] })).rejects.toThrow('"tokens" matches no table');
+
+  const flags = { exclude: [`${db}.tokens`], excludeColumn: ['email'], ifChanged: true };
+  const result = await refresh({ ...flags, keepStale: [`${db}.users`] });
+  expect(result.notes).toEqual([
+    `${db}.users: copied afresh, because the refresh excludes more of its columns than the base did.`,
+    `${db}.tokens: left out, because the refresh excludes it.`,
+  ]);
+  expect(await refresh(flags)).toBeUndefined();
+  const later = await refresh();
+  expect(later.work.partsReused).toBe(2);
+  expect(findTable(later.url, db, 'users').index.schema.excludedColumns).toEqual(['email', 'note']);
+  expect([await leaks(result.url), await leaks(later.url)]).toEqual([[], []]);
+
+  const [id, again] = [newId(), { destination: input.to, excludeColumn: ['name'] }];
+  await inspectRefresh(again, id, scope);
+  expect((await inspectRefresh(again, id, scope)).ref.id).toBe(id);
+  await expect(inspectRefresh({ ...again, exclude: [`${db}.items`] }, id, scope)).rejects.toThrow('other options');
+});
+
+test('a base whose index is damaged cannot vouch for its columns', async () => {
+  const db = await source.database(shop);
+  const input = hiding(db);
+  const { url } = await (await copiedRun(input)).finish();
+  writeFileSync(join(url, 'index', db, 'users.json'), '{}');
+  await expect(takeRefresh({ destination: input.to })).rejects.toThrow('the exclusions cannot be checked');
+});
