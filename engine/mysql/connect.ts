@@ -3,16 +3,20 @@ import { checkServerIdentity, type TLSSocket } from 'node:tls';
 import mysql, { type Connection } from 'mysql2';
 import type { Endpoint } from './endpoint.ts';
 import { describeError, type RawError } from './errors.ts';
+import { iamToken } from './iam-token.ts';
 import { clientFlags, openSocket, socketOf } from './wire.ts';
 
 async function handshake(endpoint: Endpoint, secure: boolean, signal?: AbortSignal): Promise<Connection> {
-  const { host, port, socket, user, password, sslMode } = endpoint;
+  const { host, port, socket, user, sslMode, iamRegion } = endpoint;
+  const password = iamRegion ? await iamToken(endpoint, iamRegion, signal) : endpoint.password;
   const verifyIdentity = sslMode === 'VERIFY_IDENTITY';
   const connection = mysql.createConnection({
     ...{ host, user, password, stream: openSocket(socket ? { path: socket } : { host, port }) },
     ssl: secure ? { ...endpoint.ssl, rejectUnauthorized: sslMode.startsWith('VERIFY'), verifyIdentity } : undefined,
     // On loopback nobody stands in between to swap the key.
     allowPublicKeyRetrieval: endpoint.getServerPublicKey || /^(localhost|127(\.\d+){3}|::1)$/.test(host),
+    // IAM, PAM and LDAP logins send the password as it is.
+    enableCleartextPlugin: secure || socket !== undefined,
     charset: 'UTF8MB4_GENERAL_CI',
     connectTimeout: 10_000,
     flags: endpoint.role === 'target' ? clientFlags : [...clientFlags, '-LOCAL_FILES'],

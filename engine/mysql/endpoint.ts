@@ -3,7 +3,7 @@ import { usageError } from '../../contract/errors.ts';
 import { printable } from '../../contract/names.ts';
 
 const sslModes = ['DISABLED', 'PREFERRED', 'REQUIRED', 'VERIFY_CA', 'VERIFY_IDENTITY'] as const;
-const options = ['ssl-mode', 'ssl-ca', 'ssl-cert', 'ssl-key', 'socket', 'get-server-public-key'];
+const options = ['ssl-mode', 'ssl-ca', 'ssl-cert', 'ssl-key', 'socket', 'get-server-public-key', 'iam-region'];
 
 /** How to reach a server. It holds the password, so it never leaves the process. */
 export interface Endpoint {
@@ -18,6 +18,8 @@ export interface Endpoint {
   sslMode: (typeof sslModes)[number];
   ssl: { ca?: string; cert?: string; key?: string };
   getServerPublicKey: boolean;
+  /** Set if the password is a token of Amazon RDS, signed for this region. */
+  iamRegion?: string;
 }
 
 export const addressOf = (endpoint: Endpoint): string => endpoint.socket ?? `${endpoint.host}:${endpoint.port}`;
@@ -92,6 +94,14 @@ function parseEndpoint(role: Endpoint['role'], text: string, variable: string): 
   if (!['true', 'false', undefined].includes(given.get('get-server-public-key'))) {
     refuse('needs get-server-public-key to be true or false');
   }
+  const iamRegion = given.get('iam-region');
+  if (iamRegion !== undefined) {
+    if (!/^[a-z]+(-[a-z]+)+-\d+$/.test(iamRegion)) refuse('needs an iam-region such as eu-west-1');
+    if (url.password || given.has('socket')) refuse('has an iam-region, so it must have no password and no socket');
+    // Whoever gets the token can log in with it.
+    if (!sslMode.startsWith('VERIFY'))
+      refuse("has an iam-region, so it needs ssl-ca=FILE, with Amazon's bundle for RDS");
+  }
 
   return {
     role,
@@ -104,5 +114,6 @@ function parseEndpoint(role: Endpoint['role'], text: string, variable: string): 
     sslMode,
     ssl,
     getServerPublicKey: given.get('get-server-public-key') === 'true',
+    iamRegion,
   };
 }

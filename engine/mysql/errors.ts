@@ -53,6 +53,10 @@ export class MysqlError extends RangesnapError {
 
 const grantAdvice = 'Grant it; `rangesnap check` prints the statement.';
 const loginAdvice = 'Check the user and password in $variable.';
+const iamAdvice =
+  'Check the user, host and iam-region in $variable, and that the AWS role may rds-db:connect as that user.';
+const methodAdvice =
+  'Give rangesnap a user that logs in by caching_sha2_password, mysql_native_password, or mysql_clear_password over TLS.';
 const changedAdvice = 'The table changed during the run; start a new one.';
 
 /** The errors whose text holds names but never a value, so that it may be repeated. */
@@ -70,6 +74,7 @@ const quotable: Record<number, [ErrorKind, string]> = {
   1176: ['permanent', changedAdvice],
   1205: ['transient', 'Another session holds a lock on the table.'],
   1227: ['usage', grantAdvice],
+  1251: ['usage', methodAdvice],
   1267: ['permanent', changedAdvice],
   1290: ['usage', 'Check that $variable is the right server.'],
   1317: ['transient', ''],
@@ -119,9 +124,19 @@ export function describeError(error: RawError, endpoint: Endpoint): RangesnapErr
 
   const said = printable(`${server} said: ${message.replace(/\.$/, '')}.`);
   const [known, limit] = [quotable[errno], connectionLimits[errno]];
-  if (known) return fail(known[0], `${said} ${known[1]}`);
+  if (known) return fail(known[0], `${said} ${known[1] === loginAdvice && endpoint.iamRegion ? iamAdvice : known[1]}`);
   if (limit) return new MysqlError('transient', { code: 'tooManyConnections', said, limit }, errno, printable(message));
   if (errno > 0) return fail('transient', `${server} answered with error ${`${errno} ${code}`.trim()}.`);
+  if (code === 'MYSQL_CLEAR_PASSWORD_NOT_ENABLED') {
+    const asked = `${server} asks for the password in clear text (mysql_clear_password), which is sent only over TLS.`;
+    return fail('usage', `${asked} Turn TLS on at the server, and add ?ssl-mode=REQUIRED to $variable.`);
+  }
+  const method = /using unknown plugin (\S{1,64})\. /.exec(message)?.[1];
+  if (method) {
+    // MariaDB's PAM plugin asks for it by default.
+    const advice = method === 'dialog' ? 'Start the server with pam_use_cleartext_plugin.' : methodAdvice;
+    return fail('usage', `${server} asks for the login method ${method}, which rangesnap does not have. ${advice}`);
+  }
   if (code in refusals && !/disconnected|ECONNRESET/.test(message)) {
     const cause = code.startsWith('HANDSHAKE') ? message : 'its login needs TLS or its public key';
     return fail('usage', `Cannot connect securely to ${server}: ${cause}. ${refusals[code]}`);

@@ -1,0 +1,34 @@
+import { once } from 'node:events';
+import type { Signer } from '@aws-sdk/rds-signer';
+import { printable } from '../../contract/names.ts';
+import type { Endpoint } from './endpoint.ts';
+import { MysqlError } from './errors.ts';
+
+const patienceMs = 20_000;
+
+/** A signer keeps its credentials until they expire, so that a connection does not cost a request for them. */
+const signers = new Map<string, Signer>();
+
+async function sign({ host: hostname, port, user: username }: Endpoint, region: string): Promise<string> {
+  // Loaded only by those who use it.
+  const sdk = await import('@aws-sdk/rds-signer');
+  const options = { hostname, port, username, region };
+  const key = JSON.stringify(options);
+  const signer = signers.get(key) ?? new sdk.Signer(options);
+  signers.set(key, signer);
+  return signer.getAuthToken();
+}
+
+/** A new password for Amazon RDS, signed here with the SDK's standard credentials. It lasts 15 minutes, and a run longer. */
+export async function iamToken(endpoint: Endpoint, region: string, signal?: AbortSignal): Promise<string> {
+  const timeout = AbortSignal.timeout(patienceMs);
+  const limit = signal ? AbortSignal.any([signal, timeout]) : timeout;
+  const late = once(limit, 'abort').then(() => Promise.reject(limit.reason as Error));
+  try {
+    return await Promise.race([sign(endpoint, region), late]);
+  } catch (error) {
+    // Like a server that cannot be reached: retried, except by a run's first connection.
+    const problem = `No AWS credentials were found to sign the login of ${endpoint.variable} (${(error as Error).name}).`;
+    throw new MysqlError('transient', printable(`${problem} Give the worker a role, a profile or a key.`), 0);
+  }
+}
