@@ -101,6 +101,17 @@ export const rowsKinds = new Map<number, RowsKind>([
 /** Timestamp (4), type (1), server id (4), size (4), the position of the next event (4), flags (2). */
 export const headerLength = 19;
 
+const flagsAt = 17;
+/** LOG_EVENT_IGNORABLE_F: a reader that does not know the event's type may skip it. Aurora's own events have it. */
+const ignorableFlag = 0x80;
+const knownTypes = new Set<number>(Object.values(eventTypes));
+
+/** The type of the event that begins here. An unknown one that says it may be skipped counts as `ignorable`. */
+export function typeAt(data: Buffer, start: number): number {
+  const type = data.readUInt8(start + 4);
+  return data.readUInt8(start + flagsAt) & ignorableFlag && !knownTypes.has(type) ? eventTypes.ignorable : type;
+}
+
 /** Reads on through one event. Whoever holds it checks that it ended where the event does. */
 export class Cursor {
   constructor(

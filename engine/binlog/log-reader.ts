@@ -7,7 +7,7 @@ import type { PacketRows } from '../columns/packet-rows.ts';
 import { errnos, hasErrno, type MysqlError } from '../mysql/errors.ts';
 import { withSession, type Session } from '../mysql/session.ts';
 import { allHaveChecksums, hasChecksum } from './checksum.ts';
-import { Cursor, eventTypes, headerLength } from './events.ts';
+import { Cursor, eventTypes, headerLength, typeAt } from './events.ts';
 import { firstOffset, isBefore } from './position.ts';
 
 // Written by hand: the libraries that read the log drop or misread some events, and all of them decode every value.
@@ -91,7 +91,7 @@ export class LogReader {
     for (let index = 0; index < count; index++) {
       const start = starts[index]! + 1;
       const end = ends[index]!;
-      const type = data[start + 4]!;
+      const type = typeAt(data, start);
       const next = data.readUInt32LE(start + 13);
       if (type === eventTypes.rotate) this.rotate(data, start, end);
       else {

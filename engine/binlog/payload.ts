@@ -1,5 +1,5 @@
 import { Decompress } from 'fzstd';
-import { Cursor, headerLength } from './events.ts';
+import { Cursor, headerLength, typeAt } from './events.ts';
 
 const fields = { end: 0, compression: 2 };
 const zstd = 0;
@@ -35,7 +35,7 @@ export function* eventsOfPayload(body: Cursor): Generator<[type: number, body: C
       const size = at + headerLength <= data.length ? data.readUInt32LE(at + 9) : headerLength;
       if (size < headerLength) throw new RangeError();
       if ((missing = at + size - data.length) > 0) break;
-      yield [data.readUInt8(at + 4), new Cursor(data, at + headerLength, (at += size))];
+      yield [typeAt(data, at), new Cursor(data, at + headerLength, (at += size))];
     }
     pending = [data.subarray(at)];
   }

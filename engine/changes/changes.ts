@@ -51,6 +51,8 @@ export class Changes<Marked extends Watched> {
   private readonly reached = new Map<Cascade, string[]>();
   private readonly mapped = new Map<number, Mapped<Marked>>();
   private readonly prepared: Map<string, LogPosition>;
+  /** The XA transaction whose statements ended last. */
+  private endedXid = '';
 
   constructor(
     private readonly watch: Watch<Marked>,
@@ -88,6 +90,8 @@ export class Changes<Marked extends Watched> {
 
   private read(type: number, body: Cursor): void {
     this.events++;
+    // XA COMMIT ... ONE PHASE is logged as a prepare event whose first byte says so, and no commit follows.
+    if (type === eventTypes.xaPrepare && body.data[body.at] === 1) this.prepared.delete(this.endedXid);
     if (harmlessTypes.has(type)) return;
     try {
       if (type === eventTypes.query && isBegin(body)) return;
@@ -135,7 +139,7 @@ export class Changes<Marked extends Watched> {
     if (effect.kind === 'names') return effect.names.forEach((name) => this.redefine(name));
     const preparedAt = this.prepared.get(effect.xid);
     this.prepared.delete(effect.xid);
-    if (effect.kind === 'prepare') this.prepared.set(effect.xid, { ...this.reader.position });
+    if (effect.kind === 'prepare') this.prepared.set((this.endedXid = effect.xid), { ...this.reader.position });
     if (effect.kind !== 'commit') return;
     for (const table of this.watch.tables) {
       if (table.floor && (!preparedAt || isBefore(preparedAt, table.floor))) this.whole(table, { code: 'earlierXa' });
