@@ -9,6 +9,7 @@ import { bytesOfTables } from '../engine/mysql/schema.ts';
 import { withFirstSession } from '../engine/mysql/session.ts';
 import { workKeys } from '../engine/repository/layout.ts';
 import { foresee } from '../engine/snapshot/inspect/forecast.ts';
+import { findMissingGrants, type MissingGrants } from '../engine/snapshot/inspect/grants.ts';
 import { assertSealable } from '../engine/snapshot/inspect/serial.ts';
 import { readSourceTables, type SourceTables } from '../engine/snapshot/inspect/source-tables.ts';
 import { normalizeDestination, openStore } from '../engine/store/destination.ts';
@@ -19,7 +20,8 @@ import { temporalConfig } from '../workers/temporal-config.ts';
 import { inputFromFlags } from './flags.ts';
 import { interruption } from './interrupt.ts';
 import { noWorker } from './observe.ts';
-import { alignColumns, print, printJson } from './output.ts';
+import { layOut } from './check-lines.ts';
+import { print, printJson } from './output.ts';
 import { wordForecast } from './word-forecast.ts';
 
 interface Finding {
@@ -30,10 +32,11 @@ interface Finding {
 const ok = (message: string): Finding => ({ status: 'ok', message });
 const warning = (message: string): Finding => ({ status: 'warning', message });
 
-function checkSource(input: SnapshotInput, signal: AbortSignal): Promise<Finding> {
+function checkSource(input: SnapshotInput, signal: AbortSignal): Promise<{ finding: Finding; missing: MissingGrants }> {
   return withFirstSession({ endpoint: findEndpoint('source', input.source) }, signal, async (session) => {
     const cipher = (await session.query("SHOW SESSION STATUS LIKE 'Ssl_cipher'"))[0]?.[1];
-    return ok(`version ${session.version}, ${cipher ? 'with' : 'without'} TLS`);
+    const finding = ok(`version ${session.version}, ${cipher ? 'with' : 'without'} TLS`);
+    return { finding, missing: await findMissingGrants(session, input) };
   });
 }
 
@@ -41,6 +44,11 @@ function describeGrants({ tables }: SourceTables): Finding {
   const bytes = bytesOfTables(tables);
   return ok(`${countOf(tables.length, 'table')} readable, about ${formatSize(bytes)}`);
 }
+
+const granting = (status: Finding['status'], problem: string, grants: string[]): Finding => ({
+  status,
+  message: `${problem} Run: ${grants.join(' ')}`,
+});
 
 function checkLog(source: SourceTables, input: SnapshotInput): Finding {
   const { log, notes, isUsable } = wordForecast(foresee(source));
@@ -107,14 +115,28 @@ export async function run(tables: string[], options: { json?: boolean; taskQueue
   const check = (name: string, find: () => Promise<Finding> | Finding): Promise<Finding | undefined> =>
     record(name, find, (finding) => finding);
   const readTables = (): Promise<SourceTables> => readSourceTables(findEndpoint('source', input.source), input, signal);
-  const source =
-    (await check('source', () => checkSource(input, signal))) && (await record('grants', readTables, describeGrants));
-  if (source && isSealed(input)) await check('log', () => checkLog(source, input));
+  const checkGrants = async (missing: MissingGrants): Promise<void> => {
+    const unread = 'The user may not read all that the patterns name, or a name is wrong.';
+    if (missing.tables.length > 0) checks.push({ name: 'grants', ...granting('failed', unread, missing.tables) });
+    const source = missing.tables.length > 0 ? undefined : await record('grants', readTables, describeGrants);
+    if (source && isSealed(input)) await check('log', () => checkLog(source, input));
+    const serial = missing.log.filter((grant) => !checks.some(({ message }) => message.includes(grant)));
+    const slow = 'Tables are read serially unless the user may read the log, and the parents of their cascades.';
+    if (serial.length > 0) checks.push({ name: source ? 'parents' : 'log', ...granting('warning', slow, serial) });
+    const unnamed = 'Triggers, routines and events are not copied, and the user may not see them all to name them.';
+    if (missing.objects.length > 0) checks.push({ name: 'objects', ...granting('warning', unnamed, missing.objects) });
+  };
+  const reached = await record(
+    'source',
+    () => checkSource(input, signal),
+    ({ finding }) => finding,
+  );
+  if (reached) await checkGrants(reached.missing);
   await check('destination', () => checkDestination(input, signal));
   await check('temporal', () => checkTemporal(taskQueue));
 
   const passed = checks.every(({ status }) => status !== 'failed');
   if (json) printJson({ ok: passed, checks });
-  else print(alignColumns(checks.map(({ name, status, message }) => [status, name, message])).join('\n'));
+  else print(layOut(checks, Math.min(process.stdout.columns || 80, 120)).join('\n'));
   if (!passed) process.exitCode = exitCodes.usage;
 }

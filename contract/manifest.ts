@@ -69,6 +69,7 @@ export const objectsLeftOut = z.object({
   views: z.array(z.string()),
   triggers: z.array(z.string()),
   routines: z.array(z.string()),
+  events: z.array(z.string()).optional(),
 });
 
 export const logPosition = z.object({ file: z.string().regex(/^[^\0]+\.\d+$/), offset: count });

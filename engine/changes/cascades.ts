@@ -24,13 +24,33 @@ async function readDefinition(session: Session, name: TableName): Promise<Defini
   }
 }
 
+interface Defined {
+  name: TableName;
+  definition?: Definition;
+}
+
 /** Every cascade that can reach these tables, by way of any others. */
-export async function readCascades(session: Session, tables: Table[], ignoreCase: boolean): Promise<Cascade[]> {
-  const known = new Map<string, { name: TableName; definition?: Definition }>();
-  for (const { schema, columnNames } of tables) {
-    const { database, table, createTable } = schema;
-    known.set(nameKey(schema, ignoreCase), { name: { database, table }, definition: { createTable, columnNames } });
-  }
+export function readCascades(session: Session, tables: Table[], ignoreCase: boolean): Promise<Cascade[]> {
+  const defined = tables.map(({ schema: { database, table, createTable }, columnNames }) => ({
+    name: { database, table },
+    definition: { createTable, columnNames },
+  }));
+  return cascadesInto(session, defined, ignoreCase);
+}
+
+/** The ancestors, of those of these tables that the user may read, that it may not read or that are missing. */
+export async function findBlindParents(
+  session: Session,
+  names: TableName[],
+  ignoreCase: boolean,
+): Promise<TableName[]> {
+  const defined: Defined[] = [];
+  for (const name of names) defined.push({ name, definition: await readDefinition(session, name) });
+  return (await cascadesInto(session, defined, ignoreCase)).flatMap(({ parent, isBlind }) => (isBlind ? parent : []));
+}
+
+async function cascadesInto(session: Session, tables: Defined[], ignoreCase: boolean): Promise<Cascade[]> {
+  const known = new Map(tables.map((table) => [nameKey(table.name, ignoreCase), table]));
   const cascades: Cascade[] = [];
   // The loop also visits the ancestors that it adds.
   for (const { name: child, definition } of known.values()) {

@@ -14,25 +14,30 @@ const systemDatabases = ['mysql', 'sys', 'information_schema', 'performance_sche
 export interface Selection {
   tables: TableName[];
   leftOut: LeftOut;
+  /** The databases that a pattern selects with a `*`, whose routines and events count as left out. */
+  whole: string[];
   /** Whether the server ignores the case of database and table names. */
   ignoreCase: boolean;
 }
 
-/** The statement that would give this session's user a privilege. */
-export async function grantStatement(session: Session, privilege: string, on: string): Promise<string> {
+/** What words the statements that would give this session's user a privilege. */
+export async function grantsFor(session: Session): Promise<(privilege: string, on: string) => string> {
   const [account] = await session.row<[string]>('SELECT CURRENT_USER()');
   const at = account.lastIndexOf('@');
   const [user, host] = [account.slice(0, at), account.slice(at + 1)];
-  return printable(`GRANT ${privilege} ON ${on} TO ${quoteText(user)}@${quoteText(host)};`);
+  return (privilege, on) => printable(`GRANT ${privilege} ON ${on} TO ${quoteText(user)}@${quoteText(host)};`);
 }
+
+export const grantStatement = async (session: Session, privilege: string, on: string): Promise<string> =>
+  (await grantsFor(session))(privilege, on);
 
 /** A table that does not exist is denied unless a privilege covers its whole database, directly or through a role. */
 export const anyTable = 'rangesnap checks its grant';
 
 /** The GRANT that the user lacks to read a table. The server hides what a user may not read, but denies it by name. */
-async function missingGrant(session: Session, name: TableName): Promise<string | undefined> {
+export async function missingGrant(session: Session, name: TableName): Promise<string | undefined> {
   try {
-    await session.query(`SELECT 1 FROM ${quoteTable(name)} LIMIT 0`);
+    await session.query(`SELECT * FROM ${quoteTable(name)} LIMIT 0`);
   } catch (error) {
     const on = name.table === anyTable ? `${quoteName(name.database)}.*` : quoteTable(name);
     if (isDenied(error)) return grantStatement(session, 'SELECT', on);
@@ -50,17 +55,19 @@ async function requireWholeDatabase(session: Session, database: string, pattern:
   );
 }
 
-/**
- * The tables that the patterns select. A pattern that matches nothing is an error, since it is most likely a typo, unless
- * the patterns selected the `earlier` tables before. Those may be gone now, but not merely hidden. `untried` are the
- * exclusions that no earlier run had.
- */
-export async function selectTables(
-  session: Session,
-  input: PlanInput,
-  earlier?: TableName[],
-  untried = earlier ? [] : input.exclude,
-): Promise<Selection> {
+export interface Patterns {
+  ignoreCase: boolean;
+  included: TablePattern[];
+  excluded: TablePattern[];
+  /** The databases that the user sees. */
+  visible: string[];
+  reaches: (pattern: TablePattern, database: string) => boolean;
+  selects: (pattern: TablePattern, name: TableName) => boolean;
+  isSelected: (name: TableName) => boolean;
+}
+
+/** An input's patterns, as this server takes them. */
+export async function readPatterns(session: Session, input: PlanInput): Promise<Patterns> {
   const ignoreCase = (await session.value('SELECT @@lower_case_table_names')) !== '0';
   const [included, excluded] = [input.tables, input.exclude ?? []].map((texts) =>
     texts.map((text) => tablePattern(text, ignoreCase)),
@@ -74,9 +81,25 @@ export async function selectTables(
     included.some((pattern) => selects(pattern, name)) && !excluded.some((pattern) => pattern.matches(name));
 
   const visible = (await session.query<[string]>('SHOW DATABASES')).flat();
+  return { ignoreCase, included, excluded, visible, reaches, selects, isSelected };
+}
+
+/**
+ * The tables that the patterns select. A pattern that matches nothing is an error, since it is most likely a typo, unless
+ * the patterns selected the `earlier` tables before. Those may be gone now, but not merely hidden. `untried` are the
+ * exclusions that no earlier run had.
+ */
+export async function selectTables(
+  session: Session,
+  input: PlanInput,
+  earlier?: TableName[],
+  untried = earlier ? [] : input.exclude,
+): Promise<Selection> {
+  const { ignoreCase, included, excluded, visible, reaches, selects, isSelected } = await readPatterns(session, input);
   const found: TableName[] = [];
   const views: TableName[] = [];
-  const leftOut: LeftOut = { views: [], triggers: [], routines: [] };
+  const whole: string[] = [];
+  const leftOut: Record<keyof LeftOut, string[]> = { views: [], triggers: [], routines: [], events: [] };
   for (const database of visible.filter((name) => included.some((pattern) => reaches(pattern, name)))) {
     const wildcard = included.find((pattern) => reaches(pattern, database) && isWild(pattern.table));
     if (wildcard) await requireWholeDatabase(session, database, wildcard.text);
@@ -89,10 +112,14 @@ export async function selectTables(
       if (isSelected({ database, table })) leftOut.triggers.push(tableLabel({ database, table: name }));
     }
     if (!wildcard) continue;
-    const routines = `SELECT ROUTINE_NAME FROM information_schema.ROUTINES
-      WHERE ROUTINE_SCHEMA = ${quoteText(database)} ORDER BY 1`;
-    for (const [table] of await session.query<[string]>(routines)) {
-      leftOut.routines.push(tableLabel({ database, table }));
+    whole.push(database);
+    for (const [kind, object] of [
+      ['routines', 'ROUTINE'],
+      ['events', 'EVENT'],
+    ] as const) {
+      const names = `SELECT ${object}_NAME FROM information_schema.${object}S
+        WHERE ${object}_SCHEMA = ${quoteText(database)} ORDER BY 1`;
+      for (const [table] of await session.query<[string]>(names)) leftOut[kind].push(tableLabel({ database, table }));
     }
   }
 
@@ -132,7 +159,7 @@ export async function selectTables(
         'Take several snapshots.',
     );
   }
-  return { tables, leftOut, ignoreCase };
+  return { tables, leftOut, whole, ignoreCase };
 }
 
 /** The columns of each table that these patterns exclude, as far as the user sees them, and whether a pattern has no table. */

@@ -170,8 +170,9 @@ test('with no usable log a run says so first and is serial; past the limit it is
   const db = await source.database(table('t'));
   process.env.RANGESNAP_SOURCE_READER = (await newUser([`SELECT ON ${db}.*`], { server: source.url })).url;
   const input = { tables: [db], source: 'reader' };
+  const unseen = expect.stringContaining('may not see triggers');
   const run = await beginRun(input);
-  expect([run.jobs, run.inspection.notes]).toEqual([[], [serially('.*', 'may not read the binary log')]]);
+  expect([run.jobs, run.inspection.notes]).toEqual([[], [serially('.*', 'may not read the binary log'), unseen]]);
   await source.sql(`DELETE FROM ${db}.t WHERE id = 1`);
   await source.expectSame(await run.finish(), db);
 
@@ -181,7 +182,10 @@ test('with no usable log a run says so first and is serial; past the limit it is
     message: expect.stringMatching(/--max-serial-size is 1.0 KB.*per-range/),
   });
   await source.sql(grantIn(refusal.message));
-  expect(await takeSnapshot({ ...input, maxSerialSize: '1KB' })).toMatchObject({ notes: [], work: { rowsReread: 0 } });
+  expect(await takeSnapshot({ ...input, maxSerialSize: '1KB' })).toMatchObject({
+    notes: [unseen],
+    work: { rowsReread: 0 },
+  });
 });
 
 test('MyISAM is refused by name, unless per-range', async () => {

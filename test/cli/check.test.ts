@@ -20,11 +20,11 @@ test.each([
   const check = () => rangesnap(['check', tables, '--to', to, '--task-queue', unique('queue')], { env });
 
   const before = await check();
-  expect(before).toMatchObject({ code: 2, stdout: expect.stringMatching(/^failed +grants .*GRANT SELECT/m) });
+  expect(before).toMatchObject({ code: 2, stdout: expect.stringMatching(/^failed +grants .*(\n .*)*GRANT SELECT/m) });
   await sql(grantIn(before.stdout));
   const after = await check();
   expect(after.stdout).toMatch(
-    /^ok +source .*\nok +grants +1 table.*\nwarning +log .*GRANT REPLICATION.*\nok +destination .*\nwarning +temporal +No worker/,
+    /^ok +source .*\nok +grants +1 table.*\nwarning +log .*GRANT REPLICATION.*\nok +destination .*\nwarning +temporal +No worker/s,
   );
   expect(after.code).toBe(0);
   await sql(grantIn(after.stdout));

@@ -34,7 +34,7 @@ describe.each([
     await bank.close();
     for (const { url, notes, work } of results) {
       const { found, expected } = await bank.audit(url);
-      expect([found, notes]).toEqual([expected, []]);
+      expect([found, notes]).toEqual([expected, [expect.stringContaining('may not see triggers')]]);
       expect(work.dirtyKeys).toBeGreaterThan(0);
     }
   });

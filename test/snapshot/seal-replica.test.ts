@@ -26,7 +26,7 @@ test('a replica is sealed while it applies writes, with the three grants alone',
   await caughtUp();
   const { url, notes, work } = await run.finish().finally(() => bank.close());
   const { found, expected, now } = await bank.audit(url);
-  expect([found, notes]).toEqual([expected, []]);
+  expect([found, notes]).toEqual([expected, [expect.stringContaining('may not see triggers')]]);
   expect(now).toBeGreaterThan(copiedAt);
   expect(work.dirtyKeys).toBeGreaterThan(0);
 });

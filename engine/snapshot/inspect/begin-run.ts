@@ -8,6 +8,7 @@ import { noteOutage } from '../../changes/outage.ts';
 import { findEndpoint } from '../../mysql/endpoint.ts';
 import { overload } from '../../mysql/load.ts';
 import type { Session } from '../../mysql/session.ts';
+import { unseenNotes } from '../../mysql/unseen-objects.ts';
 import { claimBase } from '../../repository/claims.ts';
 import { fateNotes } from '../../run/fate.ts';
 import { receipts, workFormats, type Start, type Survey } from '../../run/receipts.ts';
@@ -42,7 +43,7 @@ export async function surveySource(
   const requires = featuresOf(input);
   const workFormat = requires ? workFormats.withFeatures : workFormats.plain;
   return {
-    start: { workFormat, requires, input, server, startedAt, floor, notes: [] },
+    start: { workFormat, requires, input, server, startedAt, floor, notes: unseenNotes(source.unseen) },
     tables,
     leftOut,
     cascades,
@@ -56,7 +57,7 @@ export async function beginRun(store: Store, id: string, survey: Survey): Promis
   assertSealable(tables, paceOf(start.input));
   if (start.base) await claimBase(store, id, start.base);
   const receipt = receipts.survey(id);
-  const notes = [...start.notes, ...fateNotes(['readInSeal'], tables)];
+  const notes = [...fateNotes(['readInSeal'], tables), ...start.notes];
   const fixed = await fixBytes(store, receipt.key, encodeReceipt(receipt, { ...survey, start: { ...start, notes } }));
   await assertWritesOnce(store, receipt.key, fixed);
   return fixReceipt(store, receipts.start(id), decodeReceipt(store.url, receipt, fixed).start);

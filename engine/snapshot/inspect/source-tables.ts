@@ -12,6 +12,7 @@ import type { Endpoint } from '../../mysql/endpoint.ts';
 import { describeTable, largestFirst, type Table } from '../../mysql/schema.ts';
 import { mapWithSessions } from '../../mysql/session-pool.ts';
 import { withFirstSession, withSession, type Session } from '../../mysql/session.ts';
+import { findUnseen, type Unseen } from '../../mysql/unseen-objects.ts';
 import { planningConnections } from '../../planner/plan-tables.ts';
 import type { Survey } from '../../run/receipts.ts';
 import type { RunTable } from '../../run/stored-tables.ts';
@@ -23,6 +24,7 @@ export interface SourceTables extends Omit<Survey, 'start'> {
   server: { id: string; version: string };
   log: LogSettings;
   floor?: Floor;
+  unseen: Unseen[];
 }
 
 export interface SourceOptions {
@@ -51,11 +53,12 @@ export async function readSourceTables(
   signal: AbortSignal,
   { earlier, added = input, first }: SourceOptions = {},
 ): Promise<SourceTables> {
-  const { server, log, floor, selection } = await withFirstSession({ endpoint }, signal, async (session) => {
+  const { server, log, floor, selection, unseen } = await withFirstSession({ endpoint }, signal, async (session) => {
     const log = await readLogSettings(session);
     const floor = await first?.(session, log);
     const server = { id: session.serverId, version: session.version };
-    return { server, log, floor, selection: await selectTables(session, input, earlier, added.exclude) };
+    const selection = await selectTables(session, input, earlier, added.exclude);
+    return { server, log, floor, selection, unseen: await findUnseen(session, selection.tables, selection.whole) };
   });
   const { ignoreCase, leftOut } = selection;
   const pool = { server: { endpoint, id: server.id }, connections: planningConnections(planSettings(input)), signal };
@@ -76,7 +79,7 @@ export async function readSourceTables(
     ignoreCase,
   );
   tables.sort(largestFirst);
-  const source = { server, log, floor, leftOut, ignoreCase };
+  const source = { server, log, floor, leftOut, unseen, ignoreCase };
   if (!isSealed(input)) {
     return { ...source, cascades: [], tables: tables.map((table) => ({ ...table, fate: { kind: 'copied' } })) };
   }

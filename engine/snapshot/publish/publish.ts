@@ -32,12 +32,12 @@ export async function publish(
   await store.remove(workKeys.folder(ref.id));
 
   const { id, kind, base, consistency, instant, tables, rows, bytes, checks, work, notes } = manifest;
-  const { views, triggers, routines } = manifest.leftOut;
+  const { views, triggers, routines, events = [] } = manifest.leftOut;
   const some = (names: string[]): string[] => names.slice(0, namesInResult);
   return {
     ...{ id, url: snapshotUrl(store, id), kind, base, consistency, instant, tables: tables.length },
     ...{ ranges: sumOf(tables, 'ranges'), rows, bytes, checks, work, notes },
-    leftOut: { views: some(views), triggers: some(triggers), routines: some(routines) },
+    leftOut: { views: some(views), triggers: some(triggers), routines: some(routines), events: some(events) },
   };
 }
 

@@ -61,7 +61,7 @@ export async function beginRefresh(
   const fates = base.decide(full, isStale, outage);
   const { tables, dropped } = await keepHidden(store, { manifest, exclusions: inherited }, full, fates, signal);
   const hasBase = tables.some(({ fate }) => fate.kind === 'carried' || fate.kind === 'stale');
-  const notes = fateNotes(['copied', 'stale', 'dropped'], [...tables, ...dropped]);
+  const notes = [...fateNotes(['copied', 'stale', 'dropped'], [...tables, ...dropped]), ...full.start.notes];
   const survey = { ...full, tables, start: { ...full.start, notes, base: hasBase ? manifest.id : undefined } };
 
   const counts = ({ schema }: Fated): boolean => !isIgnored(schema) && !isStale(schema);

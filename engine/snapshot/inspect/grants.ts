@@ -1,0 +1,65 @@
+import type { PlanInput } from '../../../contract/input.ts';
+import { quoteName, type TableName } from '../../../contract/names.ts';
+import { isWild } from '../../../contract/patterns.ts';
+import { isSealed } from '../../../contract/settings.ts';
+import { readLogSettings } from '../../binlog/status.ts';
+import { findBlindParents } from '../../changes/cascades.ts';
+import { anyTable, missingGrant, readPatterns, type Patterns } from '../../mysql/catalog.ts';
+import type { Session } from '../../mysql/session.ts';
+import { findUnseen } from '../../mysql/unseen-objects.ts';
+
+/** The GRANT statements that a user lacks. */
+export interface MissingGrants {
+  /** Without these a run is refused. */
+  tables: string[];
+  /** Without these the seal reads tables serially. */
+  log: string[];
+  /** Without these a run cannot name all that it leaves out. */
+  objects: string[];
+}
+
+/** The tables that the patterns name, hidden ones too, and the databases that they select with a `*`. */
+async function findWanted(session: Session, patterns: Patterns): Promise<{ tables: TableName[]; whole: string[] }> {
+  const { included, visible, reaches, isSelected } = patterns;
+  const [tables, whole]: [TableName[], Set<string>] = [[], new Set()];
+  for (const pattern of included) {
+    const databases = isWild(pattern.database) ? visible.filter((one) => reaches(pattern, one)) : [pattern.database[0]];
+    for (const database of databases) {
+      if (isWild(pattern.table)) whole.add(database);
+      else if (!isWild(pattern.database)) tables.push({ database, table: pattern.table[0] });
+    }
+  }
+  for (const database of visible.filter((one) => included.some((pattern) => reaches(pattern, one)))) {
+    for (const [table, type] of await session.query<[string, string]>(`SHOW FULL TABLES IN ${quoteName(database)}`)) {
+      if (!type.includes('VIEW')) tables.push({ database, table });
+    }
+  }
+  return { tables: tables.filter(isSelected), whole: [...whole] };
+}
+
+async function missingFor(session: Session, names: TableName[]): Promise<string[]> {
+  const grants = new Set<string>();
+  for (const name of names) {
+    const grant = await missingGrant(session, name);
+    if (grant) grants.add(grant);
+  }
+  return [...grants];
+}
+
+/** All of them at once, where a run stops at the first. Only the parents of a table that cannot be read stay unknown. */
+export async function findMissingGrants(session: Session, input: PlanInput): Promise<MissingGrants> {
+  const patterns = await readPatterns(session, input);
+  const { tables, whole } = await findWanted(session, patterns);
+  const wholly = whole.map((database) => ({ database, table: anyTable }));
+  const unseen = await findUnseen(session, [...tables, ...wholly], whole);
+  const missing = {
+    tables: await missingFor(session, [...wholly, ...tables.filter(({ database }) => !whole.includes(database))]),
+    objects: unseen.flatMap(({ grants }) => grants),
+  };
+  if (!isSealed(input)) return { ...missing, log: [] };
+
+  const { obstacle } = await readLogSettings(session);
+  const parents = await missingFor(session, await findBlindParents(session, tables, patterns.ignoreCase));
+  const log = [...(obstacle?.code === 'logDenied' ? [obstacle.grant] : []), ...parents];
+  return { ...missing, log: log.filter((grant) => !missing.tables.includes(grant)) };
+}
