@@ -14,6 +14,7 @@ const doubts = {
   new: 'in a table that is new or renamed',
   moved: 'new, renamed or moved, in a table that had excluded columns',
   replaced: 'in a table that one with exclusions may have replaced',
+  swapped: 'in a table that one statement renamed or exchanged together with one with exclusions',
 };
 
 /** Columns that may hold excluded values. */

@@ -29,6 +29,8 @@ export interface Watch<Marked extends Watched> {
 export interface Marks<Marked> {
   key(table: Marked, key: string): void;
   whole(table: Marked, reason: Reason): void;
+  /** A statement may have moved rows between these tables. */
+  swapped?(names: TableName[]): void;
   /** Called after each event. A promise holds the next one back. */
   pause(): Promise<void> | undefined;
 }
@@ -136,7 +138,11 @@ export class Changes<Marked extends Watched> {
   private judge(statement: Statement): void {
     const effect = effectOf(statement);
     if (effect.kind === 'anything') return this.everything({ code: 'statementWrite' });
-    if (effect.kind === 'names') return effect.names.forEach((name) => this.redefine(name));
+    if (effect.kind === 'names') {
+      const tables = effect.names.flatMap(({ database, table }) => (table === undefined ? [] : { database, table }));
+      if (/\b(RENAME|EXCHANGE)\b/i.test(statement.text ?? '')) this.marks.swapped?.(tables);
+      return effect.names.forEach((name) => this.redefine(name));
+    }
     const preparedAt = this.prepared.get(effect.xid);
     this.prepared.delete(effect.xid);
     if (effect.kind === 'prepare') this.prepared.set((this.endedXid = effect.xid), { ...this.reader.position });

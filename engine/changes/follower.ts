@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
-import { transientError } from '../../contract/errors.ts';
+import type { Suspect } from '../../contract/causes.ts';
+import { transientError, usageError } from '../../contract/errors.ts';
 import type { Floor, LogPosition } from '../../contract/manifest.ts';
 import type { Reason } from '../../contract/reasons.ts';
 import { beginsTransaction } from '../binlog/events.ts';
@@ -13,6 +14,7 @@ import { Changes, type Watched } from './changes.ts';
 import { readCheckpoint, tablesInSeal, tagOf, type Turns } from './checkpoint.ts';
 import { fieldSeparator, LineSet } from './line-set.ts';
 import type { SpillSpace } from './spill.ts';
+import { swappedWithHidden } from './swaps.ts';
 
 interface Followed extends Watched {
   tableNumber: number;
@@ -50,6 +52,7 @@ export class Follower {
   private readonly tables: Followed[];
   /** Unset if there is no table to follow. */
   private readonly log?: Log;
+  private readonly suspects: Suspect[] = [];
   private stillFollowed: number;
   private eventsAtClock = 0;
   private saved: { number: number; at: number; found: Found };
@@ -76,6 +79,7 @@ export class Follower {
       const changes = new Changes(watch, reader, {
         key: (table, key) => this.keys.add(table.head, key),
         whole: (table, reason) => this.turn({ reader, floor }, table, reason),
+        swapped: (names) => this.suspects.push(...swappedWithHidden(survey, names, reader.position)),
         pause: () => this.pause(),
       });
       this.log = { reader, changes, floor };
@@ -157,6 +161,7 @@ export class Follower {
   }
 
   private pause(): Promise<void> | undefined {
+    if (this.suspects.length > 0) throw usageError({ code: 'mayHoldExcluded', suspects: this.suspects });
     if (this.stillFollowed === 0) throw nothingLeft;
     return this.keys.isFull ? this.keys.spill() : undefined;
   }

@@ -162,26 +162,23 @@ export async function selectTables(
   return { tables, leftOut, whole, ignoreCase };
 }
 
-/** The columns of each table that these patterns exclude, as far as the user sees them, and whether a pattern has no table. */
-export async function excludedTables(
+/** The tables that these patterns match, with their columns, as far as the user sees them. */
+export async function tablesMatching(
   session: Session,
-  exclude: string[],
+  patterns: TablePattern[],
   ignoreCase: boolean,
-): Promise<{ columns: string[][]; hasIdlePattern: boolean }> {
-  const patterns = exclude.map((text) => tablePattern(text, ignoreCase));
-  const idle = new Set(patterns);
-  const columns = new Map<string, string[]>();
+): Promise<(TableName & { columns: string[] })[]> {
+  const tables = new Map<string, TableName & { columns: string[] }>();
   for (const database of (await session.query<[string]>('SHOW DATABASES')).flat()) {
     if (systemDatabases.includes(database)) continue;
     if (!patterns.some((pattern) => matchesPiece(pattern.database, database, ignoreCase))) continue;
     const all = `SELECT TABLE_NAME, COLUMN_NAME FROM information_schema.COLUMNS
       WHERE TABLE_SCHEMA = ${quoteText(database)} ORDER BY ORDINAL_POSITION`;
     for (const [table, column] of await session.query<[string, string]>(all)) {
-      const matching = patterns.filter((pattern) => pattern.matches({ database, table }));
+      if (!patterns.some((pattern) => pattern.matches({ database, table }))) continue;
       const key = nameKey({ database, table }, ignoreCase);
-      if (matching.length > 0) columns.set(key, [...(columns.get(key) ?? []), column]);
-      for (const pattern of matching) idle.delete(pattern);
+      tables.set(key, { database, table, columns: [...(tables.get(key)?.columns ?? []), column] });
     }
   }
-  return { columns: [...columns.values()], hasIdlePattern: idle.size > 0 };
+  return [...tables.values()];
 }

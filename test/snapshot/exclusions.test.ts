@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, test } from '@jest/globals';
+import { expect, test } from '@jest/globals';
 import { decompress } from 'fzstd';
 import { inspectRefresh } from '../../engine/snapshot/refresh/inspect-refresh.ts';
 import { beginRefresh, beginRun, copiedRun, newId, scope, takeRefresh, takeSnapshot } from '../support/engine.ts';
@@ -46,6 +46,8 @@ async function snapshotOf(setup = shop, more = () => ({})) {
 const copyOfUsers = (name, alter = 'FORCE') =>
   `CREATE TABLE ${name} LIKE users; ALTER TABLE ${name} ${alter}; INSERT INTO ${name} SELECT * FROM users`;
 const swapColumns = 'ALTER TABLE users RENAME COLUMN email TO note, RENAME COLUMN note TO email';
+/** Or else the log would stop a run before the definitions do. */
+const unlogged = 'SET sql_log_bin = 0';
 const swapTables = 'RENAME TABLE tokens TO x, items TO tokens, x TO items';
 
 // The DDL, the column that the error names, and whether excluding that column or its table is the way on.
@@ -60,9 +62,9 @@ const ddls = [
   [copyOfUsers('_users_new'), '_users_new.email', 'table'],
   ['CREATE TABLE list AS SELECT UPPER(email) AS address FROM users', 'list.address', 'table'],
   ['RENAME TABLE tokens TO kept; CREATE TABLE tokens LIKE kept', 'kept.token', 'table'],
-  [swapTables, 'items.token', 'table'],
-  ['DROP TABLE items; RENAME TABLE tokens TO items', 'items.token', 'table'],
-  ['RENAME TABLE items TO x, users TO items, x TO users', 'items.email', 'tables'],
+  [`${unlogged}; ${swapTables}`, 'items.token', 'table'],
+  [`${unlogged}; DROP TABLE items; RENAME TABLE tokens TO items`, 'items.token', 'table'],
+  [`${unlogged}; RENAME TABLE items TO x, users TO items, x TO users`, 'items.email', undefined],
 ];
 
 test('the search finds a secret that is not excluded', async () => {
@@ -70,28 +72,35 @@ test('the search finds a secret that is not excluded', async () => {
   expect(await leaks(input.to)).toEqual([expect.stringMatching(/tokens.*parquet$/)]);
 });
 
-describe.each(ddls)('%s', (ddl, column, wayOn) => {
-  test('stops the next refresh, until that is excluded too', async () => {
-    const { db, input, change, refresh } = await snapshotOf();
-    await change(ddl);
-    await expect(refresh()).rejects.toMatchObject({
-      kind: 'usage',
-      message: expect.stringContaining(`${db}.${column}`),
-    });
-    const table = `${db}.${column.split('.')[0]}`;
-    const flags = { column: { excludeColumn: [column] }, table: { exclude: [table] } }[wayOn];
-    if (flags) expect(await refresh(flags)).toMatchObject({ tables: expect.any(Number) });
-    expect(await leaks(input.to)).toEqual([]);
-  });
+test.each(ddls)('%s stops a run under way, and a refresh until that is excluded too', async (ddl, column, wayOn) => {
+  const { db, input, change, refresh } = await snapshotOf();
+  const underWay = await beginRun(input);
+  await change(ddl);
+  const refusal = { kind: 'usage', message: expect.stringContaining(`${db}.${column}`) };
+  await expect((await underWay.copy()).finish()).rejects.toMatchObject(refusal);
+  await expect(refresh()).rejects.toMatchObject(refusal);
+  const table = `${db}.${column.split('.')[0]}`;
+  const flags = { column: { excludeColumn: [column] }, table: { exclude: [table] } }[wayOn];
+  if (flags) expect(await refresh(flags)).toMatchObject({ tables: expect.any(Number) });
+  expect(await leaks(input.to)).toEqual([]);
+});
 
-  test('stops a run that is under way', async () => {
-    const db = await source.database(shop);
-    const input = hiding(db);
-    const run = await beginRun(input);
-    await source.sql(`USE ${db}; ${ddl}`);
-    await expect((await run.copy()).finish()).rejects.toThrow(`${db}.${column}`);
-    expect(await leaks(input.to)).toEqual([]);
-  });
+test('the log shows a swap of two tables that are defined alike, and a cutover is none', async () => {
+  const { db, input, change, refresh } = await snapshotOf(
+    `${shop} ALTER TABLE items ADD token TEXT; ALTER TABLE tokens ADD n INT`,
+  );
+  await change(`${copyOfUsers('_users_gho')}; RENAME TABLE users TO _users_del, _users_gho TO users`);
+  await refresh({ exclude: [`${db}._*`] });
+  await change(`CREATE TABLE _items_new LIKE items; ALTER TABLE _items_new ADD more INT;
+    RENAME TABLE items TO _items_old, _items_new TO items`);
+  expect(await refresh()).toMatchObject({ tables: 2, rows: 2 });
+  await change('DROP TABLE _items_old, _users_del; ALTER TABLE items ADD most INT');
+  await refresh();
+  await change('ALTER TABLE tokens DROP n, ADD more INT, ADD most INT');
+  await change(swapTables);
+  await expect(refresh()).rejects.toThrow(`${db}.items.token`);
+  expect(await refresh({ exclude: [`${db}.items`] })).toMatchObject({ tables: 1 });
+  expect(await leaks(input.to)).toEqual([]);
 });
 
 test('a run without a seal stores no row that it read after a swap', async () => {

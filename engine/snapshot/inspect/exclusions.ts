@@ -3,8 +3,9 @@ import { usageError } from '../../../contract/errors.ts';
 import type { PlanInput } from '../../../contract/input.ts';
 import type { TableSchema } from '../../../contract/manifest.ts';
 import { nameKey, tableLabel, type TableName } from '../../../contract/names.ts';
-import { tablePattern } from '../../../contract/patterns.ts';
-import { excludedTables } from '../../mysql/catalog.ts';
+import { isWild, tablePattern, type TablePattern } from '../../../contract/patterns.ts';
+import { originalOf } from '../../changes/swaps.ts';
+import { tablesMatching } from '../../mysql/catalog.ts';
 import { SchemaChanged } from '../../mysql/errors.ts';
 import { isUnchanged } from '../../mysql/schema.ts';
 import { withSession, type Session } from '../../mysql/session.ts';
@@ -26,12 +27,6 @@ const layoutOf = (names: string[]): string => lower(names).join('\0');
 
 /** Of all its columns, excluded ones too. */
 export const layout = (schema: TableSchema): string => layoutOf(definedColumns(schema).map(({ name }) => name));
-
-/** The table that gh-ost or pt-online-schema-change would have named this one after. */
-export function originalOf({ database, table }: TableName): TableName | undefined {
-  const original = /^_(.+?)(?:_\d{14})?_(?:gho|del|new|old)$/.exec(table)?.[1];
-  return original === undefined ? undefined : { database, table: original };
-}
 
 const suspect = ({ database, table }: TableName, columns: string[], why: Suspect['why']): Suspect[] =>
   columns.length > 0 ? [{ table: { database, table }, columns, why }] : [];
@@ -64,6 +59,23 @@ export function assertNoCopies(tables: TableSchema[], input: Exclusions, ignoreC
   );
 }
 
+interface Excluded {
+  layouts: string[];
+  hasIdlePattern: boolean;
+}
+
+/** The excluded tables as they are now. Shadows do not count: they come and go, and hold only what their originals do. */
+async function readExcluded(session: Session, { exclude = [] }: Exclusions, ignoreCase: boolean): Promise<Excluded> {
+  const patterns = exclude.map((text) => tablePattern(text, ignoreCase));
+  const tables = await tablesMatching(session, patterns, ignoreCase);
+  const isForShadows = ({ database, table }: TablePattern): boolean =>
+    isWild(table) ? table[0] === '_' : originalOf({ database: database[0], table: table[0] }) !== undefined;
+  return {
+    layouts: tables.filter((name) => !originalOf(name)).map(({ columns }) => layoutOf(columns)),
+    hasIdlePattern: patterns.some((pattern) => !isForShadows(pattern) && !tables.some((name) => pattern.matches(name))),
+  };
+}
+
 export interface Redefinition {
   /** The tables as they were last judged, and the exclusions that held then. */
   before: TableSchema[];
@@ -89,22 +101,22 @@ export async function assertStillHidden(session: Session, change: Redefinition):
     return [...gone, findBefore(originalOf(schema))].some(continues) ? [] : suspect(schema, copiedNames(schema), 'new');
   };
 
-  let excluded: Awaited<ReturnType<typeof excludedTables>> | undefined;
+  let excluded: Excluded | undefined;
   /** A table whose copied columns differ may be another one, renamed onto it. */
   const asReplaced = async (old: TableSchema, schema: TableSchema): Promise<string[]> => {
     const [had, has] = [lower(copiedNames(old)), lower(definedColumns(schema).map(({ name }) => name))];
     const gained = copiedNames(schema).filter((name) => !had.includes(name.toLowerCase()));
     const hasLost = had.some((name) => !has.includes(name));
     if (gained.length === 0 && !hasLost) return [];
-    excluded ??= await excludedTables(session, exclusions.exclude ?? [], ignoreCase);
+    excluded ??= await readExcluded(session, exclusions, ignoreCase);
     const others = [
-      ...excluded.columns.map(layoutOf),
+      ...excluded.layouts,
       ...hiding.flatMap((one) => findNow(one) ?? []).flatMap((one) => (one === schema ? [] : layout(one))),
     ];
     const isInDoubt =
       gone.length > 0 ||
       excluded.hasIdlePattern ||
-      (excluded.columns.length > 0 && hasLost && gained.length > 0) ||
+      (excluded.layouts.length > 0 && hasLost && gained.length > 0) ||
       (others.includes(layout(old)) && !others.includes(layout(schema))) ||
       (others.includes(layout(schema)) && !others.includes(layout(old)));
     return isInDoubt ? copiedNames(schema) : gained.filter((name) => hiddenNames.has(name.toLowerCase()));

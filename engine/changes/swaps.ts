@@ -1,0 +1,39 @@
+import type { Suspect } from '../../contract/causes.ts';
+import type { LogPosition } from '../../contract/manifest.ts';
+import { nameKey, type TableName } from '../../contract/names.ts';
+import { tablePattern } from '../../contract/patterns.ts';
+import { isBefore } from '../binlog/position.ts';
+import { floorOf } from '../run/fate.ts';
+import type { Survey } from '../run/receipts.ts';
+
+/** The table that gh-ost or pt-online-schema-change would have named this one after. */
+export function originalOf({ database, table }: TableName): TableName | undefined {
+  const original = /^_(.+?)(?:_\d{14})?_(?:gho|del|new|old)$/.exec(table)?.[1];
+  return original === undefined ? undefined : { database, table: original };
+}
+
+/**
+ * The tables that a logged RENAME or EXCHANGE PARTITION, which names these, may have given the rows of one with
+ * exclusions. Only the log shows that between two tables that are defined alike.
+ */
+export function swappedWithHidden(
+  { start, tables, ignoreCase }: Survey,
+  names: TableName[],
+  at: LogPosition,
+): Suspect[] {
+  const keyOf = (name: TableName): string => nameKey(name, ignoreCase);
+  const familyOf = (name: TableName): string => keyOf(originalOf(name) ?? name);
+  const keys = new Set(names.map(keyOf));
+  const named = tables.filter(({ schema }) => keys.has(keyOf(schema)));
+  const patterns = (start.input.exclude ?? []).map((text) => tablePattern(text, ignoreCase));
+  const hidden = [
+    ...names.filter((name) => patterns.some((pattern) => pattern.matches(name))),
+    ...named.flatMap(({ schema }) => (schema.excludedColumns.length > 0 ? schema : [])),
+  ];
+  return named.flatMap(({ schema, fate }): Suspect[] => {
+    const { database, table, columns } = schema;
+    const floor = floorOf(fate);
+    if (!floor || isBefore(at, floor) || hidden.every((name) => familyOf(name) === familyOf(schema))) return [];
+    return [{ table: { database, table }, columns: columns.map(({ name }) => name), why: 'swapped' }];
+  });
+}
