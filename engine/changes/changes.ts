@@ -29,6 +29,8 @@ export interface Watch<Marked extends Watched> {
 export interface Marks<Marked> {
   key(table: Marked, key: string): void;
   whole(table: Marked, reason: Reason): void;
+  /** A statement may have moved rows between these tables. */
+  swapped?(names: TableName[]): void;
   /** Called after each event. A promise holds the next one back. */
   pause(): Promise<void> | undefined;
 }
@@ -51,6 +53,8 @@ export class Changes<Marked extends Watched> {
   private readonly reached = new Map<Cascade, string[]>();
   private readonly mapped = new Map<number, Mapped<Marked>>();
   private readonly prepared: Map<string, LogPosition>;
+  /** The XA transaction whose statements ended last. */
+  private endedXid = '';
 
   constructor(
     private readonly watch: Watch<Marked>,
@@ -88,6 +92,8 @@ export class Changes<Marked extends Watched> {
 
   private read(type: number, body: Cursor): void {
     this.events++;
+    // XA COMMIT ... ONE PHASE is logged as a prepare event whose first byte says so, and no commit follows.
+    if (type === eventTypes.xaPrepare && body.data[body.at] === 1) this.prepared.delete(this.endedXid);
     if (harmlessTypes.has(type)) return;
     try {
       if (type === eventTypes.query && isBegin(body)) return;
@@ -132,10 +138,14 @@ export class Changes<Marked extends Watched> {
   private judge(statement: Statement): void {
     const effect = effectOf(statement);
     if (effect.kind === 'anything') return this.everything({ code: 'statementWrite' });
-    if (effect.kind === 'names') return effect.names.forEach((name) => this.redefine(name));
+    if (effect.kind === 'names') {
+      const tables = effect.names.flatMap(({ database, table }) => (table === undefined ? [] : { database, table }));
+      if (/\b(RENAME|EXCHANGE)\b/i.test(statement.text ?? '')) this.marks.swapped?.(tables);
+      return effect.names.forEach((name) => this.redefine(name));
+    }
     const preparedAt = this.prepared.get(effect.xid);
     this.prepared.delete(effect.xid);
-    if (effect.kind === 'prepare') this.prepared.set(effect.xid, { ...this.reader.position });
+    if (effect.kind === 'prepare') this.prepared.set((this.endedXid = effect.xid), { ...this.reader.position });
     if (effect.kind !== 'commit') return;
     for (const table of this.watch.tables) {
       if (table.floor && (!preparedAt || isBefore(preparedAt, table.floor))) this.whole(table, { code: 'earlierXa' });

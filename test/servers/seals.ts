@@ -27,7 +27,7 @@ export function testSeals(flavour, args = []) {
     await bank.close();
     for (const { url, notes, work } of results) {
       const { found, expected } = await bank.audit(url);
-      expect([found, notes]).toEqual([expected, []]);
+      expect([found, notes]).toEqual([expected, [expect.stringContaining('may not see triggers')]]);
       expect(work.dirtyKeys).toBeGreaterThan(0);
     }
   });

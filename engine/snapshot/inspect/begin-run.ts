@@ -9,6 +9,7 @@ import { findEndpoint } from '../../mysql/endpoint.ts';
 import { assertExpected } from '../../mysql/expected-server.ts';
 import { overload } from '../../mysql/load.ts';
 import type { Session } from '../../mysql/session.ts';
+import { unseenNotes } from '../../mysql/unseen-objects.ts';
 import { claimBase } from '../../repository/claims.ts';
 import { fateNotes } from '../../run/fate.ts';
 import { receipts, workFormats, type Start, type Survey } from '../../run/receipts.ts';
@@ -18,7 +19,7 @@ import type { Store } from '../../store/store.ts';
 import { assertSealable } from './serial.ts';
 import { readSourceTables, type SourceOptions } from './source-tables.ts';
 
-export interface Earlier extends Pick<SourceOptions, 'earlier'> {
+export interface Earlier extends Pick<SourceOptions, 'earlier' | 'added'> {
   /** Those of the base's floors that the log still reaches. */
   floors(session: Session): Promise<Floor[]>;
 }
@@ -40,12 +41,12 @@ export async function surveySource(
     return undefined;
   };
   const endpoint = findEndpoint('source', input.source);
-  const source = await readSourceTables(endpoint, input, signal, { earlier: base?.earlier, first });
+  const source = await readSourceTables(endpoint, input, signal, { earlier: base?.earlier, added: base?.added, first });
   const { server, floor, tables, leftOut, cascades, ignoreCase } = source;
   const requires = featuresOf(input);
   const workFormat = requires ? workFormats.withFeatures : workFormats.plain;
   return {
-    start: { workFormat, requires, input, server, startedAt, floor, notes: [] },
+    start: { workFormat, requires, input, server, startedAt, floor, notes: unseenNotes(source.unseen) },
     tables,
     leftOut,
     cascades,
@@ -59,7 +60,7 @@ export async function beginRun(store: Store, id: string, survey: Survey): Promis
   assertSealable(tables, paceOf(start.input));
   if (start.base) await claimBase(store, id, start.base);
   const receipt = receipts.survey(id);
-  const notes = [...start.notes, ...fateNotes(['readInSeal'], tables)];
+  const notes = [...fateNotes(['readInSeal'], tables), ...start.notes];
   const fixed = await fixBytes(store, receipt.key, encodeReceipt(receipt, { ...survey, start: { ...start, notes } }));
   await assertWritesOnce(store, receipt.key, fixed);
   return fixReceipt(store, receipts.start(id), decodeReceipt(store.url, receipt, fixed).start);
