@@ -77,8 +77,10 @@ test('writes that the log missed are not lost once it is back, if any run has me
 
   await restart('--skip-log-bin');
   await sql(`UPDATE ${db}.t SET n = -1 WHERE id = 5`, replica.url);
-  await expect(run.seal()).rejects.toThrow('maxSerialSize is 1.0 KB');
-  await expect(takeRefresh({ destination: refused, maxSerialSize: '1KB' })).rejects.toThrow('maxSerialSize is 1.0 KB');
+  await expect(run.seal()).rejects.toThrow('"maxSerialSize" is 1.0 KB');
+  await expect(takeRefresh({ destination: refused, maxSerialSize: '1KB' })).rejects.toThrow(
+    '"maxSerialSize" is 1.0 KB',
+  );
   await takeRefresh({ destination: stale, keepStale: [`${db}.t`] });
 
   await restart();

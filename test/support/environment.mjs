@@ -1,8 +1,13 @@
 import { createRequire } from 'node:module';
+import util from 'node:util';
 import { runInContext } from 'node:vm';
 import { TestEnvironment } from 'jest-environment-node';
 
 const require = createRequire(import.meta.url);
+
+// What zod has parsed belongs to the outer realm, and would never equal the sandbox's own values, as it does in a worker.
+const { isDeepStrictEqual } = util;
+util.isDeepStrictEqual = (one, other) => isDeepStrictEqual(structuredClone(one), structuredClone(other));
 
 const hotGlobals =
   `Array ArrayBuffer BigInt BigInt64Array BigUint64Array Boolean Buffer DataView Date Error Float32Array
