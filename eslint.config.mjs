@@ -6,12 +6,12 @@ import ts from 'typescript-eslint';
 const layers = ['cli', 'workers', 'activities', 'engine', 'contract'];
 /** A folder of the engine may import only those on the lines below its own. */
 const engineLines = [
-  ['snapshot', 'restore', 'views'],
+  ['snapshot', 'restore'],
   ['changes'],
   ['run'],
   ['repository'],
   ['planner', 'rows'],
-  ['binlog', 'iceberg'],
+  ['binlog'],
   ['mysql', 'parquet'],
   ['columns', 'store'],
 ];

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Context } from '@temporalio/activity';
+import { WorkflowNotFoundError } from '@temporalio/common';
 import type { Job, JobProgress, RunRef } from '../contract/jobs.ts';
 
 // A job's link to its parent workflow, which may have continued as new since it started the job.
@@ -32,7 +33,7 @@ export function parentReporter(
 }
 
 /**
- * Resolves once the parent has ended for good, as when it was terminated: Temporal does not end its children then, since
+ * Resolves once the parent has ended for good, as when it was terminated or deleted: Temporal does not end its children then, since
  * it cannot tell that from continuing as new. It asks every 3 s, or up to every 30 s when many jobs run at once.
  */
 export async function parentEnded({ workflowId, runId }: Parent, { pace }: RunRef, signal: AbortSignal): Promise<void> {
@@ -45,8 +46,8 @@ export async function parentEnded({ workflowId, runId }: Parent, { pace }: RunRe
           firstRunId: raw.workflowExecutionInfo?.firstRunId,
           isOpen: status.name === 'RUNNING' || status.name === 'CONTINUED_AS_NEW',
         }),
-        // An outage of Temporal is no reason to stop.
-        () => undefined,
+        // A deleted parent has ended. An outage of Temporal is no reason to stop.
+        (error) => (error instanceof WorkflowNotFoundError && !run ? { isOpen: false } : undefined),
       );
   const everyMs = Math.min(30_000, (3000 * Math.max(8, pace.parallel)) / 8);
   // Most jobs end before they first ask. One that keeps failing early must ask too.

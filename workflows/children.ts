@@ -114,10 +114,12 @@ export class Children {
     while (!scope.consideredCancelled) {
       const left = [...this.open.values()].filter(({ isAdopted }) => isAdopted).map(({ workflowId }) => workflowId);
       if (left.length === 0) return;
-      const endings = await awaitChildren(left).catch(() =>
-        // A job may run twice, so one that cannot be asked after is run again.
-        scope.consideredCancelled ? [] : left.map((workflowId) => ({ workflowId, ending: { kind: 'lost' } as const })),
-      );
+      const endings = await awaitChildren(left).catch(() => {
+        if (scope.consideredCancelled) return [];
+        // A job may run twice, so one that cannot be asked after is told to stop, and run again.
+        for (const workflowId of left) this.open.get(workflowId)?.cancel();
+        return left.map((workflowId) => ({ workflowId, ending: { kind: 'lost' } as const }));
+      });
       for (const { workflowId, ending } of endings) this.end(workflowId, ending);
     }
   }

@@ -10,7 +10,7 @@ import { starterIn, type Starter } from '../contract/starter.ts';
 import { newLedgerState } from './ledger.ts';
 import { Supervisor, type JobOptions, type Supervised } from './supervisor.ts';
 
-/** Raise it with any change to `Carried` that an older worker could not simply ignore. */
+/** Raise it with any change to `Carried` that an older worker could not simply ignore. What `howToResume` reads must stay. */
 const carriedVersion = 1;
 
 /** Internal: what one run of a workflow hands to the next when it continues as new. */
@@ -52,8 +52,8 @@ export async function runParent<Found extends Inspection, Result>(
   if (carried !== undefined && !continuedFromExecutionRunId) {
     throw workflow.ApplicationFailure.nonRetryable('The workflow takes one input, a JSON object.', failureTypes.usage);
   }
-  if ((carried?.version ?? 1) > carriedVersion) {
-    const message = `A newer rangesnap than this worker's has worked on the run. Upgrade every worker, and resume it as its memo says.`;
+  if (carried && (carried.version ?? 1) > carriedVersion) {
+    const message = `A newer rangesnap than this worker's has worked on the run. Upgrade every worker.\n${howToResume(carried.inspection)}`;
     throw workflow.ApplicationFailure.nonRetryable(message, failureTypes.permanent);
   }
   // A reset keeps both of these, so it finds the same run's receipts.

@@ -58,8 +58,15 @@ test.concurrent('a cancellation waits for it to stop', async () => {
   expect([await statusOf(handle), await statusOf(child)]).toEqual(['CANCELLED', 'CANCELLED']);
 });
 
-test.concurrent('it stops by itself once its parent is terminated', async () => {
+test.concurrent.each([
+  ['terminated', (handle) => handle.terminate()],
+  [
+    'deleted',
+    ({ workflowId }) =>
+      via.workflowService.deleteWorkflowExecution({ namespace: 'default', workflowExecution: { workflowId } }),
+  ],
+])('it stops by itself once its parent is %s', async (_, end) => {
   const { handle, child } = await withSlowRange();
-  await handle.terminate();
+  await end(handle);
   expect((await failureOf(child)).message).toBe('The run that this job belongs to has ended.');
 });

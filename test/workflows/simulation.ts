@@ -54,6 +54,7 @@ const awaitChildren = (ids) =>
       resolve: () => resolve(ended().map(({ workflowId, ending }) => ({ workflowId, ending }))),
     });
     onCancel((error) => sim.after(1000, () => reject(error)));
+    if (sim.options.cannotAsk) sim.after(1000, () => reject(ApplicationFailure.retryable('No answer.')));
   });
 
 function startChild(_, { workflowId, args: [{ job }], parentClosePolicy }) {

@@ -64,6 +64,14 @@ test('one that is terminated then is run again', async () => {
   expect(sim.childrenOf(0)).toHaveLength(2);
 });
 
+test('one that cannot be asked after is stopped, and run again', async () => {
+  const sim = new Simulation(oneSlow({ ms: 60_000 }), { eventsPerRun: 100, cannotAsk: true });
+  expect(await sim.play()).toEqual(allRows(sim));
+  const endings = sim.childrenOf(0).map(({ ending }) => ending.kind);
+  expect(endings.length).toBeGreaterThan(1);
+  expect(endings.indexOf('completed')).toBe(endings.length - 1);
+});
+
 test('a worker that knows nothing of handed-over children runs their jobs again, and counts each once', async () => {
   const sim = new Simulation(oneSlow({ ms: 60_000 }), {
     eventsPerRun: 100,
@@ -78,7 +86,7 @@ test('state of a later version fails the run by name', async () => {
   const { error } = await new Simulation(many(100), { eventsPerRun: 100, carry }).play();
   expect(error).toMatchObject({
     type: 'Permanent',
-    message: expect.stringMatching(/newer rangesnap.*Upgrade every worker/),
+    message: expect.stringMatching(/newer rangesnap.*Upgrade every worker.\nTo go on .*"resume":/),
   });
 });
 
