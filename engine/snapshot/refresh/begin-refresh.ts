@@ -60,7 +60,7 @@ export async function beginRefresh(
   const [isIgnored, isStale] = [matcher('ignoreChanges', full, manifest), matcher('keepStale', full, manifest)];
   const outage = await outageSince(store, manifest.id);
   const fates = base.decide(full, isStale, outage);
-  const { tables, dropped } = await keepHidden(store, { manifest, exclusions: inherited }, full, fates, signal);
+  const { tables, dropped } = await keepHidden(store, { manifest, exclusions: inherited }, full, fates, scope.signal);
   const hasBase = tables.some(({ fate }) => fate.kind === 'carried' || fate.kind === 'stale');
   const notes = [...fateNotes(['copied', 'stale', 'dropped'], [...tables, ...dropped]), ...full.start.notes];
   const survey = { ...full, tables, start: { ...full.start, notes, base: hasBase ? manifest.id : undefined } };
