@@ -89,7 +89,7 @@ export const structureConfig = [
 
 /** Their loops run for each byte, row or event, and a check of each index would slow them. */
 const byteLoops = [
-  'engine/columns/{batch,decode-dates,decode-numbers,logged-values}.ts',
+  'engine/columns/{batch,decode-dates,decode-numbers,digest,logged-values}.ts',
   'engine/parquet/decode-page.ts',
   'engine/rows/row-decoder.ts',
   'engine/binlog/{checksum,log-reader,row-images}.ts',

@@ -1,9 +1,10 @@
 import type { Job, PlanSummary, ReportTables, RestoreInspection, RestoreRef } from '../contract/jobs.ts';
 import type { Starter } from '../contract/starter.ts';
-import { swapIn, verifyRestore } from '../engine/restore/finish.ts';
+import { swapIn } from '../engine/restore/finish.ts';
 import { inspectRestore } from '../engine/restore/inspect-restore.ts';
 import { prepareRestore, readRestoreJobs } from '../engine/restore/prepare.ts';
 import { control, inRestore, type RestoreRun } from '../engine/restore/restore-run.ts';
+import { verifyRestore } from '../engine/restore/verify-restore.ts';
 import { adapt, adaptInspection } from './adapt.ts';
 
 /** A restore's activities on the workflows' own queue. */
@@ -11,8 +12,9 @@ export interface RestoreActivities {
   inspectRestore: (input: unknown, newId: string, starter?: Starter) => Promise<RestoreInspection>;
   prepareRestore: (ref: RestoreRef) => Promise<PlanSummary | undefined>;
   readRestoreJobs: (ref: RestoreRef, indexes: number[]) => Promise<Job[]>;
-  verifyRestore: (ref: RestoreRef) => Promise<void>;
-  swapIn: (ref: RestoreRef) => Promise<void>;
+  /** Both return the notes of the comparison. A worker of the first release makes none, and returns nothing. */
+  verifyRestore: (ref: RestoreRef) => Promise<string[] | undefined>;
+  swapIn: (ref: RestoreRef) => Promise<string[] | undefined>;
   dropStaging: (ref: RestoreRef) => Promise<void>;
 }
 

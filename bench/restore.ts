@@ -37,14 +37,13 @@ await benchmark(async (bench) => {
   process.env.RANGESNAP_TARGET = process.env.RANGESNAP_SOURCE;
   const worker = await bench.startWorker();
   const { url } = await worker.run('snapshot', 'bench.orders', '--to', folder);
-  const restore = (): Promise<unknown> => worker.run('restore', url, '--rename', 'bench=restored');
+  const restore = (compare: 'rows' | 'count') => (): Promise<unknown> =>
+    worker.run('restore', url, '--rename', 'bench=restored', '--compare', compare);
 
   const baseline = contender('mysql < dump', 0, () => shell(`${client('mysql', port)} restored < ${dump}`));
-  const contenders = [
-    baseline,
-    contender('rangesnap, LOAD DATA', 1, restore),
-    contender('rangesnap, INSERT', 0, restore),
-  ];
+  const compared = contender('rangesnap, LOAD DATA', 1, restore('rows'));
+  const counted = contender('rangesnap, LOAD DATA, --compare count', 1, restore('count'));
+  const contenders = [baseline, compared, counted, contender('rangesnap, INSERT', 0, restore('rows'))];
   for (let round = 0; round < rounds; round++) {
     for (const { localInfile, run, seconds } of contenders) {
       await sql(`CREATE DATABASE restored; SET GLOBAL local_infile = ${localInfile}`);
@@ -61,5 +60,7 @@ await benchmark(async (bench) => {
   ]);
   for (const { name, seconds } of contenders.slice(1))
     target(`${name} at least 1.5 times as fast`, ratio(seconds).toFixed(2), ratio(seconds) >= 1.5);
+  const cost = median(compared.seconds) / median(counted.seconds);
+  console.log(`Comparing rows takes ${cost.toFixed(2)} times as long as counting them`);
   console.log(`The worker's peak memory: ${formatSize(peakOf(worker.pid))}`);
 });

@@ -90,6 +90,8 @@ reading(
       'with --if-changed, changes to these tables do not count; may be repeated',
       list,
     )
+    .option('--exclude <pattern>', 'leave these tables out too, from now on; may be repeated', list)
+    .option('--exclude-column <pattern>', 'leave these columns out too, from now on; may be repeated', list)
     .option('--keep-stale <pattern>', 'carry these tables over as they are; may be repeated', list)
     .option('--parallel <n>', "most connections, across all workers (default: the newest snapshot's)", whole),
   'none',
@@ -107,6 +109,7 @@ running(command('restore <snapshot> [tables...]', 'load a snapshot into a target
   .option('--target <name>', 'write RANGESNAP_TARGET_<NAME> instead of RANGESNAP_TARGET')
   .option('--rename <old=new>', 'db=newdb, db.table=newtable or db.table=newdb.newtable; may be repeated', list)
   .option('--replace', 'replace tables that exist, once the new ones are whole')
+  .option('--compare <what>', 'rows to read every value back before the swap, or count (default: rows)')
   .option('--dry-run', 'say what would be restored, and write nothing')
   .option('--parallel <n>', `most connections, across all workers (default: ${defaults.parallel})`, whole);
 

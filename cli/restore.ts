@@ -16,13 +16,13 @@ export async function run(snapshot: string, tables: string[], options: LaunchFla
   if (!result) return;
   if (flags.json) return printJson(result);
 
-  const { dryRun, restored, notes } = result;
+  const { dryRun, restored, notes, server } = result;
   const lines = restored.map(({ from, to, rows, replaces }) => [
     from === to ? to : `${from} → ${to}`,
     countOf(rows, 'row'),
     replaces ? 'replacing the existing table' : '',
   ]);
-  const what = `${countOf(result.rows, 'row')} of ${countOf(result.tables, 'table')} from ${result.snapshot}`;
+  const what = `${countOf(result.rows, 'row')} of ${countOf(result.tables, 'table')} from ${result.snapshot}${server ? ` to ${server}` : ''}`;
   const summary = dryRun
     ? `Would restore ${what}. Nothing was written.`
     : `Restored ${what} in ${formatAge(performance.now())}.`;

@@ -57,6 +57,9 @@ const causes = {
   tableInTheWay: ({ tables }: { tables: TableName[] }, { option }: Speech) =>
     `On the target, ${someOf(tables.map(tableLabel))} already exists. ` +
     `Use ${option('replace', true)}, or ${option('rename')}.`,
+  restoredOtherwise: ({ what }: { what: string }, { option }: Speech) =>
+    `${what} are not the snapshot's after loading, so nothing was changed. Find what alters them on the target, ` +
+    `or accept the difference with ${option('compare', 'count')}, and start a new restore.`,
 
   noPruneRule: (_: object, { option }: Speech) =>
     `Nothing says what to remove. Give ${option('keep')}, ${option('keepWithin')} or ${option('abandoned')}.`,

@@ -92,6 +92,8 @@ export const refreshInput = z.strictObject({
   ifChanged: flag.optional(),
   ignoreChanges: tablePatterns.optional(),
   keepStale: tablePatterns.optional(),
+  exclude: planFields.exclude,
+  excludeColumn: planFields.excludeColumn,
   parallel,
   ...readFields,
 });
@@ -118,6 +120,7 @@ export const restoreInput = z.strictObject({
     .array(z.string({ error: renameError }).refine(parseRename, { error: renameError }), { error: 'must be a list' })
     .optional(),
   replace: flag.optional(),
+  compare: choice('rows', 'count').optional(),
   dryRun: flag.optional(),
   parallel,
   ...runFields,

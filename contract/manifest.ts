@@ -38,6 +38,8 @@ export const tableSchema = z.object({
   createTable: z.string(),
   /** The default of the table's database, for a restore that has to create it. */
   databaseCollation: word,
+  /** `createTable` leaves it out if it was the server's default. */
+  rowFormat: word.optional(),
 });
 
 /** A value for each of the key's leading columns, as text: digits, a date or time, or the hex of stored bytes. */

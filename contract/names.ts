@@ -37,5 +37,8 @@ export const timeOfId = (id: string): string =>
 /** Equal for two names that the server takes for one table. */
 export function nameKey({ database, table }: TableName, ignoreCase: boolean): string {
   const key = `${database}\0${table}`;
-  return ignoreCase ? key.toLowerCase() : key;
+  return ignoreCase ? foldCase(key) : key;
 }
+
+/** A server lowers each letter by itself. JavaScript would give İ a second character, and a last Σ another form. */
+export const foldCase = (text: string): string => text.replaceAll('İ', 'i').replaceAll('Σ', 'σ').toLowerCase();

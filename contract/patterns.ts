@@ -1,4 +1,4 @@
-import type { TableName } from './names.ts';
+import { foldCase, type TableName } from './names.ts';
 
 /** One dot-separated piece of a pattern: its literal stretches, with a `*` between each two. */
 export type Piece = [string, ...string[]];
@@ -27,7 +27,7 @@ const anyName: Piece = ['', ''];
 export const isWild = (piece: Piece): boolean => piece.length > 1;
 
 export function matchesPiece(piece: Piece, givenName: string, ignoreCase: boolean): boolean {
-  const fold = (text: string): string => (ignoreCase ? text.toLowerCase() : text);
+  const fold = (text: string): string => (ignoreCase ? foldCase(text) : text);
   const [name, first, between] = [fold(givenName), fold(piece[0]), piece.slice(1).map(fold)];
   const last = between.pop();
   if (last === undefined) return name === first;

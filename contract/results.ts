@@ -34,6 +34,8 @@ export interface RestoreResult {
   id: string;
   /** The snapshot's URL. */
   snapshot: string;
+  /** The target, as `host:port`. Unset if a worker of the first release began the workflow. */
+  server?: string;
   dryRun: boolean;
   tables: number;
   rows: number;

@@ -52,14 +52,21 @@ const unsyncedFlags = [
 ];
 
 /** Initializing takes seconds, so the servers under one folder copy the first one's files, apart from its identity. */
-async function createData(program: string, data: string, parent: string): Promise<void> {
-  const template = join(parent, `template-${createHash('sha256').update(program).digest('hex').slice(0, 8)}`);
+async function createData(program: string, data: string, parent: string, args: string[]): Promise<void> {
+  const fixedAtFirst = args.filter((arg) => arg.startsWith('--lower-case-table-names'));
+  const template = join(
+    parent,
+    `template-${createHash('sha256')
+      .update(program + fixedAtFirst.join())
+      .digest('hex')
+      .slice(0, 8)}`,
+  );
   if (!existsSync(template)) {
     const draft = await mkdtemp(`${template}-`);
     const [installer, flag] = program.endsWith('mariadbd')
       ? ['mariadb-install-db', '--skip-test-db']
       : [program, '--initialize-insecure'];
-    await promisify(execFile)(installer, [...commonFlags(draft), flag], { timeout: 300_000 });
+    await promisify(execFile)(installer, [...commonFlags(draft), flag, ...fixedAtFirst], { timeout: 300_000 });
     await rm(join(draft, 'auto.cnf'), { force: true });
     // Another server's may have got there first.
     await rename(draft, template).catch(() => rm(draft, { recursive: true }));
@@ -73,7 +80,7 @@ export async function startMysql(options: MysqlOptions): Promise<ServerProcess> 
   if (!program) return startContainer('mysql', { MYSQL_PORT: String(port), MYSQL_BUFFER_POOL: bufferPool });
 
   const data = join(folder, 'data');
-  if (!existsSync(data)) await createData(program, data, dirname(folder));
+  if (!existsSync(data)) await createData(program, data, dirname(folder), args);
   const initFile = join(folder, 'init.sql');
   const statements = ['SET sql_log_bin = 0', `ALTER USER root@localhost IDENTIFIED BY '${rootPassword}'`];
   if (durability === 'none' && !program.endsWith('mariadbd')) statements.push('ALTER INSTANCE DISABLE INNODB REDO_LOG');

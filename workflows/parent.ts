@@ -1,5 +1,5 @@
 import * as workflow from '@temporalio/workflow';
-import { failureTypes } from '../contract/errors.ts';
+import { failureTypes, type ErrorKind } from '../contract/errors.ts';
 import { rootCause } from '../contract/failure-chain.ts';
 import type { Inspection, Job, PlanSummary } from '../contract/jobs.ts';
 import { makeId } from '../contract/names.ts';
@@ -31,6 +31,7 @@ export interface Steps<Found extends Inspection, Result> {
   inspect(newId: string, starter: Starter): Promise<Found>;
   rounds(inspection: Found): Round[];
   finish(inspection: Found, supervisor: Supervisor): Promise<Result>;
+  mayResume?(failedIn: Phase, kind: ErrorKind): boolean;
 }
 
 /** A run left waiting would make its Schedule skip every later one, silently. */
@@ -77,10 +78,14 @@ export async function runParent<Found extends Inspection, Result>(
     return result;
   } catch (error) {
     if (!(error instanceof workflow.TemporalFailure)) throw error;
+    const { phase } = state;
     supervisor.setPhase(workflow.isCancellation(error) ? 'cancelled' : 'failed');
     if (workflow.isCancellation(error)) throw error;
     const { kind, message } = rootCause(error);
-    const advice = inspection && kind !== 'verification' ? `\n${howToResume(inspection)}` : '';
+    const advice =
+      inspection && kind !== 'verification' && steps.mayResume?.(phase, kind) !== false
+        ? `\n${howToResume(inspection)}`
+        : '';
     const failure = workflow.ApplicationFailure.nonRetryable(message + advice, failureTypes[kind]);
     failure.stack = '';
     throw failure;

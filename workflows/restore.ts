@@ -9,6 +9,8 @@ import { brief, patient } from './policies.ts';
 const activities = (summary: string, policy = patient): RestoreActivities =>
   proxyActivities<RestoreActivities>({ ...policy, summary });
 
+const onlyCounted = 'A worker of an older release finished the restore, and compared only the counts of rows.';
+
 /** Loads a snapshot's tables into a target, out of sight, and swaps them in when they are whole. */
 export function restore(input: RestoreInput, carried?: Carried<RestoreInspection>): Promise<RestoreResult> {
   return runParent(input, carried, {
@@ -28,12 +30,15 @@ export function restore(input: RestoreInput, carried?: Carried<RestoreInspection
     async finish({ ref, result }, supervisor) {
       if (result.dryRun) return result;
       await supervisor.enter('verify');
-      await activities('Verify the row totals').verifyRestore(ref);
+      const verified = await activities('Compare the tables with the snapshot').verifyRestore(ref);
       await supervisor.enter('swap');
-      await activities('Swap the tables in').swapIn(ref);
+      const swapped = await activities('Swap the tables in').swapIn(ref);
       // The tables are swapped in, so it is too late to call this a cancelled run.
       await CancellationScope.nonCancellable(() => activities('Drop the staging databases').dropStaging(ref));
-      return result;
+      const notes = verified ?? swapped ?? (input.compare === 'count' ? [] : [onlyCounted]);
+      return { ...result, notes: [...notes, ...result.notes] };
     },
+    // A restore whose tables the target refuses is dropped.
+    mayResume: (phase, kind) => phase !== 'prepare' || kind === 'transient',
   });
 }

@@ -7,6 +7,8 @@ export interface Statement {
   /** Undefined if its character set leaves its names in doubt. */
   text?: string;
   backslashEscapes: boolean;
+  /** Set if double quotes hold a name, in which a backslash never escapes. */
+  ansiQuotes?: true;
 }
 
 /** What a logged statement can have done to tables' rows. A name without a table stands for its whole database. */
@@ -23,7 +25,7 @@ const statusSizes: Record<number, number> = {
   [statusCodes.sqlMode]: 8,
   [statusCodes.autoIncrement]: 4,
 };
-const noBackslashEscapes = 1 << 20;
+const [ansiQuotes, noBackslashEscapes] = [1 << 2, 1 << 20];
 
 const isUtf8Collation = (id: number): boolean =>
   [33, 45, 46, 76, 83].includes(id) || (id >= 192 && id <= 247) || (id >= 255 && id <= 323);
@@ -51,7 +53,12 @@ export function readStatement(body: Cursor, isCompressed: boolean): Statement {
   const rest = isCompressed ? body.inflated() : body;
   const bytes = rest.take(rest.end - rest.at);
   const isPlain = isAscii(bytes) || (isUtf8Collation(collation) && isUtf8(bytes));
-  return { database, text: isPlain ? bytes.toString() : undefined, backslashEscapes: !(sqlMode & noBackslashEscapes) };
+  return {
+    database,
+    text: isPlain ? bytes.toString() : undefined,
+    backslashEscapes: !(sqlMode & noBackslashEscapes),
+    ...(sqlMode & ansiQuotes ? { ansiQuotes: true } : {}),
+  };
 }
 
 interface Token {
@@ -61,9 +68,9 @@ interface Token {
 }
 
 /** Comments go, but not what stands in the versioned ones that the server runs. A string becomes one token. */
-function tokenize(text: string, backslashEscapes: boolean): Token[] {
+function tokenize(text: string, { backslashEscapes, ansiQuotes }: Statement): Token[] {
   const string = (quote: string): string =>
-    backslashEscapes
+    backslashEscapes && !(ansiQuotes && quote === '"')
       ? `${quote}(?:[^${quote}\\\\]+|${quote}${quote}|\\\\.)*${quote}`
       : `(?:${quote}[^${quote}]*${quote})+`;
   const skipped = String.raw`/\*!\d*|/\*.*?\*/|\*/|(?:#|--(?=[\0- ]))[^\n]*|[\0- ]+`;
@@ -98,7 +105,7 @@ export function effectOf(statement: Statement): Effect {
   // MariaDB runs what is in such a comment, and MySQL does not.
   if (statement.text.includes('/*M!')) return { kind: 'anything' };
 
-  const tokens = tokenize(statement.text, statement.backslashEscapes);
+  const tokens = tokenize(statement.text, statement);
   const words = tokens.map(({ word }) => word);
   const head = `${words.slice(0, 30).join(' ')} `;
   /** The index of the first token after those that match. */

@@ -174,16 +174,25 @@ export const labelsOf = (type: string): string[] =>
     quoted.slice(1, -1).replace(/''|\\./gs, (pair) => escapes[pair] ?? pair.slice(1)),
   );
 
-/** ENUM and SET. Only where a label is empty does the text leave the number in doubt. */
+/** Whether a `?` in an ENUM's or a SET's labels may stand for such a character. */
+export const mayHideLabels = ({ type, charset = '' }: ColumnSchema): boolean =>
+  /^(enum|set)\(.*\?/s.test(type) && /^(utf8mb4|utf16|utf32|gb18030)/.test(charset);
+
+/** ENUM and SET. The text leaves the number in doubt only where a label is empty, or is not shown as it is. */
 function labelled(isEnum: boolean): Describe {
-  return ({ type, charset }) => {
+  return (schema) => {
+    const { type, charset } = schema;
     const labels = labelsOf(type);
+    const doubts = (column: string): string[] => [
+      ...(labels.includes('') ? [isEnum ? `${column} + 0 = 0` : 'TRUE'] : []),
+      ...(mayHideLabels(schema) ? [`LENGTH(CONVERT(${column} USING utf16)) > 2 * CHAR_LENGTH(${column})`] : []),
+    ];
     const selectOriginal = (column: string): string =>
-      `IF(${isEnum ? `${column} + 0 = 0` : 'TRUE'}, CONCAT('number:', CAST(${column} AS UNSIGNED)), NULL)`;
+      `IF(${doubts(column).join(' OR ')}, CONCAT('number:', CAST(${column} AS UNSIGNED)), NULL)`;
     return {
       ...(charset ? text : binary),
       needsCharset: charset !== undefined && !charset.startsWith('utf8'),
-      selectOriginal: labels.includes('') ? selectOriginal : undefined,
+      selectOriginal: doubts('').length > 0 ? selectOriginal : undefined,
       key: isEnum ? keys.enumKey(labels.length) : undefined,
       logged: isEnum && charset ? logged.loggedEnum(labels) : undefined,
     };

@@ -1,9 +1,14 @@
 import { quoteName, type TableName } from '../../contract/names.ts';
-import { quoteTable } from './sql.ts';
+import { quoteTable, quoteText } from './sql.ts';
 
 const name = '`[^`]*`';
 const unquote = (quoted: string): string => quoted.slice(1, -1).replaceAll('``', '`');
 const reference = `REFERENCES (?:(?<database>${name})\\.)?(?<table>${name})`;
+/** A name or a string. */
+export const quotedPattern = /`(?:[^`]|``)*`|'(?:[^'\\]|''|\\.)*'/gs;
+/** A column's line, as far as its default: a literal, or an expression that runs to the line's last bracket. */
+const defaultClause = `\\n  (?<column>${name}) (?<type>\\w+)[^\\n]*? DEFAULT (?<value>\\w*\\((?:(?! CHECK )[^\\n])*\\)|[^\\s,]+)`;
+const fullTextKey = ',\\n  (?<key>FULLTEXT KEY [^\\n]*?)(?=,?\\n)';
 
 /** A match in the blanked copy of a statement. Its named groups are read from the statement itself. */
 class Found {
@@ -44,6 +49,15 @@ export interface ForeignKey {
   followsUpdate: boolean;
 }
 
+/** A column, a key, a constraint or an option. */
+export interface Piece {
+  /** For a message. */
+  name: string;
+  text: string;
+  /** Whether it only says how and where rows are stored. */
+  isStorage?: boolean;
+}
+
 /**
  * A statement as SHOW CREATE TABLE prints it. It is searched in a copy whose strings and names are blanked out, so
  * nothing that a user wrote can pass for a keyword. The server's output is regular enough to need no full parser.
@@ -52,8 +66,7 @@ export class CreateTable {
   private readonly blanked: string;
 
   constructor(readonly sql: string) {
-    const quoted = /`(?:[^`]|``)*`|'(?:[^'\\]|''|\\.)*'/gs;
-    this.blanked = sql.replace(quoted, (text) => `${text[0]}${'_'.repeat(text.length - 2)}${text[0]}`);
+    this.blanked = sql.replace(quotedPattern, (text) => `${text[0]}${'_'.repeat(text.length - 2)}${text[0]}`);
   }
 
   /** `own` is the table's database. */
@@ -67,6 +80,105 @@ export class CreateTable {
       followsDelete: /ON DELETE (CASCADE|SET)/.test(found.text('actions')),
       followsUpdate: /ON UPDATE (CASCADE|SET)/.test(found.text('actions')),
     }));
+  }
+
+  get hasPrimaryKey(): boolean {
+    return this.blanked.includes('\n  PRIMARY KEY ');
+  }
+
+  get isSequence(): boolean {
+    return /\n\).* SEQUENCE=1/.test(this.blanked);
+  }
+
+  get isVersioned(): boolean {
+    return /\n\).* WITH SYSTEM VERSIONING/.test(this.blanked);
+  }
+
+  /** Whether an insert makes the server compute something, which may raise warnings that are no fault of the row. */
+  get hasExpressions(): boolean {
+    return / GENERATED ALWAYS | CHECK \(| KEY `_*` \((.*,)?\(| DEFAULT \(/.test(this.blanked);
+  }
+
+  get fullTextKeys(): string[] {
+    return this.find(fullTextKey).map((found) => found.text('key'));
+  }
+
+  get defaults(): { column: string; type: string; sql: string }[] {
+    return this.find(defaultClause).map((found) => ({
+      column: found.name('column'),
+      type: found.text('type'),
+      sql: found.text('value'),
+    }));
+  }
+
+  /** All that it defines, apart from the table's name and its AUTO_INCREMENT counter. */
+  get pieces(): Piece[] {
+    const lines = this.find(`\\n  (?<line>(?<kind>[A-Z ]*)(?<name>${name})?[^\\n]*?)(?=,?\\n)`).map((found) => {
+      const [text, kind] = [found.text('line'), found.text('kind')];
+      return { name: text.startsWith('`', kind.length) ? found.name('name') : kind.trim(), text };
+    });
+    const options = this.find('(?<=\\n\\)[^\\n]*) (?<option>(?<key>[A-Z_]+|`_*`)(=| (?=`))[^\\s]+)')
+      .filter((found) => found.text('key') !== 'AUTO_INCREMENT')
+      .map((found) => ({
+        name: `its ${found.text('key')}`,
+        text: found.text('option'),
+        isStorage: !/^(ENGINE|CHARSET|COLLATE|COMMENT|SEQUENCE)$/.test(found.text('key')),
+      }));
+    const partitions = this.withoutTablespaces()
+      .find('\\n\\)[^\\n]*\\n(?<rest>[^]+)')
+      .map((found) => ({ name: 'its partitions', text: found.text('rest') }));
+    return [...lines, ...options, ...partitions];
+  }
+
+  withoutFullTextKeys(): CreateTable {
+    return this.replace(fullTextKey, () => '');
+  }
+
+  withoutTablespaces(): CreateTable {
+    return this.replace(` /\\*!\\d+ TABLESPACE ${name} \\*/| TABLESPACE (= )?${name}`, () => '');
+  }
+
+  withoutForeignKeys(own: string, isDropped: (parent: TableName) => boolean): CreateTable {
+    return this.replace(
+      `(?<all>,\\n  CONSTRAINT ${name} FOREIGN KEY [^\\n]*?${reference}[^\\n]*?)(?=,?\\n)`,
+      (found) => (isDropped(found.parent(own)) ? '' : found.text('all')),
+    );
+  }
+
+  /** Unless it states one, or implies one. */
+  withRowFormat(format: string): CreateTable {
+    if (/\n\).* (ROW_FORMAT|KEY_BLOCK_SIZE)=/.test(this.blanked)) return this;
+    return this.replace('(?<=\\n\\)[^\\n]* ENGINE=InnoDB)', () => ` ROW_FORMAT=${format.toUpperCase()}`);
+  }
+
+  /** With another default, or none. */
+  withDefault(column: string, sql: string | undefined): CreateTable {
+    return this.replace(`(?<all>${defaultClause})`, (found) => {
+      if (found.name('column') !== column) return found.text('all');
+      const head = found.text('all').slice(0, -` DEFAULT ${found.text('value')}`.length);
+      return sql === undefined ? head : `${head} DEFAULT ${sql}`;
+    });
+  }
+
+  /** Changes the labels of an ENUM or a SET that `labels` has for their positions. */
+  withLabels(column: string, labels: (string | undefined)[]): CreateTable {
+    return this.replace(`(?<head>\\n  (?<column>${name}) (enum|set)\\()(?<list>[^)]*)`, (found) => {
+      let position = 0;
+      const relabel = (shown: string): string => {
+        const label = labels[position++];
+        return label === undefined || found.name('column') !== column
+          ? shown
+          : quoteText(label).replaceAll('\n', '\\n');
+      };
+      return found.text('head') + found.text('list').replace(quotedPattern, relabel);
+    });
+  }
+
+  /** Points the calls of sequences in an expression at other ones. */
+  withSequences(map: (sequence: TableName) => TableName): CreateTable {
+    return this.replace(`(?<=\\b(next|last|set)val\\()(?<database>${name})\\.(?<table>${name})`, (found) =>
+      quoteTable(map(found.parent(''))),
+    );
   }
 
   /** Under another name, and harmless to run twice. */

@@ -6,6 +6,7 @@ import { findType } from '../columns/types.ts';
 import { grantStatement } from './catalog.ts';
 import { errnos, hasErrno, isDenied, isSchemaChange, MysqlError } from './errors.ts';
 import { withSession, type Session } from './session.ts';
+import { showCreateTable } from './show-create.ts';
 import { quoteTable, quoteText } from './sql.ts';
 
 /** What the server's statistics say of a table. They may be badly out of date. */
@@ -26,9 +27,7 @@ export const bytesOfTables = (tables: Table[]): number => sum(tables.map(({ stat
 
 export const largestFirst = (one: Table, other: Table): number => other.statistics.bytes - one.statistics.bytes;
 
-export async function showCreateTable(session: Session, name: TableName): Promise<string> {
-  return (await session.row<[string, string]>(`SHOW CREATE TABLE ${quoteTable(name)}`))[1];
-}
+export { showCreateTable };
 
 /** Whether two CREATE TABLE statements are one, apart from the counter that moves with every insert. */
 export function isSameDefinition(one: string, other: string): boolean {
@@ -112,10 +111,10 @@ async function readTable(session: Session, name: TableName, isExcluded: (column:
 
   const collation = `SELECT DEFAULT_COLLATION_NAME FROM information_schema.SCHEMATA
     WHERE SCHEMA_NAME = ${quoteText(name.database)}`;
-  const [engine, rows, bytes, databaseCollation] = await session.row<
-    [string | null, string | null, string | null, string]
+  const [engine, rowFormat, rows, bytes, databaseCollation] = await session.row<
+    [string | null, string | null, string | null, string | null, string]
   >(
-    `SELECT ENGINE, TABLE_ROWS, DATA_LENGTH, (${collation}) FROM information_schema.TABLES
+    `SELECT ENGINE, ROW_FORMAT, TABLE_ROWS, DATA_LENGTH, (${collation}) FROM information_schema.TABLES
       WHERE TABLE_SCHEMA = ${quoteText(name.database)} AND TABLE_NAME = ${quoteText(name.table)}`,
   );
   const key = await readKey(session, name, keyNames);
@@ -128,6 +127,7 @@ async function readTable(session: Session, name: TableName, isExcluded: (column:
       key,
       createTable,
       databaseCollation,
+      rowFormat: rowFormat ?? undefined,
     },
     statistics: { rows: Number(rows ?? 0), bytes: Number(bytes ?? 0) },
     columnNames: all.map((column) => column.name),

@@ -119,6 +119,15 @@ export class TableKey {
     return [...lower.slice(shared + 1), allOf(lower[shared], upper[shared]), ...upper.slice(shared + 1)];
   }
 
+  /**
+   * What follows FROM in a read of the rows that meet a condition, in whichever partition they lie: an exchange WITHOUT
+   * VALIDATION can leave some in the wrong one. The server learns the constant after it prunes, but before it seeks.
+   */
+  wherever(condition: string): string {
+    if (!/\n\/\*!\d+ PARTITION BY /.test(this.table.createTable)) return `${this.from} WHERE ${condition}`;
+    return `${this.from} JOIN (SELECT 0 AS rangesnap_never) rangesnap_unpruned WHERE (${condition}) OR rangesnap_never`;
+  }
+
   /** Exactly the rows of a range. */
   within(bounds: Bounds): string {
     const exact = this.between(bounds);

@@ -5,30 +5,27 @@ import { tableLabel } from '../../contract/names.ts';
 import type { RestoreResult } from '../../contract/results.ts';
 import { ageOf, paceOf } from '../../contract/settings.ts';
 import { grantStatement } from '../mysql/catalog.ts';
-import { findEndpoint } from '../mysql/endpoint.ts';
+import { addressOf, findEndpoint } from '../mysql/endpoint.ts';
 import { isDenied } from '../mysql/errors.ts';
-import { withFirstSession } from '../mysql/session.ts';
+import { withFirstSession, type Session } from '../mysql/session.ts';
 import { findSnapshot, splitSnapshot } from '../repository/find-snapshot.ts';
 import { changedOptions } from '../run/resume.ts';
 import type { Scope } from '../run/run.ts';
 import { openAllowed } from '../store/destination.ts';
 import type { Store } from '../store/store.ts';
-import { oneOfEachDatabase, planRestore, type RestorePlan } from './plan-restore.ts';
+import { fewNotes, listedInResult, oneOfEachDatabase, planRestore, type RestorePlan } from './plan-restore.ts';
 import { assertMayWrite } from './prepare.ts';
 import { restoreReceipts, type RestoreStart } from './receipts.ts';
 import { control } from './restore-run.ts';
 import { Staging } from './staging.ts';
 
-const listedInResult = 100;
-
 function resultOf(id: string, snapshot: string, { tables, notes }: RestorePlan, dryRun: boolean): RestoreResult {
-  const cut = notes.length - listedInResult;
   return {
     ...{ id, snapshot, dryRun, tables: tables.length, rows: tables.reduce((sum, { from }) => sum + from.rows, 0) },
     restored: tables
       .slice(0, listedInResult)
       .map(({ from, to, replaces }) => ({ from: tableLabel(from), to: tableLabel(to), rows: from.rows, replaces })),
-    notes: [...notes.slice(0, listedInResult), ...(cut > 0 ? [`There are ${cut} more notes.`] : [])],
+    notes: fewNotes(notes),
   };
 }
 
@@ -45,13 +42,12 @@ export async function inspectRestore(raw: unknown, newId: string, scope: Scope):
     try {
       await staging.takeOver(dryRun ? 'dry run' : control);
       start = dryRun ? undefined : await staging.read(restoreReceipts.start());
-      if (start) assertSameInput(start, input, named.id);
+      if (start) await adopt(staging, start, input, named.id);
       else if (resume) throw usageError({ code: 'noRestoreToResume', id });
       else start = await begin(staging, store, named.id, input, dryRun);
     } catch (error) {
       if (!isDenied(error)) throw error;
-      const grant = await grantStatement(session, 'ALL', '`\\_rangesnap\\_%`.*');
-      throw usageError(`A restore loads into databases of its own first, which the user may not use. Run: ${grant}`);
+      throw usageError(await askForStaging(session));
     }
 
     const { snapshotId, result } = start;
@@ -62,8 +58,11 @@ export async function inspectRestore(raw: unknown, newId: string, scope: Scope):
       },
       finished: dryRun,
       retryWindowMs: retryWindow === undefined ? undefined : ageOf(retryWindow),
-      resume: { type: 'restore', input: { snapshot: result.snapshot, resume: id, target: input.target } },
-      result,
+      resume: {
+        type: 'restore',
+        input: { snapshot: result.snapshot, rename: start.input.rename, resume: id, target: input.target },
+      },
+      result: { ...result, server: addressOf(session.server.endpoint) },
     };
   });
 }
@@ -78,24 +77,42 @@ async function begin(
   const { manifest, url } = await findSnapshot(store, id);
   const plan = await planRestore(staging, store, manifest, input);
   const start = { input, snapshotId: manifest.id, result: resultOf(staging.id, url, plan, dryRun) };
-  if (dryRun) {
-    for (const { to } of oneOfEachDatabase(plan.tables)) await assertMayWrite(staging.session, to);
-    return start;
-  }
+  for (const { to } of oneOfEachDatabase(plan.tables)) await assertMayWrite(staging.session, to);
+  if (dryRun) return start;
+  await staging.dropOn(['usage', 'permanent'], () => record(staging, start, plan));
+  return start;
+}
+
+async function record(staging: Staging, start: RestoreStart, plan: RestorePlan): Promise<void> {
   await staging.create();
   await staging.session.query('START TRANSACTION');
   for (const [tableNumber, table] of plan.tables.entries())
     await staging.write(restoreReceipts.table(tableNumber), table);
   await staging.write(restoreReceipts.start(), start);
   await staging.session.query('COMMIT');
-  return start;
 }
 
-function assertSameInput(start: RestoreStart, input: RestoreInput, snapshotId: string | undefined): void {
-  const conflicts = changedOptions(['tables', 'rename', 'replace'], input, start.input);
+/** A resume may add `replace`, which is the remedy if a table has got in the way since. */
+async function adopt(staging: Staging, start: RestoreStart, input: RestoreInput, snapshotId?: string): Promise<void> {
+  const first = { compare: 'rows', ...start.input, replace: start.input.replace || input.replace };
+  const conflicts = changedOptions(['tables', 'rename', 'replace', 'compare'], input, first);
   if (snapshotId && snapshotId !== start.snapshotId) conflicts.push(`snapshot was ${start.result.snapshot}`);
-  if (conflicts.length === 0) return;
-  throw usageError(
-    `The restore cannot resume with other options: ${conflicts.join(', ')}. Repeat those, or start anew.`,
+  if (conflicts.length > 0) {
+    throw usageError(
+      `The restore cannot resume with other options: ${conflicts.join(', ')}. Repeat those, or start anew.`,
+    );
+  }
+  if (input.replace)
+    await staging.write(restoreReceipts.start(), { ...start, input: { ...start.input, replace: true } });
+}
+
+async function askForStaging(session: Session): Promise<string> {
+  const problem = 'A restore loads into databases of its own first, which the user may not use.';
+  const [setting] = await session.query("SHOW VARIABLES LIKE 'partial_revokes'");
+  if (setting?.[1] !== 'ON') return `${problem} Run: ${await grantStatement(session, 'ALL', '`\\_rangesnap\\_%`.*')}`;
+  const privileges = 'SELECT, INSERT, DELETE, CREATE, DROP, ALTER, INDEX, REFERENCES';
+  return (
+    `${problem} With partial_revokes on, no wildcard can name them, but a global grant can be revoked for single ` +
+    `databases. Run: ${await grantStatement(session, privileges, '*.*')}`
   );
 }

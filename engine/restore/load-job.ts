@@ -1,20 +1,21 @@
 import type { Job, JobProgress, JobResult } from '../../contract/jobs.ts';
-import type { Part, TableSchema } from '../../contract/manifest.ts';
+import type { Part } from '../../contract/manifest.ts';
 import { rowsIn } from '../../contract/sums.ts';
+import { CreateTable } from '../mysql/create-table.ts';
 import { quoteTable } from '../mysql/sql.ts';
-import { PartReader } from '../parquet/part-reader.ts';
-import { snapshotKeys } from '../repository/layout.ts';
 import { partsOf, readIndex } from '../repository/read-manifest.ts';
 import { tableNumbersOf } from '../run/jobs.ts';
-import { Loader } from './loader.ts';
-import { restoreReceipts, type RestoredTable } from './receipts.ts';
+import { Loaded, whole } from './loaded.ts';
+import { Loader, type LoadTarget } from './loader.ts';
+import { filledRanges, openPart, ReadBack, type Subject } from './read-back.ts';
+import { restoreReceipts } from './receipts.ts';
 import type { RestoreRun } from './restore-run.ts';
 import { RowEncoder } from './row-encoder.ts';
 
-/** The row group that stands for a whole part, or for a whole table that cannot roll back. */
-const whole = -1;
-
-/** Loads the parts of one job. Each row group commits together with its receipt, so none is ever loaded twice. */
+/**
+ * Loads the parts of one job. Each row group commits together with its receipt, so none is ever loaded twice. The job
+ * that completes a range also reads it back, while the target still has it in memory.
+ */
 export class JobLoad {
   readonly progress: JobProgress = { rows: 0, sourceRowsRead: 0 };
 
@@ -27,21 +28,17 @@ export class JobLoad {
   async load(): Promise<JobResult> {
     const { staging, store, ref } = this.run;
     const { partsPerJob } = await staging.need(restoreReceipts.jobs());
+    const { input } = await staging.need(restoreReceipts.start());
     const loader = await Loader.on(staging.session);
     const rows: number[] = [];
     for (const tableNumber of tableNumbersOf(this.job)) {
       const table = await staging.need(restoreReceipts.table(tableNumber));
-      const tableIndex = await readIndex(store, ref.snapshotId, table.from);
-      const all = [...partsOf(tableIndex).entries()];
+      const index = await readIndex(store, ref.snapshotId, table.from);
+      const all = [...partsOf(index).entries()];
       const parts = table.transactional ? all.slice(this.job.range * partsPerJob).slice(0, partsPerJob) : all;
-      const load = new TableLoad(
-        this.run,
-        loader,
-        { tableNumber, table, schema: tableIndex.schema },
-        this.memory,
-        this.progress,
-      );
+      const load = new TableLoad(this.run, loader, { tableNumber, table, index }, this.memory, this.progress);
       await load.load(parts);
+      if (input.compare !== 'count' || (await load.loaded.hasWarned())) await load.readBack(parts);
       rows.push(rowsIn(parts.map(([, part]) => part)));
     }
     return { rows, sourceRowsRead: this.progress.sourceRowsRead };
@@ -49,68 +46,73 @@ export class JobLoad {
 }
 
 class TableLoad {
+  readonly loaded: Loaded;
   private readonly encoder: RowEncoder;
+  private readonly target: LoadTarget;
 
   constructor(
     private readonly run: RestoreRun,
     private readonly loader: Loader,
-    private readonly subject: { tableNumber: number; table: RestoredTable; schema: TableSchema },
+    private readonly subject: Subject,
     private readonly memory: number,
     private readonly progress: JobProgress,
   ) {
-    this.encoder = new RowEncoder(subject.schema.columns);
+    const { columns, createTable } = subject.index.schema;
+    const { isSequence, hasExpressions } = new CreateTable(createTable);
+    this.loaded = new Loaded(run.staging, subject.tableNumber);
+    this.encoder = new RowEncoder(columns);
+    this.target = { ...subject.table, isSequence, hasExpressions };
   }
 
   async load(parts: [number, Part][]): Promise<void> {
     const { table } = this.subject;
     if (table.transactional) {
       for (const [nth, part] of parts) await this.loadPart(nth, part);
-    } else if (!(await this.loadedGroups(whole)).has(whole)) {
-      // What a failed attempt wrote is still there.
-      await this.run.staging.session.query(`DELETE FROM ${quoteTable(table.staged)}`);
+    } else if (!(await this.loaded.hasAll([whole]))) {
+      // What a failed attempt wrote is still there. A sequence's one row is overwritten instead.
+      if (!this.target.isSequence) await this.run.staging.session.query(`DELETE FROM ${quoteTable(table.staged)}`);
       for (const [nth, part] of parts) await this.loadPart(nth, part);
-      await this.noteLoaded(whole, whole);
+      await this.loaded.mark(whole, whole);
+    }
+  }
+
+  /** Compares the ranges of these parts, but for those that other jobs are still loading. */
+  async readBack(parts: [number, Part][]): Promise<void> {
+    const { table, index } = this.subject;
+    const own = new Set(parts.map(([nth]) => nth));
+    const readBack = new ReadBack(this.run, this.subject, this.memory);
+    for (const range of filledRanges(index)) {
+      const numbers = range.parts.map(([nth]) => nth);
+      if (!numbers.some((nth) => own.has(nth))) continue;
+      if (!table.transactional || (await this.loaded.hasAll(numbers))) await readBack.range(range);
     }
   }
 
   private async loadPart(nth: number, part: Part): Promise<void> {
-    const { store, ref, staging } = this.run;
-    const { table, schema } = this.subject;
-    const loaded = await this.loadedGroups(nth);
+    const { session } = this.run.staging;
+    const { table } = this.subject;
+    const loaded = await this.loaded.groupsOf(nth);
     if (loaded.has(whole)) {
       this.progress.rows += part.rows;
       return;
     }
-    const key = `${snapshotKeys.data(ref.snapshotId, table.from)}/${part.file}`;
-    const reader = await PartReader.open(store, key, part, schema.columns, this.memory);
+    const reader = await openPart(this.run, this.subject, part, this.memory);
     const { groupRows } = reader;
     for (const [group, rows] of groupRows.entries()) {
       if (loaded.has(group)) {
         this.progress.rows += rows;
         continue;
       }
-      if (table.transactional) await staging.session.query('START TRANSACTION');
+      if (table.transactional) await session.query('START TRANSACTION');
       for await (const batch of reader.batches(group)) {
-        await this.loader.load(table, this.encoder.encode(batch));
+        const { hasWarned } = await this.loader.load(this.target, this.encoder.encode(batch));
+        if (hasWarned) await this.loaded.markWarned(nth);
         this.progress.rows += batch.rows;
         this.progress.sourceRowsRead += batch.rows;
       }
       if (!table.transactional) continue;
-      await this.noteLoaded(nth, group === groupRows.length - 1 ? whole : group);
-      await staging.session.query('COMMIT');
+      await this.loaded.mark(nth, group === groupRows.length - 1 ? whole : group);
+      await session.query('COMMIT');
     }
-  }
-
-  private async loadedGroups(part: number): Promise<Set<number>> {
-    const { session, loaded } = this.run.staging;
-    const rows = await session.query(
-      `SELECT row_group FROM ${loaded} WHERE tbl = ${this.subject.tableNumber} AND part = ${part}`,
-    );
-    return new Set(rows.flat().map(Number));
-  }
-
-  private async noteLoaded(part: number, group: number): Promise<void> {
-    const { session, loaded } = this.run.staging;
-    await session.query(`INSERT INTO ${loaded} VALUES (${this.subject.tableNumber}, ${part}, ${group})`);
   }
 }

@@ -16,6 +16,11 @@ const meanings: Record<string, string> = {
   3819: 'a CHECK that fails',
 };
 
+export interface LoadTarget extends Pick<RestoredTable, 'staged' | 'to'> {
+  isSequence: boolean;
+  hasExpressions: boolean;
+}
+
 /** Sends batches to the target: by LOAD DATA LOCAL where the server allows that, else as INSERTs. */
 export class Loader {
   private constructor(
@@ -29,8 +34,11 @@ export class Loader {
     return new Loader(session, localInfile === '1', Number(maxPacket));
   }
 
-  /** Fails unless every row went in exactly as it is. */
-  async load({ staged, to }: RestoredTable, batch: LoadBatch): Promise<void> {
+  /** Fails unless every row went in. A warning fails it too, unless an expression may be the cause: then rows must be compared. */
+  async load(
+    { staged, to, isSequence, hasExpressions }: LoadTarget,
+    batch: LoadBatch,
+  ): Promise<{ hasWarned: boolean }> {
     const table = quoteTable(staged);
     let [rows, warnings] = [0, 0];
     let code: string | undefined;
@@ -43,7 +51,8 @@ export class Loader {
       code = codes.find((one) => one !== '1265') ?? code ?? codes[0];
     };
 
-    if (this.mayLoadData && batch.fields.length > 0) await send(loadDataStatement(table, batch), tabSeparated(batch));
+    if (this.mayLoadData && !isSequence && batch.fields.length > 0)
+      await send(loadDataStatement(table, batch), tabSeparated(batch));
     else {
       for (const sql of insertStatements(table, batch, Math.min(2 ** 20, this.maxPacket / 4))) {
         if (sql.length < this.maxPacket) await send(sql);
@@ -55,7 +64,8 @@ export class Loader {
         }
       }
     }
-    if (rows === batch.rows && warnings === batch.warnings) return;
+    const hasWarned = warnings !== batch.warnings;
+    if (rows === batch.rows && (!hasWarned || hasExpressions)) return { hasWarned };
     const meaning = code && code in meanings ? `: ${meanings[code]}` : '';
     throw permanentError(
       `Loading ${tableLabel(to)} raised ${countOf(Math.abs(warnings - batch.warnings), 'warning')} (code ${code}${meaning}) and ` +

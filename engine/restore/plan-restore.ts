@@ -4,9 +4,10 @@ import { usageError } from '../../contract/errors.ts';
 import type { RestoreInput } from '../../contract/input.ts';
 import type { Manifest, ManifestTable, TableSchema } from '../../contract/manifest.ts';
 import { printable, someOf, tableLabel, type TableName } from '../../contract/names.ts';
-import { CreateTable } from '../mysql/create-table.ts';
 import { readIndex, staleNotes } from '../repository/read-manifest.ts';
 import { storeConcurrency, type Store } from '../store/store.ts';
+import { adaptDefinition } from './adapt-definition.ts';
+import { findLabels } from './labels.ts';
 import type { RestoredTable } from './receipts.ts';
 import { renamer, selectRestored } from './renames.ts';
 import type { Staging } from './staging.ts';
@@ -16,6 +17,14 @@ export interface RestorePlan {
   tables: RestoredTable[];
   /** Where the result will differ from the source. */
   notes: string[];
+}
+
+export const listedInResult = 100;
+
+/** As many notes as a workflow's history has room for. */
+export function fewNotes(notes: string[]): string[] {
+  const cut = notes.length - listedInResult;
+  return [...notes.slice(0, listedInResult), ...(cut > 0 ? [`There are ${cut} more notes.`] : [])];
 }
 
 /** One of the tables that go into each database. */
@@ -73,31 +82,36 @@ export async function planRestore(
   const notes: string[] = [];
   const nameConstraint = constraintNamer(target, restored, (note) => notes.push(note));
 
-  const read = async (entry: ManifestTable): Promise<[ManifestTable, TableSchema]> => [
-    entry,
-    (await readIndex(store, manifest.id, entry)).schema,
-  ];
+  const read = async (entry: ManifestTable): Promise<[ManifestTable, TableSchema, Map<string, string[]>]> => {
+    const index = await readIndex(store, manifest.id, entry);
+    return [entry, index.schema, await findLabels(store, manifest.id, entry, index)];
+  };
   const tables = (await pMap(selected, read, { concurrency: storeConcurrency })).map(
-    ([from, schema]): RestoredTable => {
+    ([from, schema, labels]): RestoredTable => {
       const to = rename(from);
-      let create = new CreateTable(schema.createTable);
-      for (const column of schema.excludedColumns) {
-        const fill = create.fillOf(column);
-        if (!fill) create = create.withNullable(column);
-        const gets = fill ?? 'NULL, and loses its NOT NULL';
-        notes.push(printable(`The column ${column} of ${tableLabel(to)} is not in the snapshot, so it gets ${gets}.`));
-      }
-      for (const { parent } of create.foreignKeys(schema.database)) {
+      const adapted = adaptDefinition({ schema, labels, to, target, rename }, (note) => notes.push(printable(note)));
+      // A copy beside the original would hold on to the rows of the original's parents.
+      const isLive = (parent: TableName): boolean =>
+        !sources.has(tableLabel(parent)) &&
+        tableLabel(rename(parent)) === tableLabel(parent) &&
+        tableLabel(to) !== tableLabel(from);
+      for (const { parent, name } of adapted.create.foreignKeys(schema.database)) {
         if (sources.has(tableLabel(parent))) continue;
-        notes.push(`${tableLabel(to)} refers to ${tableLabel(rename(parent))}, which is not restored with it.`);
+        notes.push(
+          isLive(parent)
+            ? `${tableLabel(to)} loses its foreign key ${printable(name)}, which would block deletes from ${tableLabel(parent)}.`
+            : `${tableLabel(to)} refers to ${tableLabel(rename(parent))}, which is not restored with it.`,
+        );
       }
+      let create = adapted.create.withoutForeignKeys(schema.database, isLive);
       create = create.withConstraints((constraint) => nameConstraint(constraint, schema, to));
       return {
         ...{ from, to, staged: staged('new', to), retired: staged('old', to) },
         replaces: target.existing.has(target.identify(to)),
         createTable: create.withParents(schema.database, parentOf).named(staged('new', to)).sql,
         databaseCollation: schema.databaseCollation,
-        transactional: schema.engine === 'InnoDB',
+        transactional: schema.engine === 'InnoDB' && !create.isSequence,
+        ...{ ...adapted.later, sourceVersion: manifest.server.version },
       };
     },
   );

@@ -7,6 +7,7 @@ import { errnos, hasErrno, isDenied } from '../mysql/errors.ts';
 import type { Session } from '../mysql/session.ts';
 import { quoteTable } from '../mysql/sql.ts';
 import { jobsAt, packJobs, summarize } from '../run/jobs.ts';
+import { compareDefinition, createStaged } from './definitions.ts';
 import { oneOfEachDatabase } from './plan-restore.ts';
 import { restoreReceipts, type RestoredTable } from './receipts.ts';
 import type { RestoreRun } from './restore-run.ts';
@@ -32,18 +33,29 @@ export async function assertMayWrite(session: Session, { database }: RestoredTab
   });
 }
 
-/** Creates the staged tables, and fixes the jobs that fill them. Undefined if they are filled and verified already. */
+/**
+ * Creates the staged tables, and fixes the jobs that fill them. Undefined if they are filled and verified already. If the
+ * target refuses a table, the restore is dropped.
+ */
 export async function prepareRestore({ staging }: RestoreRun, report: ReportTables): Promise<PlanSummary | undefined> {
   const { session } = staging;
   if (await staging.read(restoreReceipts.verified())) return undefined;
   const tables = await readRestoredTables(staging);
-  for (const { to, staged } of oneOfEachDatabase(tables)) {
-    await assertMayWrite(session, to);
-    await session.query(`CREATE DATABASE IF NOT EXISTS ${quoteName(staged.database)}`);
-  }
-  for (const [index, { to, createTable }] of tables.entries()) {
-    await staging.define(createTable, `${tableLabel(to)} cannot be created`);
-    report({ tablesDone: index + 1, tables: tables.length });
+  if (!(await staging.read(restoreReceipts.jobs()))) {
+    const { input } = await staging.need(restoreReceipts.start());
+    await staging.liftPolicies();
+    const generatesKeys = (await session.value('SELECT 0 /*!80030 + @@sql_generate_invisible_primary_key */')) === '1';
+    await staging.dropOn(['usage', 'permanent', 'verification'], async () => {
+      for (const { staged } of oneOfEachDatabase(tables)) {
+        await session.query(`CREATE DATABASE IF NOT EXISTS ${quoteName(staged.database)}`);
+      }
+      for (const [index, table] of tables.entries()) {
+        await createStaged(staging, table, generatesKeys);
+        // Now as well as at the end, so that it does not take hours of loading to find out.
+        await compareDefinition(session, { ...table, fullTextKeys: [] }, input.compare !== 'count');
+        report({ tablesDone: index + 1, tables: tables.length });
+      }
+    });
   }
 
   // One job for each part, or for every few if there would be too many.

@@ -34,19 +34,45 @@ const restoredTable = z.object({
   databaseCollation: tableSchema.shape.databaseCollation,
   /** Whether a failed load is rolled back. */
   transactional: z.boolean(),
+  /** What `createTable` leaves out: keys to add after the load, and defaults to set after the swap. */
+  fullTextKeys: z.array(z.string()).optional(),
+  sequenceDefaults: z.array(z.object({ column: z.string(), sql: z.string() })).optional(),
+  sourceVersion: z.string().optional(),
 });
 
-/** A foreign key that must be pointed at its new parent. `clause` is the key as it should be. */
-const repoint = z.object({ child: z.object(tableName), name: z.string(), clause: z.string() });
+/** How a column differs unavoidably. */
+const difference = z.object({
+  column: z.string(),
+  kind: z.enum(['generated', 'jsonNumbers', 'jsonTypes']),
+  rows: count,
+  isEstimate: z.boolean(),
+});
+
+/** What reading some rows back has shown. */
+const comparison = z.object({
+  /** Whether they differ from the snapshot's only as `known` says. */
+  isFaithful: z.boolean(),
+  /** If not: the columns that differ, unless values have only changed rows. */
+  unexplained: z.array(z.string()),
+  known: z.array(difference),
+});
 
 export const restoreReceipts = {
   start: declareReceipt('start', () => 'start', start),
   table: declareReceipt('table', (tableNumber: number) => `table ${tableNumber}`, restoredTable),
   jobs: declareReceipt('jobs', () => 'jobs', z.object({ jobs: storedJobs, partsPerJob: count })),
+  compared: declareReceipt(
+    'comparison',
+    (tableNumber: number, range: number) => `compared ${tableNumber} ${range}`,
+    comparison,
+  ),
+  /** The counts are right. The first release checks no more, and swaps on this alone. */
   verified: declareReceipt('verified', () => 'verified', z.literal(true)),
-  repoints: declareReceipt('repoints', () => 'repoints', z.array(repoint)),
+  /** So is all else that was to be compared, but for these notes. */
+  proven: declareReceipt('proven', () => 'proven', z.array(z.string())),
 };
 
 export type RestoreStart = z.infer<typeof start>;
 export type RestoredTable = z.infer<typeof restoredTable>;
-export type Repoint = z.infer<typeof repoint>;
+export type Difference = z.infer<typeof difference>;
+export type Comparison = z.infer<typeof comparison>;

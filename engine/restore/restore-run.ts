@@ -18,6 +18,9 @@ export interface RestoreRun {
 /** The piece of work that every step but loading takes, so that they never overlap. */
 export const control = 'control';
 
+/** What such a step may use, beside the worker's threads, when it has to read rows. */
+export const controlMemory = 32 * 2 ** 20;
+
 export async function inRestore<Result>(
   ref: RestoreRef,
   scope: Scope,

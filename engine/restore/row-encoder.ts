@@ -24,6 +24,7 @@ export interface LoadBatch {
 }
 
 const asUtf8 = (bytes: string): string => `CONVERT(${bytes} USING utf8mb4)`;
+const errorValue = 'number:0';
 const noSuchLabel = Buffer.from('\x01no such label');
 
 /** Turns column batches into what LOAD DATA and INSERT both send: exact bytes, with the originals put back. */
@@ -55,7 +56,7 @@ export class RowEncoder {
 
 /** An ENUM's error value reads as ''. If that is a label too, the error values are those with an original. */
 function errorValues(schema: ColumnSchema, { originals, offsets, count }: Column): number {
-  if (labelsOf(schema.type).includes('')) return originals.size;
+  if (labelsOf(schema.type).includes('')) return [...originals.values()].filter((one) => one === errorValue).length;
   let empty = 0;
   for (let index = 0; index < count; index++) if (offsets[index] === offsets[index + 1]) empty++;
   return empty;
@@ -67,7 +68,8 @@ function withOriginals(
   originals: Map<number, string>,
   rows: number,
 ): LoadField {
-  const isSet = schema.type.startsWith('set');
+  // Any other number stands beside a label that says the same.
+  const goesByNumber = schema.type.startsWith('set') && labelsOf(schema.type).includes('');
   // Bytes in the column's own character set go beside UTF-8 text, so then a first letter says which each value is.
   const isTagged = [...originals.values()].some((original) => /^(?!utf8mb4:|number:)[a-z]/.test(original));
   const text = new Column(0);
@@ -77,7 +79,7 @@ function withOriginals(
     const original = originals.get(row) ?? '';
     const kind = /^[a-z]\w*(?=:)/.exec(original)?.[0];
     const rest = kind ? original.slice(kind.length + 1) : original;
-    if (kind === 'number') bytes = isSet ? Buffer.from(rest) : noSuchLabel;
+    if (kind === 'number') bytes = goesByNumber ? Buffer.from(rest) : original === errorValue ? noSuchLabel : bytes;
     else if (kind) bytes = Buffer.from(rest, 'hex');
     else if (rest) bytes = Buffer.from(rest.replace(/[^\d :.-]/g, '?'));
     text.present[row] = bytes ? 1 : 0;
@@ -85,7 +87,7 @@ function withOriginals(
       text.appendBytes(isTagged ? Buffer.concat([Buffer.from(kind === schema.charset ? 's' : 'u'), bytes]) : bytes);
   }
 
-  if (isSet && originals.size === text.count)
+  if (goesByNumber && originals.size === text.count)
     return { ...field, text, assign: (bytes) => `CAST(${bytes} AS UNSIGNED)` };
   if (!isTagged) return { ...field, text };
   // Naming ucs2 raises a warning that it is deprecated, and utf16 has the same bytes for its characters.

@@ -1,20 +1,24 @@
 import { z } from 'zod';
-import { permanentError, transientError } from '../../contract/errors.ts';
+import { permanentError, RangesnapError, transientError, type ErrorKind } from '../../contract/errors.ts';
 import { assertKnownOptions } from '../../contract/features.ts';
 import { restoreInput } from '../../contract/input.ts';
 import { quoteName } from '../../contract/names.ts';
-import { errnos, hasErrno, isConnectionLoss, type MysqlError } from '../mysql/errors.ts';
+import { errnos, hasErrno, isConnectionLoss, isDenied, type MysqlError } from '../mysql/errors.ts';
 import type { Session } from '../mysql/session.ts';
 import { quoteText } from '../mysql/sql.ts';
 import { decodeReceipt, type Receipt } from '../store/receipts.ts';
 import { restoreReceipts } from './receipts.ts';
 
-// Not strict, so that odd dates load; any warning fails the load instead.
+// Not strict, so that odd dates load; the rows are judged by their warnings and by reading them back.
 const variables = `SET sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION', sql_notes = 1,
   foreign_key_checks = 0, unique_checks = 1, innodb_lock_wait_timeout = 30
   /*!80000 , transaction_read_only = 0, explicit_defaults_for_timestamp = 1 */
   /*!80400 , restrict_fk_on_non_standard_key = 0 */
-  /*M! , tx_read_only = 0 */`;
+  /*M! , tx_read_only = 0, check_constraint_checks = 0 */`;
+
+/** These would change or refuse a table that the source had. Only some users may turn them off, on some servers. */
+const policies = ['sql_generate_invisible_primary_key', 'sql_require_primary_key', 'innodb_strict_mode'];
+const unknownVariable = 1193;
 
 const noSuchThread = 1094;
 
@@ -59,6 +63,25 @@ export class Staging {
       throw transientError('An earlier attempt is still rolling back on the target.');
     }
     await this.assertUnderstood();
+  }
+
+  /** Lets this session define tables as the source did, as far as its user may. */
+  async liftPolicies(): Promise<void> {
+    for (const policy of policies) {
+      await this.session.query(`SET ${policy} = 0`).catch((error: unknown) => {
+        if (!isDenied(error) && !hasErrno(error, unknownVariable)) throw error;
+      });
+    }
+  }
+
+  /** For work after whose failure, in one of these ways, there is nothing to resume. */
+  async dropOn(kinds: ErrorKind[], work: () => Promise<void>): Promise<void> {
+    try {
+      await work();
+    } catch (error) {
+      if (error instanceof RangesnapError && kinds.includes(error.kind)) await this.drop();
+      throw error;
+    }
   }
 
   async create(): Promise<void> {

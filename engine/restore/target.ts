@@ -1,4 +1,4 @@
-import type { TableName } from '../../contract/names.ts';
+import { nameKey, type TableName } from '../../contract/names.ts';
 import type { Session } from '../mysql/session.ts';
 import { quoteText } from '../mysql/sql.ts';
 
@@ -8,16 +8,17 @@ export interface Target {
   identify: (name: TableName) => string;
   /** Whether each existing name is a table, or a view. */
   existing: Map<string, 'table' | 'view'>;
+  /** What a table gets that states none. */
+  rowFormat: string;
   withTriggers: Set<string>;
   constraints: { owner: TableName; name: string }[];
 }
 
 export async function readTarget(session: Session, databases: string[]): Promise<Target> {
-  const ignoreCase = (await session.value('SELECT @@lower_case_table_names')) !== '0';
-  const identify = ({ database, table }: TableName): string => {
-    const text = JSON.stringify([database, table]);
-    return ignoreCase ? text.toLowerCase() : text;
-  };
+  const [lowerCase, rowFormat] = await session.row<[string, string]>(
+    'SELECT @@lower_case_table_names, @@innodb_default_row_format',
+  );
+  const identify = (name: TableName): string => nameKey(name, lowerCase !== '0');
   const list = async (
     view: string,
     schema: string,
@@ -38,6 +39,7 @@ export async function readTarget(session: Session, databases: string[]): Promise
   const constraints = await list('TABLE_CONSTRAINTS', 'TABLE_SCHEMA', 'TABLE_NAME, CONSTRAINT_NAME', kinds);
   return {
     identify,
+    rowFormat,
     existing: new Map(tables.map(([name, type]) => [identify(name), type.includes('VIEW') ? 'view' : 'table'])),
     withTriggers: new Set(triggers.map(([name]) => identify(name))),
     constraints: constraints.map(([owner, name]) => ({ owner, name })),

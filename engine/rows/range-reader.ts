@@ -51,7 +51,7 @@ export class RangeReader {
   private async readAtOnce(key: TableKey, bounds: Bounds, decoder: RowDecoder, sink: BatchSink): Promise<void> {
     const session = await this.ready(false);
     this.throttle.assumeAllReading();
-    const sql = `SELECT ${decoder.selectList} FROM ${key.from} WHERE ${key.within(bounds)}`;
+    const sql = `SELECT ${decoder.selectList} FROM ${key.wherever(key.within(bounds))}`;
     await givingWay(session, [key.table], () => session.readRows(sql, this.batcher.paced(decoder, sink)));
   }
 
@@ -74,7 +74,7 @@ export class RangeReader {
       const { lastKey } = decoder;
       const upper = isLarge && tripwire ? tripwire : key.within({ to: bounds.to });
       const where = lastKey ? allOf(key.compare('>', lastKey), upper) : key.within(bounds);
-      const sql = `SELECT ${decoder.selectList} FROM ${key.from} WHERE ${where} ${key.orderBy()} LIMIT ${limit}`;
+      const sql = `SELECT ${decoder.selectList} FROM ${key.wherever(where)} ${key.orderBy()} LIMIT ${limit}`;
       const got = { rows: 0, bytes: 0 };
       const read = (): Promise<void> => session.readRows(sql, this.batcher.decoding(decoder, sink, got));
       const started = performance.now();

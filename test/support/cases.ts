@@ -1,20 +1,30 @@
 import { readdirSync, readFileSync } from 'node:fs';
+import { expect } from '@jest/globals';
 import { copiedRun, takeRefresh, takeSnapshot } from './engine.ts';
 import { database, sql } from './mysql.ts';
 import { expectSameRows } from './read-back.ts';
-import { tablesOf } from './round-trip.ts';
+import { definition, restoreSnapshot, storedBytes, tablesOf } from './round-trip.ts';
 import { tempDir } from './stack.ts';
 
-/**
- * The awkward tables of test/cases. A file's first line gives the right result, `-- server: X` asks for `SET GLOBAL X`
- * while rangesnap runs, and the statements after `-- then` are changes to make during a run.
- */
-export const cases = readdirSync('test/cases').map((file) => {
-  const text = readFileSync(`test/cases/${file}`, 'utf8');
-  const [setup, changes] = text.split(/^-- then\n/m);
-  const globals = [...text.matchAll(/^-- server: (.*)$/gm)].map((match) => match[1]);
-  return { name: file.replace('.sql', ''), setup, changes, globals };
-});
+/** The awkward tables of test/cases, whose README gives the directives. */
+const all = readdirSync('test/cases')
+  .filter((file) => file.endsWith('.sql'))
+  .map((file) => {
+    const text = readFileSync(`test/cases/${file}`, 'utf8');
+    const [setup, changes] = text.split(/^-- then\n/m);
+    const values = (directive) => [...text.matchAll(new RegExp(`^-- ${directive}: (.*)$`, 'gm'))].map(([, it]) => it);
+    return {
+      ...{ name: file.replace('.sql', ''), setup, changes, globals: values('server'), onTarget: values('target') },
+      ...{ needs: values('needs')[0], checks: values('check'), mayName: values('or names') },
+      isPlain: !/^-- (needs|target|check|or names|once)\b/m.test(text),
+    };
+  });
+
+/** Those that any server takes, in a database of any name. */
+export const cases = all.filter(({ isPlain }) => isPlain);
+
+/** The others, for `checkCase`: those that need this kind of server, or else MySQL 8.4. */
+export const casesFor = (needs = undefined) => all.filter((one) => !one.isPlain && one.needs === needs);
 
 export async function withGlobals(url, settings, work) {
   for (const setting of settings) await sql(`SET GLOBAL ${setting}`, url);
@@ -36,5 +46,39 @@ export async function checkChanges(source, { setup, changes, globals }) {
   });
   for (const table of await tablesOf(source, db)) {
     for (const { url } of results) await expectSameRows(url, db, table, source);
+  }
+}
+
+/** Takes a case once through all that it is about: seal, refresh and restore. It needs both servers to itself. */
+export async function checkCase(source, target, { setup, changes, globals, onTarget, checks, mayName }) {
+  const to = tempDir();
+  await sql('DROP DATABASE IF EXISTS c', target);
+  await sql(`DROP DATABASE IF EXISTS c; CREATE DATABASE c CHARACTER SET utf8mb4; USE c; ${setup}`, source);
+  const results = await withGlobals(source, globals, async () => {
+    const input = { tables: ['c'], ranges: 3, minRangeRows: 1 };
+    const first = await takeSnapshot({ ...input, to });
+    if (!changes) return [first];
+    const run = await copiedRun(input);
+    await sql(`USE c; ${changes}`, source);
+    return [await run.finish(), await takeRefresh({ destination: to })];
+  });
+  const tables = await tablesOf(source, 'c');
+  for (const table of tables) for (const { url } of results) await expectSameRows(url, 'c', table, source);
+
+  const { notes } = await withGlobals(target, onTarget, () => restoreSnapshot({ snapshot: results.at(-1).url }));
+  const named = mayName.filter((name) => notes.some((note) => note.includes(`${name} `)));
+  expect(notes.filter((note) => !named.some((name) => note.includes(name)))).toEqual([]);
+  expect(await tablesOf(target, 'c')).toEqual(tables);
+  // A table must state its row format where that is not the default.
+  const stated = onTarget.some((setting) => setting.includes('row_format')) ? ' ROW_FORMAT=DYNAMIC' : '';
+  for (const table of tables) {
+    if (!named.includes(`c.${table}`)) {
+      expect(await definition(target, 'c', table)).toBe((await definition(source, 'c', table)) + stated);
+    }
+    const leftOut = named.map((name) => name.replace(`c.${table}.`, ''));
+    expect(await storedBytes(target, 'c', table, leftOut)).toEqual(await storedBytes(source, 'c', table, leftOut));
+  }
+  for (const check of named.length > 0 ? [] : checks) {
+    expect(await sql(`USE c; ${check}`, target)).toEqual(await sql(`USE c; ${check}`, source));
   }
 }

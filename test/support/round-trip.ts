@@ -24,7 +24,7 @@ export async function beginRestore(input, memory = 2 ** 28) {
       for (const job of jobs) await restore.loadJob(job);
     },
     async finish() {
-      await step((run) => verifyRestore(run, ignore));
+      result.notes.push(...(await step((run) => verifyRestore(run, ignore))));
       await step(swapIn);
       await step((run) => run.staging.drop());
     },
@@ -42,10 +42,11 @@ export async function restoreSnapshot(input, memory) {
 const defaults = "SET time_zone = '+00:00', sql_mode = '', sql_select_limit = 18446744073709551615";
 
 /** Every value of a table as the bytes that the server holds, with rows sorted. None of the product's code takes part. */
-export async function storedBytes(url, database, table) {
+export async function storedBytes(url, database, table, leftOut = []) {
   const from = `${quote(database)}.${quote(table)}`;
   const list = (await sql(`${defaults}; SHOW COLUMNS FROM ${from}`, url)).map(([name, type]) => {
     const column = quote(name);
+    if (leftOut.includes(name)) return '0';
     // Their text would hide bits, or which of two equal labels it is.
     if (/^(float|double)/.test(type)) return `${column} * 1e0`;
     if (/^(enum|set)/.test(type)) return `CAST(${column} AS UNSIGNED)`;
@@ -56,10 +57,10 @@ export async function storedBytes(url, database, table) {
   return (await sql(`${defaults}; SELECT ${aliased} FROM ${from}`, url)).map((row) => JSON.stringify(row)).sort();
 }
 
-/** A table's definition. A column's CHARACTER SET is left out where the table's implies it, as only a reload prints it. */
+/** A table's definition. A column's CHARACTER SET is left out where the table's implies it, as only a reload prints it, and so is an old format's mark. */
 export async function definition(url, database, table) {
   const [[, create]] = await sql(`${defaults}; SHOW CREATE TABLE ${quote(database)}.${quote(table)}`, url);
-  return create.replace(/ CHARACTER SET \w+(?= COLLATE)/g, '');
+  return create.replace(/ CHARACTER SET \w+(?= COLLATE)| \/\* mariadb-5\.3 \*\//g, '');
 }
 
 export const tablesOf = async (url, database) => (await sql(`SHOW TABLES IN ${quote(database)}`, url)).flat();

@@ -46,7 +46,7 @@ export class Rereader {
     const output = new PartOutput(this.run, schema, range, this.partBytes);
     const sink = this.batcher.paced(decoder, { add: (batch) => output.add(batch), rest: () => output.rest() });
     return {
-      read: (where) => this.session.readRows(`SELECT ${decoder.selectList} FROM ${key.from} WHERE ${where}`, sink),
+      read: (where) => this.session.readRows(`SELECT ${decoder.selectList} FROM ${key.wherever(where)}`, sink),
       finish: async (hasOtherParts, then) => {
         await output.add(decoder.batch);
         const isSmall = output.parts.length === 0 && output.heldBytes < this.partBytes / maxWrites;

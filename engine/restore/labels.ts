@@ -1,0 +1,57 @@
+import type { ManifestTable, TableIndex } from '../../contract/manifest.ts';
+import { labelsOf, mayHideLabels } from '../columns/types.ts';
+import { PartReader } from '../parquet/part-reader.ts';
+import { snapshotKeys } from '../repository/layout.ts';
+import { partsOf } from '../repository/read-manifest.ts';
+import type { Store } from '../store/store.ts';
+
+/**
+ * A server shows an emoji in the label of an ENUM or a SET as `?`, but a row that has such a label has its number too,
+ * as an original. For each column that may hide some: its labels, as far as the rows tell.
+ */
+export async function findLabels(
+  store: Store,
+  snapshotId: string,
+  table: ManifestTable,
+  index: TableIndex,
+): Promise<Map<string, string[]>> {
+  const { columns } = index.schema;
+  const found = new Map<string, string[]>();
+  for (const [nth, schema] of columns.entries()) {
+    if (!mayHideLabels(schema)) continue;
+    const labels = labelsOf(schema.type);
+    found.set(schema.name, labels);
+    const learn = (text: string, number: bigint): void => {
+      const positions = schema.type.startsWith('enum')
+        ? [Number(number) - 1]
+        : [...labels.keys()].filter((bit) => (number >> BigInt(bit)) & 1n);
+      const texts = positions.length === 1 ? [text] : text.split(',');
+      if (number === 0n || texts.length !== positions.length) return;
+      positions.forEach((position, at) => (labels[position] = texts[at] ?? ''));
+    };
+
+    for (const part of partsOf(index).filter(({ originals }) => originals > 0)) {
+      if (!labels.some((label) => label.includes('?'))) break;
+      const reader = await PartReader.peek(
+        store,
+        `${snapshotKeys.data(snapshotId, table)}/${part.file}`,
+        part,
+        columns,
+      );
+      const seen = new Set<string>();
+      for (const group of reader.groupRows.keys()) {
+        for await (const { rows, columns: values } of reader.batches(group, [nth])) {
+          const column = values[nth];
+          for (let row = 0, value = -1; column && row < rows; row++) {
+            value += column.present[row] ?? 0;
+            const original = column.originals.get(row);
+            if (!original?.startsWith('number:') || seen.has(original)) continue;
+            seen.add(original);
+            learn(column.bytesAt(value).toString(), BigInt(original.slice('number:'.length)));
+          }
+        }
+      }
+    }
+  }
+  return found;
+}

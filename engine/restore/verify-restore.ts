@@ -1,0 +1,86 @@
+import { verificationError } from '../../contract/errors.ts';
+import type { ReportTables } from '../../contract/jobs.ts';
+import { printable, someOf, tableLabel } from '../../contract/names.ts';
+import { sumOf } from '../../contract/sums.ts';
+import { countOf, formatCount } from '../../contract/units.ts';
+import { quoteTable } from '../mysql/sql.ts';
+import { readIndex } from '../repository/read-manifest.ts';
+import { addFullTextKeys, compareDefinition } from './definitions.ts';
+import { Loaded } from './loaded.ts';
+import { fewNotes } from './plan-restore.ts';
+import { readRestoredTables } from './prepare.ts';
+import { filledRanges, ReadBack, type Subject } from './read-back.ts';
+import { restoreReceipts, type Comparison, type Difference, type RestoredTable } from './receipts.ts';
+import { controlMemory, type RestoreRun } from './restore-run.ts';
+
+/**
+ * Checks each staged table against the snapshot, and returns the notes on what differs unavoidably. The load jobs have
+ * compared the rows already, unless a worker of the first release ran them. A restore that fails this is dropped.
+ */
+export async function verifyRestore(run: RestoreRun, report: ReportTables): Promise<string[]> {
+  const { staging, store, ref } = run;
+  const proven = await staging.read(restoreReceipts.proven());
+  if (proven) return proven;
+  const { input } = await staging.need(restoreReceipts.start());
+  const comparesRows = input.compare !== 'count';
+  const tables = await readRestoredTables(staging);
+  const notes: string[] = [];
+  await staging.dropOn(['verification'], async () => {
+    for (const [tableNumber, table] of tables.entries()) {
+      await assertCount(run, table);
+      await addFullTextKeys(staging, table);
+      notes.push(...(await compareDefinition(staging.session, table, comparesRows)));
+      if (comparesRows || (await new Loaded(staging, tableNumber).hasWarned())) {
+        const index = await readIndex(store, ref.snapshotId, table.from);
+        notes.push(...(await compareTable(run, { tableNumber, table, index })));
+      }
+      report({ tablesDone: tableNumber + 1, tables: tables.length });
+    }
+  });
+  await staging.write(restoreReceipts.verified(), true);
+  await staging.write(restoreReceipts.proven(), fewNotes(notes));
+  return fewNotes(notes);
+}
+
+async function assertCount({ staging }: RestoreRun, { from, to, staged }: RestoredTable): Promise<void> {
+  const rows = Number(await staging.session.value(`SELECT COUNT(*) FROM ${quoteTable(staged)}`));
+  if (rows === from.rows) return;
+  throw verificationError(
+    `${tableLabel(to)} was loaded with ${countOf(rows, 'row')}, but the snapshot holds ${formatCount(from.rows)}. ` +
+      'Nothing was changed. Start a new restore.',
+  );
+}
+
+const consequences: Record<Difference['kind'], (rows: string) => string> = {
+  generated: (rows) =>
+    `differs from the snapshot in ${rows}: the target computes it anew, in UTC and from the restored values`,
+  jsonNumbers: (rows) =>
+    `differs from the snapshot in ${rows}: a decimal inside JSON becomes a double, and a double can change in its last digits`,
+  jsonTypes: (rows) =>
+    `may differ from the source in ${rows}: what looks like a date, a time or bytes inside JSON comes back as a string`,
+};
+
+async function compareTable(run: RestoreRun, subject: Subject): Promise<string[]> {
+  const readBack = new ReadBack(run, subject, controlMemory);
+  let comparisons: Comparison[] = [];
+  for (const range of filledRanges(subject.index)) comparisons.push(await readBack.range(range));
+  // Another kind of server may order the keys otherwise, and so have the right rows in other ranges.
+  if (subject.index.ranges.length > 1 && comparisons.some(({ isFaithful }) => !isFaithful)) {
+    comparisons = [await readBack.whole()];
+  }
+
+  const { to } = subject.table;
+  const labelOf = (column: string): string => `${tableLabel(to)}.${printable(column)}`;
+  const wrong = comparisons.find(({ isFaithful }) => !isFaithful);
+  if (wrong) {
+    const where = someOf(wrong.unexplained.map(labelOf)) || tableLabel(to);
+    throw verificationError({ code: 'restoredOtherwise', what: `The values of ${where}` });
+  }
+  const known = comparisons.flatMap(({ known }) => known);
+  const kinds = new Map(known.map((difference) => [`${difference.kind} ${difference.column}`, difference]));
+  return [...kinds.values()].map(({ column, kind }) => {
+    const all = known.filter((other) => other.column === column && other.kind === kind);
+    const about = all.some(({ isEstimate }) => isEstimate) ? 'about ' : '';
+    return `${labelOf(column)} ${consequences[kind](about + countOf(sumOf(all, 'rows'), 'row'))}.`;
+  });
+}

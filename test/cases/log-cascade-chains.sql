@@ -1,0 +1,8 @@
+-- Self-referencing and multi-level cascades, set off by REPLACE and by a change of case, are all seen.
+-- once
+CREATE TABLE tree (id INT PRIMARY KEY, up INT, FOREIGN KEY (up) REFERENCES tree (id) ON DELETE CASCADE);
+CREATE TABLE a (k VARCHAR(9) PRIMARY KEY); CREATE TABLE b (k VARCHAR(9), n INT, PRIMARY KEY (k,n), FOREIGN KEY (k) REFERENCES a (k) ON UPDATE CASCADE ON DELETE CASCADE);
+CREATE TABLE d (id INT PRIMARY KEY, k VARCHAR(9), n INT, FOREIGN KEY (k,n) REFERENCES b (k,n) ON UPDATE CASCADE ON DELETE SET NULL);
+INSERT INTO tree VALUES (1,NULL),(2,1),(3,2),(4,NULL); INSERT INTO a VALUES ('x'),('y'); INSERT INTO b VALUES ('x',1),('y',1); INSERT INTO d VALUES (1,'x',1),(2,'y',1);
+-- then
+DELETE FROM tree WHERE id=1; UPDATE a SET k='X' WHERE k='x'; REPLACE INTO a VALUES ('y');

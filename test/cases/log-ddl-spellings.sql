@@ -1,0 +1,11 @@
+-- DDL is noticed inside version comments, under ANSI quotes, and in a three-way RENAME.
+-- once
+CREATE TABLE a (id INT PRIMARY KEY, v INT); CREATE TABLE b LIKE a; CREATE TABLE d LIKE a; CREATE TABLE e LIKE a; CREATE TABLE f LIKE a; CREATE TABLE `1g` LIKE a; CREATE TABLE h LIKE a;
+INSERT INTO a VALUES (1,1),(2,2); INSERT INTO b VALUES (1,5),(2,6); INSERT INTO d SELECT * FROM a; INSERT INTO e SELECT * FROM a; INSERT INTO f SELECT * FROM a; INSERT INTO `1g` SELECT * FROM a; INSERT INTO h SELECT * FROM a;
+-- then
+RENAME TABLE a TO x,c.b TO a,`c` . `x` TO b;
+/*!50100 TRUNCATE */ /* f */ /*!80000 TABLE*/ d;
+TRUNCATE /*!99999 h */ f;
+TRUNCATE c.1g;
+SET sql_mode='ANSI_QUOTES';
+TRUNCATE "c"."e";

@@ -1,0 +1,7 @@
+-- After a partition is exchanged, both tables hold what they hold on the source.
+-- once
+CREATE TABLE t (id INT PRIMARY KEY, v INT) PARTITION BY RANGE (id) (PARTITION a VALUES LESS THAN (10), PARTITION b VALUES LESS THAN MAXVALUE);
+CREATE TABLE u (id INT PRIMARY KEY, v INT);
+INSERT INTO t VALUES (1,1),(2,2),(11,1),(12,2); INSERT INTO u VALUES (3,30),(4,40);
+-- then
+ALTER TABLE t EXCHANGE PARTITION a WITH TABLE u;

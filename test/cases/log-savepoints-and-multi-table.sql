@@ -1,0 +1,8 @@
+-- Rolled-back work is absent; REPLACE, upserts and multi-table writes are all seen.
+-- once
+CREATE TABLE t (id INT PRIMARY KEY, u INT UNIQUE, v INT); CREATE TABLE s (id INT PRIMARY KEY, v INT);
+INSERT INTO t VALUES (1,1,0),(2,2,0),(3,3,0),(4,4,0),(5,5,0),(6,6,0); INSERT INTO s VALUES (1,0),(5,0),(6,0);
+-- then
+BEGIN; UPDATE t SET v=1 WHERE id=1; SAVEPOINT `a b`; DELETE FROM t WHERE id=2; CREATE TEMPORARY TABLE tmp (x INT); ROLLBACK TO `a b`; REPLACE INTO t VALUES (3,4,9); COMMIT;
+REPLACE INTO t VALUES (20,2,2); INSERT INTO t VALUES (30,1,0) ON DUPLICATE KEY UPDATE id=31;
+UPDATE t JOIN s USING (id) SET t.v=7, s.v=7 WHERE id=5; DELETE t, s FROM t JOIN s USING (id) WHERE id=6;
