@@ -1,7 +1,7 @@
 import { exitCodes, usageError, verificationError } from '../contract/errors.ts';
 import { countOf, formatSize, parseAge } from '../contract/units.ts';
 import { findSnapshot, NoSnapshot, splitSnapshot } from '../engine/repository/find-snapshot.ts';
-import { staleNotes } from '../engine/repository/read-manifest.ts';
+import { encodingNotes, staleNotes } from '../engine/repository/read-manifest.ts';
 import { verifySnapshot } from '../engine/repository/verify-snapshot.ts';
 import { openStore } from '../engine/store/destination.ts';
 import { print, printJson, say } from './output.ts';
@@ -31,7 +31,7 @@ export async function run(
   const ok = problems.length === 0;
   if (!ok) process.exitCode = exitCodes.verification;
   const { id, tables, rows, bytes } = manifest;
-  const notes = staleNotes(tables);
+  const notes = [...staleNotes(tables), ...encodingNotes(tables)];
   if (json) return printJson({ id, url, ok, deep, tables: tables.length, rows, bytes, problems, strays, notes });
 
   for (const line of [...problems, ...notes, ...strays.map((stray) => `Stray file: ${stray}`)]) print(line);

@@ -101,6 +101,8 @@ export const manifestTable = z.object({
   parts: count,
   originals: count,
   indexSha256: sha256,
+  /** Set if no part has the first release's encodings. */
+  plainPages: z.boolean().optional(),
 });
 
 export const serverFacts = z.object({ id: z.string(), version: z.string() });

@@ -62,10 +62,14 @@ export function serverProgram(flavour: 'mysql-8.0' | 'mysql-8.4' | 'mysql-9' | '
 
 export const nodeProgram = (major: number): string => programApart(`node-${major}`, 'node', `nodejs=${major}`);
 
+/** A Python that has Spark and Arrow. This version of Spark is the one that misreads the first release's parts. */
+export const sparkPython = (): string =>
+  programApart('spark-3.5.5', 'python', 'pyspark=3.5.5', 'openjdk=17', 'python=3.11');
+
 /** A program of a certain version, in an environment of its own. */
-function programApart(environment: string, name: string, spec: string): string {
+function programApart(environment: string, name: string, ...specs: string[]): string {
   const program = join(toolsFolder, environment, 'bin', name);
-  if (!existsSync(program)) installPackages(environment, [spec]);
+  if (!existsSync(program)) installPackages(environment, specs);
   return program;
 }
 

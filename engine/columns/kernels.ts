@@ -4,7 +4,7 @@ import { createRequire } from 'node:module';
 /** An offset into the scratch memory. Counts, offsets and lengths lie there as lists of 32-bit numbers. */
 type Address = number;
 
-/** The loops of ./assembly. With the delta encodings that they make cheap, a copy takes over a quarter less CPU. */
+/** The loops of ./assembly. */
 export interface Kernels {
   // These decode one field of the listed rows, and move each row's entry of `at` past it.
   /** Numbers of 4 or 8 bytes, bit for bit. */
@@ -22,22 +22,20 @@ export interface Kernels {
 
   /** A bit for each byte that is 0 or 1. Returns the end. */
   packBits(flags: Address, count: number, out: Address): Address;
-  /** Integers as DELTA_BINARY_PACKED. Returns the end, or 0 if a difference would take over `maxWidth` bits. */
-  packDeltas(values: Address, count: number, width: number, out: Address, maxWidth: number): Address;
-  /** The reverse. Returns how far it read, or 0 if that is not `count` such values. */
-  unpackDeltas(from: Address, end: Address, count: number, width: number, out: Address): Address;
 
-  lengthsOf(offsets: Address, count: number, lengths: Address): void;
-  /** Cuts from each value what it shares with the one before. Returns the bytes of all the rests. */
-  splitPrefixes(
-    values: Address,
-    offsets: Address,
-    count: number,
-    prefixes: Address,
-    lengths: Address,
-    out: Address,
-  ): number;
-  /** The reverse; with `prefixes` 0 it only finds the offsets. Returns 0 unless the lengths fit both bytes and room. */
+  // Both move values towards the front, so `out` may overlap them if it stays 16 bytes behind all the way.
+  /** Puts each value's length before it, as a PLAIN page has them. Returns the end. */
+  addLengths(values: Address, offsets: Address, count: number, out: Address): Address;
+  /** The reverse. Returns 0 unless that is `count` such values. */
+  dropLengths(from: Address, end: Address, count: number, offsets: Address, out: Address): number;
+
+  // Only the first release's parts need these.
+  /** Integers from DELTA_BINARY_PACKED. Returns how far it read, or 0 if that is not `count` such values. */
+  unpackDeltas(from: Address, end: Address, count: number, width: number, out: Address): Address;
+  /**
+   * Gives each value back what it shares with the one before; with `prefixes` 0 it only finds the offsets. Returns 0 unless
+   * the lengths fit both bytes and room.
+   */
   joinValues(
     from: Address,
     end: Address,

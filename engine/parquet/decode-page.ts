@@ -1,7 +1,9 @@
 import type { Encoding, SchemaElement } from 'hyparquet';
 import type { Column } from '../columns/batch.ts';
 import { listAt, scratchFor } from '../columns/kernels.ts';
-import { maxPrefixedBytes } from './encode-page.ts';
+
+/** The most that the first release put into a DELTA_BYTE_ARRAY page. */
+const maxPrefixedBytes = 8 * 2 ** 20;
 
 /** Thrown for a page that breaks the format; the reader says which part it is in. */
 export class BadPage extends Error {}
@@ -28,7 +30,17 @@ function readLevels(levels: Buffer, present: Uint8Array, rows: number): number {
   return rows;
 }
 
-function readIntegers(stored: Buffer, count: number, column: Column): void {
+function readPlainBytes(stored: Buffer, count: number, column: Column): void {
+  // The values move down within the page, so that a huge one is never there twice.
+  const scratch = scratchFor({ out: 0, page: stored.length, offsets: 4 * count + 4 });
+  const { kernels, bytes, out, page, offsets } = scratch;
+  const end = page + stored.copy(bytes, page);
+  need(kernels.dropLengths(page, end, count, offsets, out), 'its values do not match their lengths');
+  column.offsets.set(listAt(scratch, offsets + 4, count), 1);
+  column.appendVarying(bytes, out, count);
+}
+
+function readDeltaIntegers(stored: Buffer, count: number, column: Column): void {
   const { kernels, bytes, page, out } = scratchFor({ page: stored.length, out: column.width * count });
   const end = page + stored.copy(bytes, page);
   need(
@@ -38,7 +50,7 @@ function readIntegers(stored: Buffer, count: number, column: Column): void {
   column.appendFixed(bytes, out, count);
 }
 
-function readBytes(stored: Buffer, count: number, hasPrefixes: boolean, column: Column): void {
+function readDeltaBytes(stored: Buffer, count: number, hasPrefixes: boolean, column: Column): void {
   const room = hasPrefixes ? maxPrefixedBytes : stored.length;
   const list = 4 * count + 4;
   const scratch = scratchFor({
@@ -60,7 +72,7 @@ function readBytes(stored: Buffer, count: number, hasPrefixes: boolean, column: 
   column.appendVarying(bytes, hasPrefixes ? out : from, count);
 }
 
-/** The reverse of `encodePage`, into an empty column. */
+/** The reverse of `encodePage`, into an empty column. The DELTA encodings are the first release's. */
 export function decodePage(
   page: Buffer,
   encoding: Encoding | undefined,
@@ -77,10 +89,12 @@ export function decodePage(
   switch (`${encoding} ${element.type}`) {
     case 'DELTA_BINARY_PACKED INT32':
     case 'DELTA_BINARY_PACKED INT64':
-      return readIntegers(stored, count, column);
+      return readDeltaIntegers(stored, count, column);
     case 'DELTA_BYTE_ARRAY BYTE_ARRAY':
     case 'DELTA_LENGTH_BYTE_ARRAY BYTE_ARRAY':
-      return readBytes(stored, count, encoding === 'DELTA_BYTE_ARRAY', column);
+      return readDeltaBytes(stored, count, encoding === 'DELTA_BYTE_ARRAY', column);
+    case 'PLAIN BYTE_ARRAY':
+      return readPlainBytes(stored, count, column);
     case 'PLAIN BOOLEAN':
       column.reserveBytes(count);
       unpackBits(stored, column.values, count);

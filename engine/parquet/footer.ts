@@ -1,4 +1,4 @@
-import { parquetMetadata, type FileMetaData } from 'hyparquet';
+import { parquetMetadata, type FileMetaData, type RowGroup } from 'hyparquet';
 import { deserializeTCompactProtocol } from 'hyparquet/src/thrift.js';
 import { verificationError, type RangesnapError } from '../../contract/errors.ts';
 import type { StoredStatistics } from './statistics.ts';
@@ -23,6 +23,10 @@ export async function readFooter(name: string, size: number, read: ReadBytes): P
     throw damagedPart(name, 'its footer cannot be decoded');
   }
 }
+
+/** Whether it has pages in the first release's encodings, which some readers refuse or get wrong. */
+export const hasDeltaPages = ({ columns }: RowGroup): boolean =>
+  columns.some((chunk) => chunk.meta_data?.encodings.some((encoding) => encoding.startsWith('DELTA_')));
 
 /** For each row group, its chunks' statistics as they are stored. The library's own are converted, some of them lossily. */
 export async function readStatistics(

@@ -48,8 +48,8 @@ export class OriginalsWriter {
     });
   }
 
-  toMetadata(): { key: string; value: string }[] | undefined {
-    if (this.count === 0) return undefined;
+  toMetadata(): { key: string; value: string }[] {
+    if (this.count === 0) return [];
     const pairsOf = (byOriginal: Map<string, Runs>): Record<string, number[]> =>
       Object.fromEntries([...byOriginal].map(([original, { pairs }]) => [original, pairs]));
     const fields = [...this.byField].map(([field, byOriginal]) => [field, pairsOf(byOriginal)] as const);

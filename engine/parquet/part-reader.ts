@@ -10,7 +10,7 @@ import { typeOf, type ParquetColumn } from '../columns/types.ts';
 import { zip } from '../../contract/zip.ts';
 import type { Store } from '../store/store.ts';
 import { BadPage, decodePage } from './decode-page.ts';
-import { damagedPart, readFooter, readStatistics, type ReadBytes } from './footer.ts';
+import { damagedPart, hasDeltaPages, readFooter, readStatistics, type ReadBytes } from './footer.ts';
 import { OriginalsReader } from './originals.ts';
 import { parquetSchema, type StoredGroup } from './part-writer.ts';
 import { ChunkStatistics, type StoredStatistics } from './statistics.ts';
@@ -42,7 +42,18 @@ function fetcher(store: Store, key: string, part: Part): ReadBytes {
   };
 }
 
-/** Reads one part back into column batches, a row group at a time. It reads only what `PartWriter` writes. */
+/** Fetches a part, `step` bytes at a time, to check its hash. Returns the last piece. */
+export async function checkHash(store: Store, key: string, part: Part, step: number): Promise<Buffer> {
+  const [fetch, hash] = [fetcher(store, key, part), createHash('sha256')];
+  let piece: Buffer = Buffer.alloc(0);
+  for (let start = 0; start < part.bytes; start += step) {
+    hash.update((piece = await fetch(start, Math.min(step, part.bytes - start))));
+  }
+  if (hash.digest('hex') === part.sha256) return piece;
+  throw damagedPart(`${store.url}/${key}`, 'its SHA-256 is not the one in its index');
+}
+
+/** Reads one part back into column batches, a row group at a time. It reads only what rangesnap has written. */
 export class PartReader {
   private readonly batch: ColumnBatch;
   private readonly schema: ParquetColumn[];
@@ -75,16 +86,10 @@ export class PartReader {
     memory: number,
   ): Promise<PartReader> {
     const name = `${store.url}/${key}`;
-    const fetch = fetcher(store, key, part);
-    const hash = createHash('sha256');
     const step = Math.ceil(part.bytes <= memory / 2 ? part.bytes : memory / 4);
-    let piece: Buffer = Buffer.alloc(0);
-    for (let start = 0; start < part.bytes; start += step) {
-      hash.update((piece = await fetch(start, Math.min(step, part.bytes - start))));
-    }
-    if (hash.digest('hex') !== part.sha256) throw damagedPart(name, 'its SHA-256 is not the one in its index');
-    const held: ReadBytes = (start, length) => Promise.resolve(piece.subarray(start, start + length));
-    const read = step === part.bytes ? held : fetch;
+    const last = await checkHash(store, key, part, step);
+    const held: ReadBytes = (start, length) => Promise.resolve(last.subarray(start, start + length));
+    const read = step === part.bytes ? held : fetcher(store, key, part);
     return new PartReader(name, read, await readFooter(name, part.bytes, read), columns, part);
   }
 
@@ -102,6 +107,11 @@ export class PartReader {
   /** A row group's size before compression. */
   groupBytes(group: number): number {
     return Number(this.groupAt(group).total_byte_size);
+  }
+
+  /** Whether a row group may go into a new part as it is. */
+  isCopyable(group: number): boolean {
+    return !hasDeltaPages(this.groupAt(group));
   }
 
   /** Yields the same batch again and again, each time with the next rows: in all its columns, or `only` in some. */

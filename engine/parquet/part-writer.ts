@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import type { ColumnChunk, ColumnMetaData, Encoding, RowGroup } from 'hyparquet';
+import type { ColumnChunk, ColumnMetaData, RowGroup } from 'hyparquet';
 import { ByteWriter } from 'hyparquet-writer/src/bytewriter.js';
 import { writeMetadata } from 'hyparquet-writer/src/metadata.js';
 import { serializeTCompactProtocol } from 'hyparquet-writer/src/thrift.js';
@@ -20,12 +20,16 @@ const magic = Buffer.from('PAR1');
 export const rowGroupBytes = 32 * 2 ** 20;
 /** Every reader has to load the whole footer, so originals count this many times towards a part's size. */
 const originalsWeight = 16;
+/** The only way to tell Spark that dates are proleptic Gregorian. Without it, Spark refuses very old ones. */
+const calendar = { key: 'org.apache.spark.version', value: '3.1.0' };
 
 export function parquetSchema(columns: ColumnSchema[]): ParquetColumn[] {
   return columns.map((column, index) => {
     const { parquet, makesNulls } = typeOf(column);
     const repetition_type = column.nullable || makesNulls ? 'OPTIONAL' : 'REQUIRED';
-    return { ...parquet, name: column.name, repetition_type, field_id: index + 1 };
+    // The format asks for the older annotation on a local timestamp too, since some readers know no other.
+    const converted_type = parquet.logical_type?.type === 'TIMESTAMP' ? 'TIMESTAMP_MICROS' : parquet.converted_type;
+    return { ...parquet, converted_type, name: column.name, repetition_type, field_id: index + 1 };
   });
 }
 
@@ -33,7 +37,6 @@ export function parquetSchema(columns: ColumnSchema[]): ParquetColumn[] {
 interface OpenChunk {
   element: ParquetColumn;
   pages: Uint8Array[];
-  encodings: Set<Encoding>;
   compressed: number;
   uncompressed: number;
   statistics: ChunkStatistics;
@@ -42,7 +45,6 @@ interface OpenChunk {
 const openChunk = (element: ParquetColumn): OpenChunk => ({
   element,
   pages: [],
-  encodings: new Set(['RLE']),
   compressed: 0,
   uncompressed: 0,
   statistics: new ChunkStatistics(element),
@@ -88,11 +90,10 @@ export class PartWriter {
     for (const [chunk, column] of zip(this.open, batch.columns)) {
       const staged = stage(column, batch.rows);
       chunk.statistics.add(column, batch.rows, staged);
-      const { encoding, body } = encodePage(staged, column, batch.rows, chunk.element);
+      const body = encodePage(staged, column, batch.rows, chunk.element);
       const compressed = compressPage(body);
-      const header = pageHeader(batch.rows, encoding, body.length, compressed.length);
+      const header = pageHeader(batch.rows, body.length, compressed.length);
       chunk.pages.push(header, compressed);
-      chunk.encodings.add(encoding);
       chunk.compressed += header.length + compressed.length;
       chunk.uncompressed += header.length + body.length;
     }
@@ -127,7 +128,7 @@ export class PartWriter {
         schema: [{ name: 'schema', num_children: this.schema.length }, ...this.schema],
         num_rows: BigInt(this.rows),
         row_groups: this.rowGroups,
-        key_value_metadata: this.originals.toMetadata(),
+        key_value_metadata: [calendar, ...this.originals.toMetadata()],
         created_by: 'rangesnap version 1.0.0',
         metadata_length: 0,
       },
@@ -160,7 +161,7 @@ export class PartWriter {
         file_offset: 0n,
         meta_data: {
           type,
-          encodings: [...chunk.encodings],
+          encodings: ['RLE', 'PLAIN'],
           path_in_schema: [name],
           codec: 'ZSTD',
           num_values: BigInt(this.openRows),
@@ -184,9 +185,9 @@ export class PartWriter {
 }
 
 /** The format's PageHeader for a version 1 data page, by its Thrift field numbers. */
-function pageHeader(rows: number, encoding: Encoding, uncompressed: number, compressed: number): Uint8Array {
+function pageHeader(rows: number, uncompressed: number, compressed: number): Uint8Array {
   const writer = new ByteWriter(64);
-  const [values, levels] = [encoding, 'RLE' as const].map((name) => Encodings.indexOf(name));
+  const [values, levels] = (['PLAIN', 'RLE'] as const).map((name) => Encodings.indexOf(name));
   serializeTCompactProtocol(writer, {
     field_1: 0,
     field_2: uncompressed,

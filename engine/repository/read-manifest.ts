@@ -53,6 +53,15 @@ export function staleNotes(tables: ManifestTable[]): string[] {
   return stale.length > 0 ? [`Kept stale, and so older than the snapshot: ${someOf(stale)}.`] : [];
 }
 
+/** For whoever queries these tables. */
+export function encodingNotes(tables: ManifestTable[]): string[] {
+  const names = tables.filter((table) => !table.plainPages).map(tableLabel);
+  const warning =
+    "may have pages in the first release's encodings, from which Spark before 3.5.7 reads wrong strings. " +
+    'Upgrade every worker, and refresh with no table kept stale.';
+  return names.length > 0 ? [`${someOf(names)}: ${warning}`] : [];
+}
+
 export const hasManifest = async (store: Store, id: string): Promise<boolean> =>
   (await store.get(snapshotKeys.manifest(id), { start: 0, length: 1 })) !== undefined;
 

@@ -69,6 +69,8 @@ const plan = z.object({
       estimatedRows: z.number(),
       /** Set if it is not to be copied: its parts in the base, or none if the seal reads it. */
       carried: z.array(storedPart).optional(),
+      /** The base's parts, if its copy need only encode them anew. A worker that ignores this reads the source. */
+      outdated: z.array(storedPart).optional(),
     }),
   ),
   rowBytes: z.number(),

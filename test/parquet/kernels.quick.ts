@@ -90,6 +90,5 @@ test.each(Object.keys(kinds))('pages of %s hold their values and their extremes'
     expect(read).toEqual(lists.map((list) => list.map(toBytes).map(plain)));
   });
   await fc.assert(property, { seed, numRuns: 100 * effort });
-  // RLE, and each encoding that the type can have.
-  expect(encodings.size).toBe(type === 'double' || type === 'bit(1)' ? 2 : 3);
+  expect([...encodings]).toEqual(['RLE', 'PLAIN']);
 });

@@ -5,7 +5,7 @@ import { releasedCommand } from '../../dist/dev/release.js';
 import { startShortHistories } from '../../dist/dev/short-histories.js';
 import { main, start } from '../support/cli.ts';
 import { beginRun, takeSnapshot } from '../support/engine.ts';
-import { database, orders, sourceUrl, sql } from '../support/mysql.ts';
+import { database, orders, seq, sourceUrl, sql } from '../support/mysql.ts';
 import { expectSameRows } from '../support/read-back.ts';
 import {
   attemptsIn,
@@ -19,7 +19,6 @@ import {
   startRun,
 } from '../support/runs.ts';
 import { startS3Proxy } from '../support/s3-proxy.ts';
-import { table } from '../support/sealing.ts';
 import { s3Prefix, tempDir, testDestinations, unique, until } from '../support/stack.ts';
 
 // Runs that today's workers share with those of the first release.
@@ -60,6 +59,7 @@ test.concurrent("a snapshot whose released worker is killed in the copy is finis
   expect(attemptsIn(await expectExact(result.url, db))).toBeGreaterThan(1);
   expect(result).toMatchObject({ rows: 20_000, work: { dirtyKeys: 1 } });
   expect(result.sourceRowsRead).toBeLessThan(30_000);
+  expect(result.notes).toEqual([expect.stringContaining("the first release's encodings")]);
 });
 
 test.concurrent('so is one that has continued as new on it', async () => {
@@ -73,6 +73,10 @@ test.concurrent('so is one that has continued as new on it', async () => {
   await expectExact(result.url, db);
   expect(await historiesOf(handle, via)).toHaveProperty('parents.2');
 });
+
+/** It has no string, since the first release cannot decode today's pages of those. */
+const table = (name) => `CREATE TABLE ${name} (id INT PRIMARY KEY, n INT, day DATE);
+  INSERT INTO ${name} SELECT i, i, FROM_DAYS(730000 + i) FROM ${seq(100)}; ANALYZE TABLE ${name};`;
 
 describe.each(['released', 'today'])('a refresh with every fate of a table, begun by the %s worker,', (from) => {
   test.concurrent.each(['jobs', 'sealed', 'patched/.*', 'verified', 'manifest'])(
@@ -93,6 +97,22 @@ describe.each(['released', 'today'])('a refresh with every fate of a table, begu
       expect((await released('verify', result.url, '--deep')).code).toBe(0);
     },
   );
+});
+
+test("the first release refuses today's pages of strings, in a verify, a patch and a restore", async () => {
+  const [db, to, taskQueue] = [await orders(10), tempDir(), unique('queue')];
+  await workerOf('released', taskQueue);
+  await takeSnapshot({ tables: [db], to });
+  await sql(`DELETE FROM ${db}.t WHERE n = 1`);
+  const flags = ['--task-queue', taskQueue, '--retry-window', '0'];
+  for (const args of [
+    ['verify', to, '--deep'],
+    ['refresh', to, ...flags],
+    ['restore', to, '--rename', `${db}=${unique('db')}`, ...flags],
+  ]) {
+    const { code, stdout, stderr } = await released(...args);
+    expect([code, stdout + stderr]).toEqual([3, expect.stringContaining('a page has an unknown encoding')]);
+  }
 });
 
 test('a run or a snapshot that requires a feature is refused by every command of the first release', async () => {

@@ -2,5 +2,5 @@
 // every argument of type usize is an address in the scratch memory of ../kernels.ts, which also describes each of them.
 export { decodeBytes, decodeDates, decodeDecimals, decodeFixed } from './rows';
 export { extremesOfBytes, extremesOfNumbers } from './extremes';
-export { packBits, packDeltas, unpackDeltas } from './packing';
-export { joinValues, lengthsOf, splitPrefixes } from './strings';
+export { packBits, unpackDeltas } from './packing';
+export { addLengths, dropLengths, joinValues } from './strings';

@@ -11,63 +11,6 @@ export function packBits(flags: usize, count: u32, out: usize): usize {
   return out + ((count + 7) >> 3);
 }
 
-function writeVarint(out: usize, value: u64): usize {
-  for (; value >= 0x80; value >>= 7) store<u8>(out++, value | 0x80);
-  store<u8>(out, value);
-  return out + 1;
-}
-
-function writeZigzag(out: usize, value: i64): usize {
-  return writeVarint(out, (value << 1) ^ (value >> 63));
-}
-
-function valueAt<Type>(values: usize, index: u32): i64 {
-  return <i64>load<Type>(values + index * sizeof<Type>());
-}
-
-function pack<Type>(values: usize, count: u32, out: usize, maxWidth: u32): usize {
-  out = writeVarint(writeVarint(writeVarint(out, blockSize), miniblocks), count);
-  out = writeZigzag(out, count > 0 ? valueAt<Type>(values, 0) : 0);
-  for (let first: u32 = 1; first < count; first += blockSize) {
-    const end = min(first + blockSize, count);
-    let least = i64.MAX_VALUE;
-    let greatest = i64.MIN_VALUE;
-    let overflow: i64 = 0;
-    for (let index = first; index < end; index++) {
-      const before = valueAt<Type>(values, index - 1);
-      const value = valueAt<Type>(values, index);
-      const delta = value - before;
-      overflow |= (value ^ before) & (value ^ delta);
-      least = min(least, delta);
-      greatest = max(greatest, delta);
-    }
-    // The format lets a difference wrap around, but not every reader does.
-    const width = <u32>(64 - clz(greatest - least));
-    if (width > maxWidth || overflow < 0 || <i64>(<Type>least) != least || <i64>(<Type>greatest) != greatest) return 0;
-
-    out = writeZigzag(out, least);
-    for (let index = first; index < first + blockSize; index += miniblockSize)
-      store<u8>(out++, index < end ? width : 0);
-    const size = ((end - first + miniblockSize - 1) / miniblockSize) * (miniblockSize / 8) * width;
-    if (end - first < blockSize) memory.fill(out, 0, size);
-    let pending: u64 = 0;
-    for (let index = first, bits: u32 = 0, to = out; index < end && width > 0; index++) {
-      pending |= (<u64>(valueAt<Type>(values, index) - valueAt<Type>(values, index - 1) - least)) << bits;
-      store<u64>(to, pending);
-      bits += width;
-      to += bits >> 3;
-      pending >>= bits & ~7;
-      bits &= 7;
-    }
-    out += size;
-  }
-  return out;
-}
-
-export function packDeltas(values: usize, count: u32, width: u32, out: usize, maxWidth: u32): usize {
-  return width == 4 ? pack<i32>(values, count, out, maxWidth) : pack<i64>(values, count, out, maxWidth);
-}
-
 /** Where `unpackDeltas` has got to. */
 let cursor: usize = 0;
 

@@ -1,32 +1,28 @@
-import { copy, nth, setNth, sharedLength } from './bytes';
+import { copy, nth, setNth } from './bytes';
 
-export function lengthsOf(offsets: usize, count: u32, lengths: usize): void {
-  for (let at: usize = 0; at < 4 * count; at += 16) {
-    v128.store(lengths + at, i32x4.sub(v128.load(offsets + at, 4), v128.load(offsets + at)));
+export function addLengths(values: usize, offsets: usize, count: u32, out: usize): usize {
+  for (let index: u32 = 0; index < count; index++) {
+    const start = nth(offsets, index);
+    const length = nth(offsets, index + 1) - start;
+    store<u32>(out, length);
+    inline.always(copy(out + 4, values + start, length));
+    out += 4 + length;
   }
+  return out;
 }
 
-export function splitPrefixes(
-  values: usize,
-  offsets: usize,
-  count: u32,
-  prefixes: usize,
-  lengths: usize,
-  out: usize,
-): u32 {
+export function dropLengths(from: usize, end: usize, count: u32, offsets: usize, out: usize): bool {
   let size: u32 = 0;
-  let beforeLength: u32 = 0;
   for (let index: u32 = 0; index < count; index++) {
-    const value = values + nth(offsets, index);
-    const length = nth(offsets, index + 1) - nth(offsets, index);
-    const shared = inline.always(sharedLength(value - beforeLength, value, min(length, beforeLength)));
-    setNth(prefixes, index, shared);
-    setNth(lengths, index, length - shared);
-    inline.always(copy(out + size, value + shared, length - shared));
-    size += length - shared;
-    beforeLength = length;
+    const length = load<u32>(from);
+    from += 4;
+    if (from > end || length > <u32>(end - from)) return false;
+    inline.always(copy(out + size, from, length));
+    from += length;
+    size += length;
+    setNth(offsets, index + 1, size);
   }
-  return size;
+  return from == end;
 }
 
 export function joinValues(

@@ -14,6 +14,7 @@ import { receipts, type TablePlan } from '../../run/receipts.ts';
 import type { Run } from '../../run/run.ts';
 import { fixReceipt, needReceipt } from '../../store/receipts.ts';
 import { LostRace, RangeOutput } from './range-output.ts';
+import { reencode } from './reencode.ts';
 
 /** Copies the ranges of one job, going on from whatever their receipts have fixed. */
 export class JobCopy {
@@ -64,7 +65,8 @@ export class JobCopy {
 
   private async copyRange(tableNumber: number, plan: TablePlan): Promise<number> {
     const { range } = this.job;
-    if (rangeOf(plan, range).carried) return 0;
+    const { carried, outdated } = rangeOf(plan, range);
+    if (carried) return 0;
     const key = new TableKey(plan.schema);
     for (;;) {
       const state = await readRangeState(this.run, tableNumber, range);
@@ -72,7 +74,8 @@ export class JobCopy {
       const output = new RangeOutput(this.run, { schema: plan.schema, tableNumber, range }, state, this.partBytes);
       this.output = output;
       try {
-        await this.reader.read(key, boundsOfRange(plan, range), state.lastKey, plan.rowBytes, output);
+        if (outdated && state.steps === 0) await reencode(this.run, plan, outdated, 2 * this.partBytes, output);
+        else await this.reader.read(key, boundsOfRange(plan, range), state.lastKey, plan.rowBytes, output);
         await output.finish();
         return output.rows;
       } catch (error) {

@@ -141,7 +141,9 @@ export class RangePatch {
       );
       const drops = this.drops.get(part);
       const groups = [...reader.groupRows.keys()];
-      const whole = groups.filter((group) => !drops?.has(group) && reader.groupBytes(group) >= leastGroupBytes);
+      const whole = groups.filter(
+        (group) => !drops?.has(group) && reader.isCopyable(group) && reader.groupBytes(group) >= leastGroupBytes,
+      );
       for (const group of whole) await output.copy(await reader.stored(group));
       for (const group of groups.filter((group) => !whole.includes(group))) {
         const dropped = drops?.get(group);

@@ -17,6 +17,7 @@ import type { Run } from '../../run/run.ts';
 import type { RunTable } from '../../run/stored-tables.ts';
 import { fixReceipt, needReceipt, readReceipt } from '../../store/receipts.ts';
 import { carriedAsItIs, carryOver, leftToSeal } from './carry-over.ts';
+import { reencodeOutdated } from './outdated.ts';
 
 function outline({ schema, ranges, rowBytes }: TablePlan): TableOutline {
   const estimatedRows = sumOf(ranges, 'estimatedRows');
@@ -49,7 +50,9 @@ export async function probe(run: Run, report: ReportTables): Promise<PlanSummary
     const index = await readIndex(store, base, fate.base);
     if (fate.kind === 'stale') return carriedAsItIs(index);
     const isSame = isSameDefinition(index.schema.createTable, schema.createTable);
-    return isSame ? carryOver(session, table, index, sizing) : planAfresh(session, table);
+    if (!isSame) return planAfresh(session, table);
+    const carried = await carryOver(session, table, index, sizing);
+    return fate.base.plainPages ? carried : reencodeOutdated(run, carried);
   };
   const plan = (session: Session, table: RunTable): Promise<TablePlan> =>
     planByFate(session, table).catch(async (error: unknown) => {

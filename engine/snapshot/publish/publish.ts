@@ -9,7 +9,7 @@ import { listSizes } from '../../repository/check-parts.ts';
 import { fixVerdict } from '../../repository/claims.ts';
 import { snapshotUrl } from '../../repository/find-snapshot.ts';
 import { snapshotKeys, workKeys } from '../../repository/layout.ts';
-import { hasManifest, readManifest } from '../../repository/read-manifest.ts';
+import { encodingNotes, hasManifest, readManifest } from '../../repository/read-manifest.ts';
 import { keyOfPart } from '../../run/range-state.ts';
 import { receipts, type RunPart } from '../../run/receipts.ts';
 import { inRun, openRunStore, type Run, type Scope } from '../../run/run.ts';
@@ -78,7 +78,7 @@ async function publishRun(run: Run, report: ReportTables): Promise<void> {
     ...{ id, kind: start.base ? 'refresh' : 'snapshot', base: start.base },
     ...{ input: start.input, server: start.server, startedAt: start.startedAt, finishedAt: new Date().toISOString() },
     ...{ consistency, instant: sealed?.instant, checks, rows: rowsIn(tables), bytes: sumOf(tables, 'bytes'), work },
-    ...{ notes: [...new Set([...start.notes, ...(sealed?.notes ?? [])])], leftOut, tables },
+    ...{ notes: [...new Set([...start.notes, ...(sealed?.notes ?? []), ...encodingNotes(tables)])], leftOut, tables },
   };
   // A prune that abandons the run fixes its verdict first, and removes its start before its verdict.
   if (!(await fixVerdict(store, id, 'published'))) {

@@ -4,7 +4,7 @@ import { verificationError } from '../../../contract/errors.ts';
 import type { ReportTables } from '../../../contract/jobs.ts';
 import type { ManifestTable } from '../../../contract/manifest.ts';
 import { tableLabel } from '../../../contract/names.ts';
-import { sum, sumOf } from '../../../contract/sums.ts';
+import { rowsIn, sumOf } from '../../../contract/sums.ts';
 import { countOf, formatCount } from '../../../contract/units.ts';
 import { assertIncreasing } from '../../mysql/boundaries.ts';
 import { countRows } from '../../mysql/count.ts';
@@ -67,11 +67,12 @@ export async function verifyRun(run: Run, reportedRows: number[], report: Report
     const { index, parts, ...expected } = await assemble(run, final);
     const { schema } = index;
     await assertIncreasing(session, index);
-    const check = (part: RunPart): Promise<number> => {
+    const check = (part: RunPart): ReturnType<typeof checkPart> => {
       const key = keyOfPart(run, index, part);
       return checkPart(store, key, sizes.get(key), part, schema);
     };
-    const rows = sum(await pMap(parts, check, { concurrency: storeConcurrency }));
+    const footers = await pMap(parts, check, { concurrency: storeConcurrency });
+    const rows = rowsIn(footers);
     const agree = (
       own: number,
       other: number | undefined,
@@ -104,6 +105,7 @@ export async function verifyRun(run: Run, reportedRows: number[], report: Report
       },
       ...{ ranges: index.ranges.length, parts: parts.length, originals: sumOf(parts, 'originals') },
       indexSha256: sha256Of(toJson(index)),
+      plainPages: footers.every(({ plainPages }) => plainPages) || undefined,
     };
   };
 
