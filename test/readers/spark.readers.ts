@@ -23,8 +23,8 @@ const tables = {
     prefixed: ['CHAR(20)', "CONCAT('customer-', LPAD(i, 8, '0'))"],
     bytes: ['BLOB', 'IF(i % 7, UNHEX(LEFT(SHA2(i, 256), 2 * (i % 20))), NULL)', 'HEX(bytes)'],
   },
-  // With an empty string at the end of a page, the first release's parts make Spark throw instead.
-  hashes: { id: ['INT PRIMARY KEY', 'i'], hash: ['VARCHAR(64)', 'LEFT(SHA2(i, 256), 1 + i % 64)'] },
+  // These grow longer, since from the first release's other strings Spark reads past a page's end, and throws.
+  hashes: { id: ['INT PRIMARY KEY', 'i'], hash: ['VARCHAR(64)', 'LEFT(SHA2(i, 256), 10 + i DIV 1000)'] },
   numbers: {
     id: ['INT PRIMARY KEY', 'i'],
     tiny: ['TINYINT', 'NULLIF(i % 9, 0) - 5'],
