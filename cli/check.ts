@@ -13,6 +13,7 @@ import { assertSealable } from '../engine/snapshot/inspect/serial.ts';
 import { readSourceTables, type SourceTables } from '../engine/snapshot/inspect/source-tables.ts';
 import { normalizeDestination, openStore } from '../engine/store/destination.ts';
 import { assertWritesOnce, fixBytes } from '../engine/store/receipts.ts';
+import { versionsNote } from '../engine/store/store.ts';
 import { findProgram } from '../workers/server-process.ts';
 import { connectClient, hasPollers } from '../workers/temporal-client.ts';
 import { temporalConfig } from '../workers/temporal-config.ts';
@@ -64,6 +65,7 @@ async function checkDestination(input: SnapshotInput, signal: AbortSignal): Prom
     throw error;
   }
   await store.remove(folder);
+  if (store.keepsDeleted) return warning(versionsNote(store));
   return ok(`${store.url} takes writes, conditional writes, copies and deletes`);
 }
 

@@ -1,10 +1,21 @@
 import { exitCodes, usageError, verificationError } from '../contract/errors.ts';
+import { someOf } from '../contract/names.ts';
 import { countOf, formatSize, parseAge } from '../contract/units.ts';
 import { findSnapshot, NoSnapshot, splitSnapshot } from '../engine/repository/find-snapshot.ts';
 import { encodingNotes, staleNotes } from '../engine/repository/read-manifest.ts';
-import { verifySnapshot } from '../engine/repository/verify-snapshot.ts';
+import { verifySnapshot, type Findings } from '../engine/repository/verify-snapshot.ts';
 import { openStore } from '../engine/store/destination.ts';
 import { print, printJson, say } from './output.ts';
+
+/** What the check without --deep has left open. */
+function notChecked({ unhashedParts, rewritten }: Findings): string[] {
+  const what =
+    unhashedParts > 0
+      ? `the contents of ${countOf(unhashedParts, 'part')}, of which the store keeps no SHA-256`
+      : "whether the parts' bytes still match the store's SHA-256 of them, and whether they decode";
+  const suspects = `The parts of ${someOf(rewritten)} have been overwritten or moved since they were published.`;
+  return [`Not checked: ${what}. --deep reads every byte.`, ...(rewritten.length > 0 ? [suspects] : [])];
+}
 
 export async function run(
   snapshot: string,
@@ -27,15 +38,19 @@ export async function run(
     saidAt = Date.now();
     say(`Checked ${done} of ${countOf(total, 'part')}.`);
   };
-  const { problems, strays } = await verifySnapshot(store, manifest, { deep, maxAgeMs, onPart });
+  const findings = await verifySnapshot(store, manifest, { deep, maxAgeMs, onPart });
+  const { problems, strays, unhashedParts } = findings;
   const ok = problems.length === 0;
   if (!ok) process.exitCode = exitCodes.verification;
   const { id, tables, rows, bytes } = manifest;
-  const notes = [...staleNotes(tables), ...encodingNotes(tables)];
-  if (json) return printJson({ id, url, ok, deep, tables: tables.length, rows, bytes, problems, strays, notes });
+  const notes = [...staleNotes(tables), ...encodingNotes(tables), ...(deep ? [] : notChecked(findings))];
+  if (json)
+    return printJson({ id, url, ok, deep, tables: tables.length, rows, bytes, problems, strays, unhashedParts, notes });
 
   for (const line of [...problems, ...notes, ...strays.map((stray) => `Stray file: ${stray}`)]) print(line);
-  const checked = deep ? 'every hash and page checked' : 'sizes and row counts checked';
+  const cheaply =
+    unhashedParts > 0 ? 'sizes and row counts checked' : "sizes, row counts and the store's hashes checked";
+  const checked = deep ? 'every hash and page checked' : cheaply;
   const facts = `${countOf(rows, 'row')} of ${countOf(tables.length, 'table')}, ${formatSize(bytes)}, ${checked}`;
   print(ok ? `${url} is whole: ${facts}` : `${url} failed verification: ${countOf(problems.length, 'problem')}`);
 }

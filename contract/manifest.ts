@@ -103,6 +103,8 @@ export const manifestTable = z.object({
   indexSha256: sha256,
   /** Set if no part has the first release's encodings. */
   plainPages: z.boolean().optional(),
+  /** Stands for its parts' ETags, or their files' times, as they were published. */
+  partsTag: z.string().optional(),
 });
 
 export const serverFacts = z.object({ id: z.string(), version: z.string() });
@@ -114,6 +116,8 @@ export const manifest = z.object({
   id: z.string(),
   kind: z.enum(['snapshot', 'refresh']),
   base: z.string().optional(),
+  /** Of a refresh: the snapshot that its line of refreshes began with. */
+  origin: z.string().optional(),
   input: z.record(z.string(), z.unknown()),
   server: serverFacts,
   startedAt: z.iso.datetime(),

@@ -20,6 +20,7 @@ const reasons = {
   otherServer: ({ server, base }: { server: string; base: string }) =>
     `the source is another server (${server}) than the one that ${base} was taken from`,
   notInBase: ({ base }: { base: string }) => `${base} has no such table`,
+  baseDamaged: ({ base }: { base: string }) => `its copy in ${base} is damaged`,
   askedStale: () => 'the refresh was asked to keep it stale',
 
   statementFormat: ({ format }: { format: string }) =>

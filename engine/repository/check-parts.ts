@@ -3,11 +3,23 @@ import type { Part } from '../../contract/manifest.ts';
 import { tableLabel, type TableName } from '../../contract/names.ts';
 import { countOf } from '../../contract/units.ts';
 import { damagedPart, hasDeltaPages, readFooter } from '../parquet/footer.ts';
-import type { Store } from '../store/store.ts';
+import { sha256Of, toJson } from '../store/receipts.ts';
+import type { Store, StoredObject } from '../store/store.ts';
 
-/** The size of each object under a folder. */
-export async function listSizes(store: Store, folder: string): Promise<Map<string, number>> {
-  return new Map((await store.list(folder)).map(({ key, bytes }) => [key, bytes]));
+/** The objects under a folder, by key. */
+export async function listObjects(store: Store, folder: string): Promise<Map<string, StoredObject>> {
+  return new Map((await store.list(folder)).map((object) => [object.key, object]));
+}
+
+/** Changes if any of a table's parts is overwritten, and may if they are all moved to another store. */
+export const tagOfParts = (objects: Map<string, StoredObject>, folder: string, parts: Part[]): string =>
+  sha256Of(toJson(parts.map(({ file }) => objects.get(`${folder}/${file}`)?.tag))).slice(0, 32);
+
+/** Holds a part to the store's own checksum of it. False if the store has none. */
+export async function checkStoredHash(store: Store, key: string, part: Part): Promise<boolean> {
+  const stored = await store.checksum?.(key);
+  if (stored === undefined || stored === part.sha256) return stored !== undefined;
+  throw damagedPart(`${store.url}/${key}`, "the store's SHA-256 of it is not the one in its index");
 }
 
 /** Checks that a part is there, with its size and its rows. Returns what its own footer says. */

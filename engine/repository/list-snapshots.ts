@@ -5,14 +5,15 @@ import { timeOfId } from '../../contract/names.ts';
 import { storeConcurrency, type Store } from '../store/store.ts';
 import { listIds, snapshotUrl } from './find-snapshot.ts';
 import { workKeys } from './layout.ts';
+import { selectionOf } from './lineage.ts';
 import { readManifest } from './read-manifest.ts';
 
-type Shown = 'kind' | 'base' | 'finishedAt' | 'consistency' | 'instant' | 'rows' | 'bytes' | 'work';
+type Shown = 'kind' | 'base' | 'origin' | 'finishedAt' | 'consistency' | 'instant' | 'rows' | 'bytes' | 'work';
 
 export type ListedSnapshot = { id: string; url: string; startedAt: string } & (
   | { status: 'unfinished' }
   | { status: 'unreadable'; problem: string }
-  | ({ status: 'complete'; tables: number; staleTables: number } & Pick<Manifest, Shown>)
+  | ({ status: 'complete'; tables: number; staleTables: number; selection: string } & Pick<Manifest, Shown>)
 );
 
 /** A destination's snapshots and unfinished runs, oldest first. */
@@ -23,10 +24,19 @@ export async function listSnapshots(store: Store): Promise<ListedSnapshot[]> {
     try {
       const manifest = await readManifest(store, id);
       if (manifest) {
-        const { kind, base, startedAt, finishedAt, consistency, instant, tables, rows, bytes, work } = manifest;
-        const facts = { kind, base, startedAt, finishedAt, consistency, instant, rows, bytes, work };
+        const { kind, base, origin, startedAt, finishedAt, consistency, instant, tables, rows, bytes, work } = manifest;
+        const facts = { kind, base, origin, startedAt, finishedAt, consistency, instant, rows, bytes, work };
         const staleTables = tables.filter((table) => table.stale).length;
-        return [{ ...known, status: 'complete', tables: tables.length, staleTables, ...facts }];
+        return [
+          {
+            ...known,
+            status: 'complete',
+            tables: tables.length,
+            staleTables,
+            ...facts,
+            selection: selectionOf(manifest.input),
+          },
+        ];
       }
       // Some S3 servers keep listing a folder that has been emptied.
       const hasWork = (await store.list(workKeys.folder(id))).length > 0 || (await store.list(id)).length > 0;

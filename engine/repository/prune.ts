@@ -6,11 +6,13 @@ import type { Store } from '../store/store.ts';
 import { fixVerdict, markForPruning, readClaims } from './claims.ts';
 import { holdsNone, listIds } from './find-snapshot.ts';
 import { snapshotKeys, workKeys } from './layout.ts';
+import { nextBase } from './lineage.ts';
 import { listSnapshots } from './list-snapshots.ts';
 import { hasManifest } from './read-manifest.ts';
 
 export type WhyKept =
   | { code: 'newest' | 'noRule' | 'unreadable' | 'unfinished' | 'writtenLately' | 'justFinished' | 'lacksManifest' }
+  | { code: 'newestOfSelection' | 'nextBase' }
   | { code: 'amongNewest'; keep: number }
   | { code: 'recent'; within: string }
   | { code: 'base'; refresh: string };
@@ -87,16 +89,21 @@ export async function prune(
     store,
     result.removed.map(({ id }) => id),
   );
-  const complete = listed.filter(({ status }) => status === 'complete');
-  const byRule = (startedAt: string, newer: number): WhyKept | undefined => {
-    if (newer === 0) return { code: 'newest' };
+  const complete = listed.filter((snapshot) => snapshot.status === 'complete');
+  const next = nextBase(complete)?.id;
+  const byRule = ({ id, startedAt, selection }: (typeof complete)[number]): WhyKept | undefined => {
+    // A snapshot of other tables is no substitute.
+    const newer = complete.filter((other) => other.id > id && other.selection === selection).length;
+    if (newer === 0) return { code: id === complete.at(-1)?.id ? 'newest' : 'newestOfSelection' };
+    if (id === next) return { code: 'nextBase' };
     if (keep === undefined && keepWithin === undefined) return { code: 'noRule' };
     if (keep !== undefined && newer < keep) return { code: 'amongNewest', keep };
     const isRecent = keepWithin !== undefined && Date.now() - Date.parse(startedAt) < ageOf(keepWithin);
     return isRecent ? { code: 'recent', within: keepWithin } : undefined;
   };
-  for (const [nth, { id, startedAt }] of complete.entries()) {
-    const reason = byRule(startedAt, complete.length - 1 - nth) ?? baseOf(claims.get(id));
+  for (const snapshot of complete) {
+    const { id } = snapshot;
+    const reason = byRule(snapshot) ?? baseOf(claims.get(id));
     record(id, 'complete', reason ?? (dryRun ? undefined : await removeSnapshot(store, id)));
   }
   // What late attempts have left beside snapshots that are finished.

@@ -1,12 +1,13 @@
 import pMap from 'p-map';
-import { RangesnapError, verificationError } from '../../contract/errors.ts';
+import { verificationError } from '../../contract/errors.ts';
 import type { Manifest, ManifestTable, Part } from '../../contract/manifest.ts';
 import { printable, tableLabel } from '../../contract/names.ts';
 import { rowsIn, sumOf } from '../../contract/sums.ts';
 import { formatAge } from '../../contract/units.ts';
 import { PartReader } from '../parquet/part-reader.ts';
 import { storeConcurrency, type Store } from '../store/store.ts';
-import { checkPart, listSizes } from './check-parts.ts';
+import { checkPart, checkStoredHash, listObjects, tagOfParts } from './check-parts.ts';
+import { isDamage } from './damage.ts';
 import { snapshotKeys } from './layout.ts';
 import { partsOf, readIndex } from './read-manifest.ts';
 
@@ -20,6 +21,10 @@ export interface Findings {
   problems: string[];
   /** Files that the snapshot does not name. One that a query on a table's folder would read is a problem too. */
   strays: string[];
+  /** How many parts had their hash checked neither here nor by the store. */
+  unhashedParts: number;
+  /** The tables that have such parts, and whose parts have been written since they were published. */
+  rewritten: string[];
 }
 
 const deepMemory = 192 * 2 ** 20;
@@ -30,7 +35,7 @@ export async function verifySnapshot(store: Store, manifest: Manifest, options: 
   const problems: string[] = [];
   const noting = async <Result>(check: () => Promise<Result>): Promise<Result | undefined> =>
     check().catch((error: unknown) => {
-      if (!(error instanceof RangesnapError) || error.kind !== 'verification') throw error;
+      if (!isDamage(error)) throw error;
       problems.push(error.message);
       return undefined;
     });
@@ -44,10 +49,11 @@ export async function verifySnapshot(store: Store, manifest: Manifest, options: 
     problems.push("The manifest's totals are not those of its tables.");
   }
 
-  const sizes = await listSizes(store, id);
-  const unnamed = new Set(sizes.keys());
+  const objects = await listObjects(store, id);
+  const unnamed = new Set(objects.keys());
   unnamed.delete(snapshotKeys.manifest(id));
-  let done = 0;
+  let [done, unhashedParts] = [0, 0];
+  const rewritten = new Set<string>();
   const checkTable = async (entry: ManifestTable): Promise<void> => {
     const folder = snapshotKeys.data(id, entry);
     unnamed.delete(snapshotKeys.index(id, entry));
@@ -58,12 +64,17 @@ export async function verifySnapshot(store: Store, manifest: Manifest, options: 
     if (rowsIn(parts) !== entry.rows || sumOf(parts, 'bytes') !== entry.bytes || parts.length !== entry.parts) {
       problems.push(`The manifest's totals for ${tableLabel(entry)} are not those of its index.`);
     }
+    const isRewritten = entry.partsTag !== undefined && entry.partsTag !== tagOfParts(objects, folder, parts);
     const check = async (part: Part): Promise<void> => {
       const key = `${folder}/${part.file}`;
       unnamed.delete(key);
-      await checkPart(store, key, sizes.get(key), part, entry);
-      if (options.deep)
+      await checkPart(store, key, objects.get(key)?.bytes, part, entry);
+      if (options.deep) {
         await decodeAll(await PartReader.open(store, key, part, index.schema.columns, deepMemory), key, part);
+      } else if (!(await checkStoredHash(store, key, part))) {
+        unhashedParts++;
+        if (isRewritten) rewritten.add(tableLabel(entry));
+      }
       options.onPart?.(++done, sumOf(tables, 'parts'));
     };
     await pMap(parts, (part) => noting(() => check(part)), { concurrency: options.deep ? 2 : storeConcurrency });
@@ -74,7 +85,7 @@ export async function verifySnapshot(store: Store, manifest: Manifest, options: 
   for (const stray of strays.filter((key) => key.startsWith('data/') && /(\.parquet|\/[^/._][^/]*)$/.test(key))) {
     problems.push(`${stray} is no part of the snapshot, but a query on its folder would read it.`);
   }
-  return { problems: problems.sort(), strays };
+  return { problems: problems.sort(), strays, unhashedParts, rewritten: [...rewritten].sort() };
 }
 
 async function decodeAll(reader: PartReader, key: string, part: Part): Promise<void> {

@@ -1,6 +1,7 @@
 import { permanentError, verificationError } from '../../contract/errors.ts';
 import type { Key, Part } from '../../contract/manifest.ts';
 import { tableLabel } from '../../contract/names.ts';
+import { usingBasePart } from '../repository/damage.ts';
 import { snapshotKeys } from '../repository/layout.ts';
 import { readReceipt } from '../store/receipts.ts';
 import { receipts, workFolders, type RunPart, type TablePlan } from './receipts.ts';
@@ -36,8 +37,19 @@ export function rangeOf(plan: TablePlan, range: number): TablePlan['ranges'][num
 }
 
 /** Where a part lies until it is published. */
-export const keyOfPart = ({ id, start: { base } }: Run, { schema }: Pick<TablePlan, 'schema'>, part: RunPart): string =>
+const keyOfPart = ({ id, start: { base } }: Run, { schema }: Pick<TablePlan, 'schema'>, part: RunPart): string =>
   `${part.isCarried && base ? snapshotKeys.data(base, schema) : workFolders.parts(id)}/${part.file}`;
+
+/** Does something with a part, given its key. If it is the base's and proves damaged, the next refresh hears of that. */
+export function usingPart<Result>(
+  run: Run,
+  plan: Pick<TablePlan, 'schema'>,
+  part: RunPart,
+  use: (key: string) => Promise<Result>,
+): Promise<Result> {
+  const [key, { base }] = [keyOfPart(run, plan, part), run.start];
+  return part.isCarried && base ? usingBasePart(run.store, base, part, () => use(key)) : use(key);
+}
 
 /** A range's parts as they stand before the seal. */
 export async function copiedParts(run: Run, tableNumber: number, plan: TablePlan, range: number): Promise<RunPart[]> {

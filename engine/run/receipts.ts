@@ -35,6 +35,7 @@ const start = z.object({
   floor: logFloor.optional(),
   /** The snapshot that some tables are carried over from. */
   base: z.string().optional(),
+  origin: z.string().optional(),
   notes: z.array(z.string()),
 });
 

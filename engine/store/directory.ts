@@ -82,7 +82,9 @@ export class DirectoryStore implements Store {
         const [inner, innerKey] = [join(path, entry.name), `${key}/${entry.name}`];
         if (entry.isDirectory()) return walk(inner, innerKey);
         const stats = await unless(['ENOENT'], undefined, fs.lstat(inner));
-        return stats ? [{ key: innerKey, bytes: stats.size, writtenAt: stats.mtimeMs }] : [];
+        return stats
+          ? [{ key: innerKey, bytes: stats.size, writtenAt: stats.mtimeMs, tag: String(stats.mtimeMs) }]
+          : [];
       });
       return (await Promise.all(found)).flat();
     };

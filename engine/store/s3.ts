@@ -2,51 +2,25 @@ import { createHash } from 'node:crypto';
 import { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as s3 from '@aws-sdk/client-s3';
-import { RangesnapError, transientError, usageError } from '../../contract/errors.ts';
+import { transientError } from '../../contract/errors.ts';
 import { printable } from '../../contract/names.ts';
 import { sumOf } from '../../contract/sums.ts';
+import { clientFor, deleteCommand, encryption, followRedirect } from './s3-client.ts';
+import { describeFailure, statusOf, type SdkError } from './s3-errors.ts';
 import type { Store, StoredObject } from './store.ts';
 
 const tries = 4;
 /** A connection that moves no byte for this long is given up. */
 const stallMs = 20_000;
 
-let shared: s3.S3Client | undefined;
-
-/** Region, credentials and endpoint come from the SDK's standard chain. */
-function client(): s3.S3Client {
-  return (shared ??= new s3.S3Client({
-    // Other servers seldom have a DNS name for each bucket.
-    forcePathStyle: Boolean(process.env.AWS_ENDPOINT_URL_S3 ?? process.env.AWS_ENDPOINT_URL) || undefined,
-    followRegionRedirects: true,
-    // `send` below retries, because the SDK retries neither a stream nor a body that breaks off.
-    maxAttempts: 1,
-    // It would warn of each such failure on the console, among a worker's JSON lines.
-    logger: { debug() {}, info() {}, warn() {}, error() {} },
-    requestChecksumCalculation: 'WHEN_REQUIRED',
-    responseChecksumValidation: 'WHEN_REQUIRED',
-    requestHandler: { connectionTimeout: 5000 },
-  }));
-}
-
-function encryption(): Pick<s3.PutObjectRequest, 'ServerSideEncryption' | 'SSEKMSKeyId'> {
-  const { RANGESNAP_S3_SSE: asked, RANGESNAP_S3_SSE_KMS_KEY_ID: key } = process.env;
-  const method = asked || (key ? 'aws:kms' : undefined);
-  if (method && !['AES256', 'aws:kms', 'aws:kms:dsse'].includes(method)) {
-    throw usageError('RANGESNAP_S3_SSE must be AES256, aws:kms or aws:kms:dsse.');
-  }
-  return { ServerSideEncryption: method as s3.ServerSideEncryption | undefined, SSEKMSKeyId: key || undefined };
-}
-
-interface SdkError extends Error {
-  code?: string;
-  $metadata?: { httpStatusCode?: number };
-}
-
-const statusOf = (error: unknown): number => (error as SdkError).$metadata?.httpStatusCode ?? 0;
 const isMissingKey = (error: unknown): boolean => (error as Error).name === 'NoSuchKey';
 
+/** Every put and copy has a checksum: a bucket with Object Lock refuses those without, and S3 keeps it for `checksum`. */
+const hashOf = (chunks: Uint8Array[]): string =>
+  chunks.reduce((hash, chunk) => hash.update(chunk), createHash('sha256')).digest('hex');
+
 interface Attempt {
+  client: s3.S3Client;
   abortSignal: AbortSignal;
   /** Says that bytes moved. */
   touch: () => void;
@@ -54,6 +28,7 @@ interface Attempt {
 
 export class S3Store implements Store {
   readonly url: string;
+  keepsDeleted = false;
 
   constructor(
     private readonly bucket: string,
@@ -65,9 +40,9 @@ export class S3Store implements Store {
 
   get(key: string, range?: { start: number; length: number }): Promise<Buffer | undefined> {
     const Range = range && `bytes=${range.start}-${range.start + range.length - 1}`;
-    return this.send('read', async ({ abortSignal, touch }) => {
+    return this.send('read', async ({ client, abortSignal, touch }) => {
       try {
-        const { Body } = await client().send(new s3.GetObjectCommand({ ...this.at(key), Range }), { abortSignal });
+        const { Body } = await client.send(new s3.GetObjectCommand({ ...this.at(key), Range }), { abortSignal });
         const chunks: Buffer[] = [];
         for await (const chunk of Body as Readable) {
           chunks.push(chunk as Buffer);
@@ -82,12 +57,12 @@ export class S3Store implements Store {
     });
   }
 
-  async put(key: string, chunks: Uint8Array[], sha256?: string): Promise<void> {
+  async put(key: string, chunks: Uint8Array[], sha256 = hashOf(chunks)): Promise<void> {
     await this.send('write', (attempt) => this.upload(attempt, key, chunks, sha256));
   }
 
   putIfAbsent(key: string, bytes: Uint8Array): Promise<boolean> {
-    const sha256 = createHash('sha256').update(bytes).digest('hex');
+    const sha256 = hashOf([bytes]);
     return this.send('write', async (attempt) => {
       try {
         await this.upload(attempt, key, [bytes], sha256, '*');
@@ -101,14 +76,34 @@ export class S3Store implements Store {
 
   copy(from: string, to: string): Promise<boolean> {
     const CopySource = `${this.bucket}/${this.at(from).Key.split('/').map(encodeURIComponent).join('/')}`;
-    const command = new s3.CopyObjectCommand({ ...this.at(to), CopySource, ...encryption() });
-    return this.send('write', async ({ abortSignal }) => {
+    const command = new s3.CopyObjectCommand({
+      ...this.at(to),
+      CopySource,
+      ChecksumAlgorithm: 'SHA256',
+      ...encryption(),
+    });
+    return this.send('write', async ({ client, abortSignal }) => {
       try {
-        await client().send(command, { abortSignal });
+        await client.send(command, { abortSignal });
         return true;
       } catch (error) {
         // Servers differ in how they refuse a missing source.
-        if (statusOf(error) < 500 && !(await this.get(from, { start: 0, length: 1 }))) return false;
+        if (statusOf(error) >= 400 && statusOf(error) < 500 && !(await this.get(from, { start: 0, length: 1 })))
+          return false;
+        throw error;
+      }
+    });
+  }
+
+  checksum(key: string): Promise<string | undefined> {
+    const command = new s3.HeadObjectCommand({ ...this.at(key), ChecksumMode: 'ENABLED' });
+    return this.send('read', async ({ client, abortSignal }) => {
+      try {
+        const { ChecksumSHA256: sum = '' } = await client.send(command, { abortSignal });
+        // That of an object which was uploaded in pieces ends in their number, and is no hash of its bytes.
+        return /^[\w+/]{43}=$/.test(sum) ? Buffer.from(sum, 'base64').toString('hex') : undefined;
+      } catch (error) {
+        if (statusOf(error) === 404) return undefined;
         throw error;
       }
     });
@@ -118,10 +113,10 @@ export class S3Store implements Store {
     const Prefix = `${this.at(folder).Key}/`;
     return (await this.pages({ Prefix }))
       .flatMap((page) => page.Contents ?? [])
-      .flatMap(({ Key, Size = 0, LastModified = new Date() }) =>
+      .flatMap(({ Key, Size = 0, LastModified = new Date(), ETag = '' }) =>
         Key === undefined || Key.endsWith('/')
           ? []
-          : { key: `${folder}/${Key.slice(Prefix.length)}`, bytes: Size, writtenAt: LastModified.getTime() },
+          : { key: `${folder}/${Key.slice(Prefix.length)}`, bytes: Size, writtenAt: LastModified.getTime(), tag: ETag },
       );
   }
 
@@ -140,10 +135,13 @@ export class S3Store implements Store {
   async delete(keys: string[]): Promise<void> {
     const objects = keys.map((key) => ({ Key: this.at(key).Key }));
     for (let start = 0; start < objects.length; start += 1000) {
-      const Delete = { Objects: objects.slice(start, start + 1000), Quiet: true };
-      await this.send('delete in', async ({ abortSignal }) => {
-        const command = new s3.DeleteObjectsCommand({ Bucket: this.bucket, Delete });
-        const name = (await client().send(command, { abortSignal })).Errors?.[0]?.Code;
+      const Delete = { Objects: objects.slice(start, start + 1000) };
+      await this.send('delete in', async ({ client, abortSignal }) => {
+        const { Deleted = [], Errors } = await client.send(deleteCommand({ Bucket: this.bucket, Delete }), {
+          abortSignal,
+        });
+        this.keepsDeleted ||= Deleted.some((object) => object.DeleteMarker);
+        const name = Errors?.[0]?.Code;
         const httpStatusCode = name === 'AccessDenied' ? 403 : 500;
         if (name) throw Object.assign(new Error(name), { name, $metadata: { httpStatusCode } });
       });
@@ -155,7 +153,7 @@ export class S3Store implements Store {
     do {
       const ContinuationToken = pages.at(-1)?.NextContinuationToken;
       const command = new s3.ListObjectsV2Command({ Bucket: this.bucket, ...request, ContinuationToken });
-      pages.push(await this.send('list', ({ abortSignal }) => client().send(command, { abortSignal })));
+      pages.push(await this.send('list', ({ client, abortSignal }) => client.send(command, { abortSignal })));
     } while (pages.at(-1)?.IsTruncated);
     return pages;
   }
@@ -165,10 +163,10 @@ export class S3Store implements Store {
   }
 
   private async upload(
-    { abortSignal, touch }: Attempt,
+    { client, abortSignal, touch }: Attempt,
     key: string,
     chunks: Uint8Array[],
-    sha256?: string,
+    sha256: string,
     IfNoneMatch?: string,
   ): Promise<void> {
     const ContentLength = sumOf(chunks, 'length');
@@ -182,23 +180,28 @@ export class S3Store implements Store {
     }
     // A stream spares a large part the copy into one buffer.
     const Body = ContentLength < 2 ** 20 ? Buffer.concat(chunks) : Readable.from(slices(), { objectMode: false });
-    const ChecksumSHA256 = sha256 && Buffer.from(sha256, 'hex').toString('base64');
+    const ChecksumSHA256 = Buffer.from(sha256, 'hex').toString('base64');
     const request = { ...this.at(key), Body, ContentLength, ChecksumSHA256, IfNoneMatch, ...encryption() };
-    await client().send(new s3.PutObjectCommand(request), { abortSignal });
+    await client.send(new s3.PutObjectCommand(request), { abortSignal });
   }
 
   private async send<Result>(verb: string, request: (attempt: Attempt) => Promise<Result>): Promise<Result> {
     for (let tried = 1; ; tried++) {
       this.signal?.throwIfAborted();
+      const client = clientFor(this.bucket);
       const stalled = new AbortController();
       const stop = (): void => stalled.abort();
       const timer = setTimeout(stop, stallMs);
       this.signal?.addEventListener('abort', stop);
       try {
-        return await request({ abortSignal: stalled.signal, touch: () => timer.refresh() });
+        return await request({ client, abortSignal: stalled.signal, touch: () => timer.refresh() });
       } catch (error) {
         this.signal?.throwIfAborted();
-        const failure = this.describe(verb, error as SdkError, stalled.signal.aborted);
+        if (tried < tries && followRedirect(this.bucket, client, error)) continue;
+        const failed = `Cannot ${verb} ${printable(this.url)}`;
+        const failure = stalled.signal.aborted
+          ? transientError(`${failed}: S3 moved no byte for ${stallMs / 1000}s.`)
+          : describeFailure(failed, this.bucket, error as SdkError);
         if (failure.kind !== 'transient' || tried === tries) throw failure;
       } finally {
         clearTimeout(timer);
@@ -206,27 +209,5 @@ export class S3Store implements Store {
       }
       await sleep(50 * 2 ** tried * (1 + Math.random()));
     }
-  }
-
-  private describe(verb: string, error: SdkError, stalled: boolean): RangesnapError {
-    if (error instanceof RangesnapError) return error;
-    const failed = `Cannot ${verb} ${printable(this.url)}`;
-    const status = statusOf(error);
-    if (stalled) return transientError(`${failed}: S3 moved no byte for ${stallMs / 1000}s.`);
-    if (error.name === 'NoSuchBucket') {
-      return usageError(`The bucket ${this.bucket} does not exist. Create it, or check the destination and endpoint.`);
-    }
-    if (error.name === 'CredentialsProviderError') {
-      return usageError(`${failed}: no credentials. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE.`);
-    }
-    if (error.message.includes('Region is missing')) return usageError(`${failed}: no region. Set AWS_REGION.`);
-    if (status === 0) {
-      return transientError(`${failed}: ${error.code ?? error.name}. Check the network and AWS_ENDPOINT_URL_S3.`);
-    }
-    const answer = `${failed}: S3 answered ${status} ${error.name}.`;
-    const mayPass =
-      /Timeout|Expired|Skew|BadDigest|IncompleteBody/.test(error.name) || [408, 409, 429].includes(status);
-    if (mayPass || (status >= 500 && status !== 501)) return transientError(answer);
-    return usageError(`${answer} Check the credentials, and that they allow Get, Put and DeleteObject and ListBucket.`);
   }
 }

@@ -22,7 +22,9 @@ describe.each([
     expect(await store.get('a/@2f/b', { start: 999, length: 3 })).toEqual(whole.subarray(999, 1002));
     expect(await store.get('a/@2f/b', { start: whole.length - 2, length: 9 })).toEqual(whole.subarray(-2));
     const writtenAt = expect.closeTo(Date.now(), -5);
-    expect(await store.list('a')).toEqual([{ key: 'a/@2f/b', bytes: whole.length, writtenAt }]);
+    expect(await store.list('a')).toEqual([
+      { key: 'a/@2f/b', bytes: whole.length, writtenAt, tag: expect.stringMatching(/./) },
+    ]);
   });
 
   test('deletes the objects that it is given, missing or not, and no other', async () => {

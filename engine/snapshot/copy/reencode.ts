@@ -2,7 +2,7 @@ import { setImmediate } from 'node:timers/promises';
 import type { Part } from '../../../contract/manifest.ts';
 import { PartReader } from '../../parquet/part-reader.ts';
 import type { PartOutput } from '../../run/part-output.ts';
-import { keyOfPart } from '../../run/range-state.ts';
+import { usingPart } from '../../run/range-state.ts';
 import type { TablePlan } from '../../run/receipts.ts';
 import type { Run } from '../../run/run.ts';
 
@@ -15,8 +15,9 @@ export async function reencode(
   output: PartOutput,
 ): Promise<void> {
   for (const part of parts) {
-    const key = keyOfPart(run, plan, { ...part, isCarried: true });
-    const reader = await PartReader.open(run.store, key, part, plan.schema.columns, memory);
+    const reader = await usingPart(run, plan, { ...part, isCarried: true }, (key) =>
+      PartReader.open(run.store, key, part, plan.schema.columns, memory),
+    );
     for (const group of reader.groupRows.keys()) {
       for await (const batch of reader.batches(group)) await output.add(batch);
       // So that the thread hears of a cancellation.

@@ -9,7 +9,7 @@ import { PartReader } from '../../parquet/part-reader.ts';
 import { rowGroupBytes } from '../../parquet/part-writer.ts';
 import { PartOutput } from '../../run/part-output.ts';
 import { maxSmallParts, partBytesFor } from '../../run/part-size.ts';
-import { copiedParts, keyOfPart } from '../../run/range-state.ts';
+import { copiedParts, usingPart } from '../../run/range-state.ts';
 import type { Order, Patched, RunPart, TablePlan } from '../../run/receipts.ts';
 import type { Run } from '../../run/run.ts';
 import { KeyFilter } from './key-filter.ts';
@@ -116,15 +116,17 @@ export class RangePatch {
     onFound: (group: number, row: number, rows: number) => void,
   ): Promise<void> {
     const { run, plan } = this;
-    const reader = await PartReader.peek(run.store, keyOfPart(run, plan, part), part, plan.schema.columns);
-    for (const [group, rows] of reader.groupRows.entries()) {
-      let firstRow = 0;
-      for await (const batch of reader.batches(group, filter.indexes)) {
-        for (const row of filter.find(batch)) onFound(group, firstRow + row, rows);
-        firstRow += batch.rows;
+    await usingPart(run, plan, part, async (key) => {
+      const reader = await PartReader.peek(run.store, key, part, plan.schema.columns);
+      for (const [group, rows] of reader.groupRows.entries()) {
+        let firstRow = 0;
+        for await (const batch of reader.batches(group, filter.indexes)) {
+          for (const row of filter.find(batch)) onFound(group, firstRow + row, rows);
+          firstRow += batch.rows;
+        }
+        run.signal.throwIfAborted();
       }
-      run.signal.throwIfAborted();
-    }
+    });
   }
 
   private async rewrite(parts: RunPart[], output: PartOutput): Promise<void> {
@@ -132,12 +134,8 @@ export class RangePatch {
     const kept = new ColumnBatch(plan.schema.columns.map((column) => typeOf(column).width));
     const leastGroupBytes = Math.min(rowGroupBytes, this.partBytes) / 8;
     for (const part of parts) {
-      const reader = await PartReader.open(
-        run.store,
-        keyOfPart(run, plan, part),
-        part,
-        plan.schema.columns,
-        this.memory / 2,
+      const reader = await usingPart(run, plan, part, (key) =>
+        PartReader.open(run.store, key, part, plan.schema.columns, this.memory / 2),
       );
       const drops = this.drops.get(part);
       const groups = [...reader.groupRows.keys()];

@@ -2,17 +2,20 @@ import pMap from 'p-map';
 import type { Part } from '../../../contract/manifest.ts';
 import { rowsIn } from '../../../contract/sums.ts';
 import { checkPart } from '../../repository/check-parts.ts';
-import { keyOfPart } from '../../run/range-state.ts';
+import { usingPart } from '../../run/range-state.ts';
 import type { TablePlan } from '../../run/receipts.ts';
 import type { Run } from '../../run/run.ts';
 import { storeConcurrency } from '../../store/store.ts';
 
 /** The plan, with a job for each range that would carry over pages which some readers get wrong. */
 export async function reencodeOutdated(run: Run, plan: TablePlan): Promise<TablePlan> {
-  const hasPlainPages = async (part: Part): Promise<boolean> => {
-    const key = keyOfPart(run, plan, { ...part, isCarried: true });
-    return (await checkPart(run.store, key, part.bytes, part, plan.schema)).plainPages;
-  };
+  const hasPlainPages = (part: Part): Promise<boolean> =>
+    usingPart(
+      run,
+      plan,
+      { ...part, isCarried: true },
+      async (key) => (await checkPart(run.store, key, part.bytes, part, plan.schema)).plainPages,
+    );
   const replan = async (range: TablePlan['ranges'][number]): Promise<TablePlan['ranges'][number]> => {
     const { from, carried = [] } = range;
     const arePlain = await pMap(carried, hasPlainPages, { concurrency: 4 });

@@ -12,9 +12,9 @@ import { isUnchanged } from '../../mysql/schema.ts';
 import { mapWithSessions } from '../../mysql/session-pool.ts';
 import type { Session } from '../../mysql/session.ts';
 import { TableKey } from '../../mysql/table-key.ts';
-import { checkPart, listSizes } from '../../repository/check-parts.ts';
+import { checkPart, listObjects } from '../../repository/check-parts.ts';
 import { Throttle } from '../../rows/throttle.ts';
-import { keyOfPart } from '../../run/range-state.ts';
+import { usingPart } from '../../run/range-state.ts';
 import { receipts, workFolders, type RunPart, type Sealed } from '../../run/receipts.ts';
 import type { Run } from '../../run/run.ts';
 import { fixReceipt, readReceipt, sha256Of, toJson } from '../../store/receipts.ts';
@@ -49,8 +49,8 @@ export async function verifyRun(run: Run, reportedRows: number[], report: Report
   if (await readReceipt(store, receipts.verified(id))) return;
   const { finals, sealed } = await readOutcome(run);
   const folders = [workFolders.parts(id), ...(start.base ? [`${start.base}/data`] : [])];
-  const sizes = new Map(
-    (await Promise.all(folders.map((folder) => listSizes(store, folder)))).flatMap((some) => [...some]),
+  const objects = new Map(
+    (await Promise.all(folders.map((folder) => listObjects(store, folder)))).flatMap((some) => [...some]),
   );
   const work = {
     events: 0,
@@ -67,10 +67,8 @@ export async function verifyRun(run: Run, reportedRows: number[], report: Report
     const { index, parts, ...expected } = await assemble(run, final);
     const { schema } = index;
     await assertIncreasing(session, index);
-    const check = (part: RunPart): ReturnType<typeof checkPart> => {
-      const key = keyOfPart(run, index, part);
-      return checkPart(store, key, sizes.get(key), part, schema);
-    };
+    const check = (part: RunPart): ReturnType<typeof checkPart> =>
+      usingPart(run, index, part, (key) => checkPart(store, key, objects.get(key)?.bytes, part, schema));
     const footers = await pMap(parts, check, { concurrency: storeConcurrency });
     const rows = rowsIn(footers);
     const agree = (

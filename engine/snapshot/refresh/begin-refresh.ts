@@ -5,11 +5,12 @@ import type { Manifest } from '../../../contract/manifest.ts';
 import type { TableName } from '../../../contract/names.ts';
 import { tablePattern } from '../../../contract/patterns.ts';
 import { outageSince } from '../../changes/outage.ts';
-import { findSnapshot } from '../../repository/find-snapshot.ts';
+import { findBase } from '../../repository/lineage.ts';
 import { fateNotes, type Fated } from '../../run/fate.ts';
 import type { Start, Survey } from '../../run/receipts.ts';
 import type { Store } from '../../store/store.ts';
 import { beginRun, surveySource } from '../inspect/begin-run.ts';
+import { descend } from './descend.ts';
 import { hasChanged } from './look.ts';
 import { RefreshBase } from './refresh-base.ts';
 
@@ -48,7 +49,7 @@ export async function beginRefresh(
   flags: RefreshFlags,
   signal: AbortSignal,
 ): Promise<Start | string> {
-  const { manifest } = await findSnapshot(store);
+  const { manifest } = await findBase(store);
   const base = new RefreshBase(manifest);
   const full = await surveySource(store, inherit(store, manifest, flags), signal, {
     earlier: manifest.tables,
@@ -65,5 +66,5 @@ export async function beginRefresh(
   const maySkip = flags.ifChanged && !outage && !dropped.some(counts);
   if (maySkip && !(await hasChanged(store, manifest, { ...survey, tables: tables.filter(counts) }, signal)))
     return manifest.id;
-  return beginRun(store, id, survey);
+  return beginRun(store, id, await descend(store, id, manifest, full, survey));
 }

@@ -1,0 +1,62 @@
+import pMap from 'p-map';
+import { RangesnapError, verificationError } from '../../contract/errors.ts';
+import type { ManifestTable, Part } from '../../contract/manifest.ts';
+import { checkHash } from '../parquet/part-reader.ts';
+import { storeConcurrency, type Store } from '../store/store.ts';
+import { checkPart, checkStoredHash, listObjects, tagOfParts } from './check-parts.ts';
+import { snapshotKeys, workKeys } from './layout.ts';
+import { hasManifest, partsOf, readIndex } from './read-manifest.ts';
+
+// How a refresh learns that some of its base cannot be carried over.
+
+const marksOf = (id: string): string => `${workKeys.folder(id)}/damaged`;
+const hashedAtOnce = 2 ** 20;
+
+export const isDamage = (error: unknown): error is RangesnapError =>
+  error instanceof RangesnapError && error.kind === 'verification';
+
+/** Uses a part of a base. Damage that shows only now fails this refresh, and leaves a mark for the next. */
+export async function usingBasePart<Result>(
+  store: Store,
+  base: string,
+  part: Part,
+  use: () => Promise<Result>,
+): Promise<Result> {
+  try {
+    return await use();
+  } catch (error) {
+    // An attempt that outlives its run may find the base pruned.
+    if (!isDamage(error) || !(await hasManifest(store, base))) throw error;
+    await store.put(`${marksOf(base)}/${part.file}`, [Buffer.from('\n')]);
+    throw verificationError(`${error.message} Start a new refresh, which copies that table afresh.`);
+  }
+}
+
+/**
+ * Those of a snapshot's tables that are damaged. It downloads a part only if the store has no checksum of it, and the
+ * table's parts are not the objects that were published.
+ */
+export async function findDamaged(store: Store, id: string, tables: ManifestTable[]): Promise<Set<ManifestTable>> {
+  const objects = await listObjects(store, `${id}/data`);
+  const marks = await listObjects(store, marksOf(id));
+  const damaged = new Set<ManifestTable>();
+  const checkTable = async (entry: ManifestTable): Promise<void> => {
+    const parts = partsOf(await readIndex(store, id, entry));
+    if (parts.some(({ file }) => marks.has(`${marksOf(id)}/${file}`))) return void damaged.add(entry);
+    const folder = snapshotKeys.data(id, entry);
+    const isUntouched = tagOfParts(objects, folder, parts) === entry.partsTag;
+    const check = async (part: Part): Promise<void> => {
+      const key = `${folder}/${part.file}`;
+      await checkPart(store, key, objects.get(key)?.bytes, part, entry);
+      if (!(await checkStoredHash(store, key, part)) && !isUntouched) await checkHash(store, key, part, hashedAtOnce);
+    };
+    await pMap(parts, check, { concurrency: storeConcurrency });
+  };
+  const noting = (entry: ManifestTable): Promise<void> =>
+    checkTable(entry).catch((error: unknown) => {
+      if (!isDamage(error)) throw error;
+      damaged.add(entry);
+    });
+  await pMap(tables, noting, { concurrency: 4 });
+  return damaged;
+}
