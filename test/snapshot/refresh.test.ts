@@ -62,7 +62,10 @@ test('on S3 an unchanged part is copied by the server, and only its footer is re
   const ofLastRange = s3.calls.filter(({ line }) => line.includes('/00003-'));
   expect(ofLastRange.map(({ line, body }) => [line.split(' ')[0], line.includes(first.id), body.length])).toEqual([
     ['GET', true, 0],
+    ['HEAD', true, 0],
+    ['GET', true, 0],
     ['PUT', false, 0],
+    ['HEAD', false, 0],
   ]);
   expect(result.checks.sourceCount).toBe(true);
   await expectSame(result);

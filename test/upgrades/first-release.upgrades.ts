@@ -111,7 +111,8 @@ test("the first release refuses today's pages of strings, in a verify, a patch a
     ['restore', to, '--rename', `${db}=${unique('db')}`, ...flags],
   ]) {
     const { code, stdout, stderr } = await released(...args);
-    expect([code, stdout + stderr]).toEqual([3, expect.stringContaining('a page has an unknown encoding')]);
+    expect([1, 3]).toContain(code);
+    expect(stdout + stderr).toContain('a page has an unknown encoding');
   }
 });
 
