@@ -22,6 +22,7 @@ const reasons = {
   notInBase: ({ base }: { base: string }) => `${base} has no such table`,
   exclusionAdded: () => 'the refresh excludes more of its columns than the base did',
   excluded: () => 'the refresh excludes it',
+  baseDamaged: ({ base }: { base: string }) => `its copy in ${base} is damaged`,
   askedStale: () => 'the refresh was asked to keep it stale',
 
   statementFormat: ({ format }: { format: string }) =>

@@ -35,6 +35,7 @@ const start = z.object({
   floor: logFloor.optional(),
   /** The snapshot that some tables are carried over from. */
   base: z.string().optional(),
+  origin: z.string().optional(),
   notes: z.array(z.string()),
 });
 
@@ -69,6 +70,8 @@ const plan = z.object({
       estimatedRows: z.number(),
       /** Set if it is not to be copied: its parts in the base, or none if the seal reads it. */
       carried: z.array(storedPart).optional(),
+      /** The base's parts, if its copy need only encode them anew. A worker that ignores this reads the source. */
+      outdated: z.array(storedPart).optional(),
     }),
   ),
   rowBytes: z.number(),

@@ -4,7 +4,7 @@ import { verificationError } from '../../../contract/errors.ts';
 import type { ReportTables } from '../../../contract/jobs.ts';
 import type { ManifestTable } from '../../../contract/manifest.ts';
 import { tableLabel } from '../../../contract/names.ts';
-import { sum, sumOf } from '../../../contract/sums.ts';
+import { rowsIn, sumOf } from '../../../contract/sums.ts';
 import { countOf, formatCount } from '../../../contract/units.ts';
 import { assertIncreasing } from '../../mysql/boundaries.ts';
 import { countRows } from '../../mysql/count.ts';
@@ -12,9 +12,9 @@ import { isUnchanged } from '../../mysql/schema.ts';
 import { mapWithSessions } from '../../mysql/session-pool.ts';
 import type { Session } from '../../mysql/session.ts';
 import { TableKey } from '../../mysql/table-key.ts';
-import { checkPart, listSizes } from '../../repository/check-parts.ts';
+import { checkPart, listObjects } from '../../repository/check-parts.ts';
 import { Throttle } from '../../rows/throttle.ts';
-import { keyOfPart } from '../../run/range-state.ts';
+import { usingPart } from '../../run/range-state.ts';
 import { receipts, workFolders, type RunPart, type Sealed } from '../../run/receipts.ts';
 import type { Run } from '../../run/run.ts';
 import { fixReceipt, readReceipt, sha256Of, toJson } from '../../store/receipts.ts';
@@ -49,8 +49,8 @@ export async function verifyRun(run: Run, reportedRows: number[], report: Report
   if (await readReceipt(store, receipts.verified(id))) return;
   const { finals, sealed } = await readOutcome(run);
   const folders = [workFolders.parts(id), ...(start.base ? [`${start.base}/data`] : [])];
-  const sizes = new Map(
-    (await Promise.all(folders.map((folder) => listSizes(store, folder)))).flatMap((some) => [...some]),
+  const objects = new Map(
+    (await Promise.all(folders.map((folder) => listObjects(store, folder)))).flatMap((some) => [...some]),
   );
   const work = {
     events: 0,
@@ -67,11 +67,10 @@ export async function verifyRun(run: Run, reportedRows: number[], report: Report
     const { index, parts, ...expected } = await assemble(run, final);
     const { schema } = index;
     await assertIncreasing(session, index);
-    const check = (part: RunPart): Promise<number> => {
-      const key = keyOfPart(run, index, part);
-      return checkPart(store, key, sizes.get(key), part, schema);
-    };
-    const rows = sum(await pMap(parts, check, { concurrency: storeConcurrency }));
+    const check = (part: RunPart): ReturnType<typeof checkPart> =>
+      usingPart(run, index, part, (key) => checkPart(store, key, objects.get(key)?.bytes, part, schema));
+    const footers = await pMap(parts, check, { concurrency: storeConcurrency });
+    const rows = rowsIn(footers);
     const agree = (
       own: number,
       other: number | undefined,
@@ -104,6 +103,7 @@ export async function verifyRun(run: Run, reportedRows: number[], report: Report
       },
       ...{ ranges: index.ranges.length, parts: parts.length, originals: sumOf(parts, 'originals') },
       indexSha256: sha256Of(toJson(index)),
+      plainPages: footers.every(({ plainPages }) => plainPages) || undefined,
     };
   };
 

@@ -5,13 +5,14 @@ import type { Manifest } from '../../../contract/manifest.ts';
 import type { TableName } from '../../../contract/names.ts';
 import { tablePattern } from '../../../contract/patterns.ts';
 import { outageSince } from '../../changes/outage.ts';
-import { findSnapshot } from '../../repository/find-snapshot.ts';
+import { findBase } from '../../repository/lineage.ts';
 import { fateNotes, type Fated } from '../../run/fate.ts';
 import type { Start, Survey } from '../../run/receipts.ts';
 import type { Scope } from '../../run/run.ts';
 import type { Store } from '../../store/store.ts';
 import { beginRun, surveySource } from '../inspect/begin-run.ts';
 import { excludesAny } from '../inspect/exclusions.ts';
+import { descend } from './descend.ts';
 import { addExclusions, keepHidden } from './inherited-exclusions.ts';
 import { hasChanged } from './look.ts';
 import { RefreshBase } from './refresh-base.ts';
@@ -46,7 +47,7 @@ export async function beginRefresh(
   flags: RefreshFlags,
   scope: Scope,
 ): Promise<Start | string> {
-  const { manifest } = await findSnapshot(store);
+  const { manifest } = await findBase(store);
   const base = new RefreshBase(manifest);
   const inherited = inherit(manifest);
   const { added, all } = addExclusions(inherited, flags);
@@ -69,5 +70,5 @@ export async function beginRefresh(
   const maySkip = flags.ifChanged && !outage && !excludesAny(added) && !dropped.some(counts);
   if (maySkip && !(await hasChanged(store, manifest, { ...survey, tables: tables.filter(counts) }, scope.signal)))
     return manifest.id;
-  return beginRun(store, id, survey);
+  return beginRun(store, id, await descend(store, id, manifest, full, survey));
 }
