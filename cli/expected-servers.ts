@@ -1,5 +1,5 @@
 import type { ExpectedServer } from '../contract/starter.ts';
-import { addressOf, findEndpoint, variableOf, type Endpoint } from '../engine/mysql/endpoint.ts';
+import { addressOf, findEndpoint, isDefined, variableOf, type Endpoint } from '../engine/mysql/endpoint.ts';
 
 /** The command is not held up for longer by a server that only its workers can reach. */
 const loginMs = 2000;
@@ -26,8 +26,7 @@ export function expectedServers(
     (variable) => /^RANGESNAP_SOURCE_(.+)/.exec(variable.replace(/_FILE$/, ''))?.[1] ?? [],
   );
   const names = type === 'refresh' ? [undefined, ...named] : [input[role]];
-  const isDefined = (name: string | undefined): boolean =>
-    ['', '_FILE'].some((suffix) => process.env[variableOf(role, name) + suffix]);
+  const defined = names.filter((name) => isDefined(role, name));
   // A resume goes to the server that its run began on, and to no other.
-  return Promise.all((input.resume ? [] : names.filter(isDefined)).map((name) => describe(role, name)));
+  return Promise.all((input.resume ? [] : defined).map((name) => describe(role, name)));
 }

@@ -4,10 +4,10 @@ import { countOf, formatAge, formatCount, formatSize } from '../contract/units.t
 import { print, unsaid } from './output.ts';
 
 export function printSnapshot(result: SnapshotResult): void {
-  const { rows, bytes, ranges, consistency, instant, checks, work, base } = result;
+  const { rows, bytes, ranges, consistency, instant, checks, work, base, server } = result;
   print(result.url);
   print(
-    `${countOf(rows, 'row')} of ${countOf(result.tables, 'table')} in ${countOf(ranges, 'range')}: ` +
+    `${countOf(rows, 'row')} of ${countOf(result.tables, 'table')} in ${countOf(ranges, 'range')}${server ? ` from ${server}` : ''}: ` +
       `${formatSize(bytes)} in ${formatAge(performance.now())}, ${consistency}, verified ` +
       `${checks.sourceCount ? 'against' : 'without'} the source's count`,
   );

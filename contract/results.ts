@@ -4,6 +4,8 @@ export interface SnapshotResult {
   id: string;
   /** `<destination>/<id>` */
   url: string;
+  /** The source's host and port, as the worker has them. */
+  server?: string;
   kind: 'snapshot' | 'refresh';
   /** The snapshot that a refresh carried parts over from. */
   base?: string;

@@ -39,6 +39,9 @@ function readSetting(path: string, what: string): string {
 export const variableOf = (role: Endpoint['role'], name: string | undefined): string =>
   ['RANGESNAP', role, ...(name ? [name] : [])].join('_').replaceAll('-', '_').toUpperCase();
 
+export const isDefined = (role: Endpoint['role'], name: string | undefined): boolean =>
+  ['', '_FILE'].some((suffix) => process.env[variableOf(role, name) + suffix]);
+
 /** The source or target of this name, as the environment defines it. */
 export function findEndpoint(role: 'source' | 'target', name: string | undefined, env = process.env): Endpoint {
   const variable = variableOf(role, name);

@@ -121,7 +121,7 @@ test('a throttled read of a table with no key gives way, and the next attempt re
 
 test('a long COUNT(*) gives way', async () => {
   const db = await table(100);
-  const key = { table: { database: db, table: 't' }, from: `${db}.t`, within: () => 'SLEEP(0.2) = 0' };
+  const key = { table: { database: db, table: 't' }, wherever: () => `${db}.t WHERE SLEEP(0.2) = 0`, within() {} };
   const count = withSession({ endpoint: findEndpoint('source') }, undefined, (session) =>
     countRows(session, key, { from: [0] }),
   );

@@ -68,12 +68,13 @@ test('User Metadata shows the progress, with names as they are', async () => {
     await page.screenshot({ path: process.env.SCREENSHOT, clip: { x: 205, y: 50, width: 1235, height: 650 } });
 });
 
-test('the Timeline names the table and range of each child', async () => {
+test('the Timeline names the table and range of each child, and what a timer is for', async () => {
   await open('timeline');
+  await textShowing('Until the log is next followed');
   expect(await textShowing('orders range')).toMatch(new RegExp(`${db}\\.orders range \\d+ of 16`));
 });
 
-test('a failure shows its cause exactly, so that a GRANT or a flag can be pasted', async () => {
+test('a failure shows its cause above the tables, and exactly, so that a GRANT or a flag can be pasted', async () => {
   const range = 'shop.a@b--(c)_1/2_ range 1 of 2';
   const cause = "Lower --parallel, or run: GRANT SELECT ON `shop`.* TO 'backup'@'%'; <b>1/2</b>";
   const progress = { ...(await rangesnapJson(['status', workflowId])), failures: [{ range, cause }] };
@@ -81,4 +82,6 @@ test('a failure shows its cause exactly, so that a GRANT or a flag can be pasted
   // The address that the UI's own frames load.
   await page.goto(`${stack.uiUrl}/render?content=${encodeURIComponent(details(progress, workflowId))}`);
   expect(await page.innerText('li')).toBe(`${range}: ${cause}`);
+  const [failure, table] = await Promise.all(['li', 'table'].map((tag) => page.locator(tag).first().boundingBox()));
+  expect(failure.y).toBeLessThan(Math.min(table.y, 200));
 });

@@ -5,6 +5,7 @@ import { newestFormat, type Manifest, type ManifestTable } from '../../../contra
 import { tableLabel } from '../../../contract/names.ts';
 import type { SnapshotResult } from '../../../contract/results.ts';
 import { rowsIn, sumOf } from '../../../contract/sums.ts';
+import { addressOf, findEndpoint, isDefined } from '../../mysql/endpoint.ts';
 import { checkStoredHash, listObjects, tagOfParts } from '../../repository/check-parts.ts';
 import { fixVerdict } from '../../repository/claims.ts';
 import { snapshotUrl } from '../../repository/find-snapshot.ts';
@@ -34,8 +35,10 @@ export async function publish(
   const { id, kind, base, consistency, instant, tables, rows, bytes, checks, work } = manifest;
   const { views, triggers, routines, events = [] } = manifest.leftOut;
   const some = (names: string[]): string[] => names.slice(0, namesInResult);
+  const source = typeof manifest.input.source === 'string' ? manifest.input.source : undefined;
+  const server = isDefined('source', source) ? addressOf(findEndpoint('source', source)) : undefined;
   return {
-    ...{ id, url: snapshotUrl(store, id), kind, base, consistency, instant, tables: tables.length },
+    ...{ id, url: snapshotUrl(store, id), server, kind, base, consistency, instant, tables: tables.length },
     ...{ ranges: sumOf(tables, 'ranges'), rows, bytes, checks, work, notes },
     leftOut: { views: some(views), triggers: some(triggers), routines: some(routines), events: some(events) },
   };
