@@ -62,7 +62,7 @@ export async function runParent<Found extends Inspection, Result>(
   const { state } = supervisor;
   let inspection = carried?.inspection;
   try {
-    inspection ??= await steps.inspect(state.id, starterIn(memo), (memo as CallerMemo | undefined)?.expects);
+    inspection ??= await steps.inspect(state.id, starterIn(memo), memo?.expects);
     state.id = inspection.ref.id;
     supervisor.ledger.note(inspection.notes);
     // A cancelled workflow has no message of its own to say this in.
