@@ -6,7 +6,7 @@ import { makeId } from '../contract/names.ts';
 import type { Phase } from '../contract/results.ts';
 import { resumeAdvice, resumeAdviceForTemporal } from '../contract/resume.ts';
 import { ageOf, defaults } from '../contract/settings.ts';
-import { starterIn, type CallerMemo, type ExpectedServer, type Starter } from '../contract/starter.ts';
+import { starterIn, type ExpectedServer, type Starter } from '../contract/starter.ts';
 import { newLedgerState } from './ledger.ts';
 import { Supervisor, type JobOptions, type Supervised } from './supervisor.ts';
 

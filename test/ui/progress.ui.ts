@@ -79,9 +79,14 @@ test('a failure shows its cause above the tables, and exactly, so that a GRANT o
   const cause = "Lower --parallel, or run: GRANT SELECT ON `shop`.* TO 'backup'@'%'; <b>1/2</b>";
   const progress = { ...(await rangesnapJson(['status', workflowId])), failures: [{ range, cause }] };
   progress.ranges.failed = 1;
+  await open('user-metadata');
+  await textShowing('rows/s');
+  const frame = await page.locator('iframe').last().boundingBox();
   // The address that the UI's own frames load.
   await page.goto(`${stack.uiUrl}/render?content=${encodeURIComponent(details(progress, workflowId))}`);
   expect(await page.innerText('li')).toBe(`${range}: ${cause}`);
   const [failure, table] = await Promise.all(['li', 'table'].map((tag) => page.locator(tag).first().boundingBox()));
-  expect(failure.y).toBeLessThan(Math.min(table.y, 200));
+  expect(failure.y).toBeLessThan(table.y);
+  const laptopHeight = 900;
+  expect(frame.y + failure.y + failure.height).toBeLessThan(laptopHeight);
 });
