@@ -6,7 +6,7 @@ import { makeId } from '../contract/names.ts';
 import type { Phase } from '../contract/results.ts';
 import { resumeAdvice, resumeAdviceForTemporal } from '../contract/resume.ts';
 import { ageOf, defaults } from '../contract/settings.ts';
-import { starterIn, type ExpectedServer, type Starter } from '../contract/starter.ts';
+import { starterIn, type CallerMemo, type ExpectedServer, type Starter } from '../contract/starter.ts';
 import { newLedgerState } from './ledger.ts';
 import { Supervisor, type JobOptions, type Supervised } from './supervisor.ts';
 
@@ -62,7 +62,8 @@ export async function runParent<Found extends Inspection, Result>(
   const { state } = supervisor;
   let inspection = carried?.inspection;
   try {
-    inspection ??= await steps.inspect(state.id, starterIn(memo), memo?.expects);
+    const caller: CallerMemo = memo ?? {};
+    inspection ??= await steps.inspect(state.id, starterIn(caller), caller.expects);
     state.id = inspection.ref.id;
     supervisor.ledger.note(inspection.notes);
     // A cancelled workflow has no message of its own to say this in.
