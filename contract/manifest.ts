@@ -11,7 +11,7 @@ const word = z.string().regex(/^\w+$/);
 const consistency = z.enum(['point-in-time', 'per-range']);
 export const tableName = { database: z.string(), table: z.string() };
 
-const columnSchema = z.object({
+export const columnSchema = z.object({
   name: z.string(),
   /** As the server spells it, such as `decimal(12,2) unsigned`. */
   type: z.string(),

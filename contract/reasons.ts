@@ -35,8 +35,16 @@ const reasons = {
 
   blindParent: ({ parent }: { parent: TableName }) =>
     `changes cascade to it from ${tableLabel(parent)}, which is missing or which the user may not read`,
-  hasParent: ({ parent }: { parent: TableName }) =>
-    `changes to ${tableLabel(parent)} cascade to it, and the log does not show those`,
+  cascadeUnmatched: ({ parent }: { parent: TableName }) =>
+    `changes to ${tableLabel(parent)} cascade to it by values that only the server can match`,
+  cascadeExcluded: ({ parent }: { parent: TableName }) =>
+    `changes to ${tableLabel(parent)} cascade to it by values that may be excluded`,
+  cascadeMovesKey: ({ parent }: { parent: TableName }) => `updates of ${tableLabel(parent)} cascade into its key`,
+  cascadeChained: ({ parent }: { parent: TableName }) =>
+    `changes cascade into the columns of ${tableLabel(parent)} that it references`,
+  middleUnknown: ({ parent }: { parent: TableName }) =>
+    `deletes cascade to it by way of ${tableLabel(parent)}, and the run cannot tell which rows that table lost`,
+  cascadeTooDeep: () => 'its rows reference each other in chains too long to follow',
   parentChanged: ({ parent }: { parent: TableName }) => `a change to ${tableLabel(parent)} may have cascaded to it`,
   parentRedefined: ({ parent }: { parent: TableName }) => `a DDL on ${tableLabel(parent)} may have cascaded to it`,
 

@@ -1,23 +1,39 @@
+import type { ColumnSchema } from '../../contract/manifest.ts';
 import { nameKey, type TableName } from '../../contract/names.ts';
-import { CreateTable } from '../mysql/create-table.ts';
+import { zip } from '../../contract/zip.ts';
+import { findType } from '../columns/types.ts';
+import { CreateTable, type ForeignKey } from '../mysql/create-table.ts';
 import { errnos, hasErrno, isDenied } from '../mysql/errors.ts';
-import { showCreateTable, type Table } from '../mysql/schema.ts';
+import { describeColumns, showCreateTable, type Table } from '../mysql/schema.ts';
 import type { Session } from '../mysql/session.ts';
-import { quoteTable } from '../mysql/sql.ts';
-import type { Cascade } from '../run/receipts.ts';
+import type { Cascade, Link } from '../run/receipts.ts';
 
 // InnoDB carries out a foreign key's CASCADE and SET NULL by itself, and the log shows only the change to the parent.
 
 interface Definition {
-  createTable: string;
+  statement: CreateTable;
   columnNames: string[];
+  /** Those whose values may be written to the destination. */
+  columns: ColumnSchema[];
+  /** All that may be generated, by ordinal. */
+  generated: number[];
 }
 
-async function readDefinition(session: Session, name: TableName): Promise<Definition | undefined> {
+function definitionOf(createTable: string, columnNames: string[], known: ColumnSchema[], columns = known): Definition {
+  const statement = new CreateTable(createTable);
+  const plain = new Set(known.filter(({ generated }) => !generated).map(({ name }) => name));
+  const generated = columnNames.flatMap((name, ordinal) =>
+    plain.has(name) || !statement.isGenerated(name) ? [] : ordinal,
+  );
+  return { statement, columnNames, columns, generated };
+}
+
+async function readDefinition(session: Session, name: TableName, isHidden: boolean): Promise<Definition | undefined> {
   try {
     const createTable = await showCreateTable(session, name);
-    const columns = await session.query<[string]>(`SHOW COLUMNS FROM ${quoteTable(name)}`);
-    return { createTable, columnNames: columns.map(([column]) => column) };
+    const { all } = await describeColumns(session, name);
+    const names = all.map((column) => column.name);
+    return definitionOf(createTable, names, all, isHidden ? [] : all);
   } catch (error) {
     if (isDenied(error) || hasErrno(error, errnos.noSuchTable, errnos.unknownDatabase)) return undefined;
     throw error;
@@ -29,13 +45,19 @@ interface Defined {
   definition?: Definition;
 }
 
+interface Options {
+  ignoreCase: boolean;
+  /** Whether the run excludes anything. A table outside it may then hold what is hidden, under any name. */
+  hasExclusions?: boolean;
+}
+
 /** Every cascade that can reach these tables, by way of any others. */
-export function readCascades(session: Session, tables: Table[], ignoreCase: boolean): Promise<Cascade[]> {
-  const defined = tables.map(({ schema: { database, table, createTable }, columnNames }) => ({
+export function readCascades(session: Session, tables: Table[], options: Options): Promise<Cascade[]> {
+  const defined = tables.map(({ schema: { database, table, createTable, columns }, columnNames }) => ({
     name: { database, table },
-    definition: { createTable, columnNames },
+    definition: definitionOf(createTable, columnNames, columns),
   }));
-  return cascadesInto(session, defined, ignoreCase);
+  return cascadesInto(session, defined, options);
 }
 
 /** The ancestors, of those of these tables that the user may read, that it may not read or that are missing. */
@@ -45,62 +67,76 @@ export async function findBlindParents(
   ignoreCase: boolean,
 ): Promise<TableName[]> {
   const defined: Defined[] = [];
-  for (const name of names) defined.push({ name, definition: await readDefinition(session, name) });
-  return (await cascadesInto(session, defined, ignoreCase)).flatMap(({ parent, isBlind }) => (isBlind ? parent : []));
+  for (const name of names) defined.push({ name, definition: await readDefinition(session, name, false) });
+  const cascades = await cascadesInto(session, defined, { ignoreCase });
+  return cascades.flatMap(({ parent, isBlind }) => (isBlind ? parent : []));
 }
 
-async function cascadesInto(session: Session, tables: Defined[], ignoreCase: boolean): Promise<Cascade[]> {
+async function cascadesInto(session: Session, tables: Defined[], options: Options): Promise<Cascade[]> {
+  const { ignoreCase, hasExclusions = false } = options;
   const known = new Map(tables.map((table) => [nameKey(table.name, ignoreCase), table]));
   const cascades: Cascade[] = [];
   // The loop also visits the ancestors that it adds.
   for (const { name: child, definition } of known.values()) {
-    const foreignKeys = definition ? new CreateTable(definition.createTable).foreignKeys(child.database) : [];
-    for (const { parent, parentColumns, followsDelete, followsUpdate } of foreignKeys) {
+    if (!definition) continue;
+    for (const foreignKey of definition.statement.foreignKeys(child.database)) {
+      const { parent, followsDelete, followsUpdate } = foreignKey;
       if (!followsDelete && !followsUpdate) continue;
       const key = nameKey(parent, ignoreCase);
-      const ancestor = known.get(key) ?? { name: parent, definition: await readDefinition(session, parent) };
+      const ancestor = known.get(key) ?? {
+        name: parent,
+        definition: await readDefinition(session, parent, hasExclusions),
+      };
       known.set(key, ancestor);
-      const ofParent = ancestor.definition;
-      const isVersioned = ofParent?.createTable.includes(' WITH SYSTEM VERSIONING') || undefined;
-      const names = ofParent?.columnNames.map((name) => name.toLowerCase()) ?? [];
-      const ordinals = parentColumns.map((column) => names.indexOf(column.toLowerCase()));
-      const isBlind = ordinals.includes(-1) || undefined;
+      const link = ancestor.definition && linkOf(foreignKey, ancestor.definition, definition);
       cascades.push({
-        parent,
-        child,
+        ...{ parent, child, link },
         onDelete: followsDelete,
-        onUpdate: followsUpdate && !isBlind ? ordinals : [],
-        isVersioned,
-        isBlind,
+        onUpdate: followsUpdate && link ? link.referenced : [],
+        isVersioned: ancestor.definition?.statement.isVersioned || undefined,
+        isBlind: !link || undefined,
       });
     }
   }
   return cascades;
 }
 
-export class CascadeGraph {
-  private readonly byParent = new Map<string, Cascade[]>();
+function ordinalsIn({ columnNames }: Definition, names: string[]): number[] {
+  const lowered = columnNames.map((name) => name.toLowerCase());
+  return names.map((name) => lowered.indexOf(name.toLowerCase()));
+}
 
-  constructor(
-    cascades: Cascade[],
-    private readonly ignoreCase: boolean,
-  ) {
-    for (const cascade of cascades) {
-      const key = nameKey(cascade.parent, ignoreCase);
-      this.byParent.set(key, [...this.from(cascade.parent), cascade]);
-    }
-  }
+/** Undefined if the parent lacks a column. */
+function linkOf(foreignKey: ForeignKey, parent: Definition, child: Definition): Link | undefined {
+  const [referenced, referencing] = [
+    ordinalsIn(parent, foreignKey.parentColumns),
+    ordinalsIn(child, foreignKey.columns),
+  ];
+  if (referenced.includes(-1)) return undefined;
+  const isReferenced = (ordinal: number): boolean => referenced.includes(ordinal);
+  return {
+    ...{ referenced, referencing, changes: [...referencing, ...child.generated], deletes: foreignKey.deletes },
+    isUnique: parent.statement.uniqueKeys.some((names) => ordinalsIn(parent, names).every(isReferenced)),
+    match: matchOf(foreignKey, [parent, referenced], [child, referencing]),
+  };
+}
 
-  from(parent: TableName): Cascade[] {
-    return this.byParent.get(nameKey(parent, this.ignoreCase)) ?? [];
-  }
+/** A value is stored and printed alike in two columns that agree on this. */
+const shapeOf = ({ type, collation }: ColumnSchema): string =>
+  `${type.replace(/^(\w*int|varchar|varbinary)\(\d+\)/, '$1')} ${collation}`;
 
-  /** The `nameKey` of every table that a cascade can change, itself or through further ones. */
-  reach(first: Cascade): string[] {
-    const reached = new Set([nameKey(first.child, this.ignoreCase)]);
-    for (const key of reached) {
-      for (const { child } of this.byParent.get(key) ?? []) reached.add(nameKey(child, this.ignoreCase));
-    }
-    return [...reached];
-  }
+type Side = [Definition, ordinals: number[]];
+
+function matchOf({ parent }: ForeignKey, ofParent: Side, ofChild: Side): Link['match'] {
+  const columnsOf = ([{ columns, columnNames }, ordinals]: Side): ColumnSchema[] =>
+    ordinals.flatMap((ordinal) => columns.find(({ name }) => name === columnNames[ordinal]) ?? []);
+  const [referenced, referencing] = [columnsOf(ofParent), columnsOf(ofChild)];
+  if (Math.min(referenced.length, referencing.length) < ofParent[1].length) return { code: 'cascadeExcluded', parent };
+  const canMatch =
+    [ofParent, ofChild].every(([{ statement }]) => !statement.isVersioned) &&
+    zip(referenced, referencing).every(
+      ([one, other]) =>
+        shapeOf(one) === shapeOf(other) && !one.generated && !other.generated && findType(one)?.logged?.equality,
+    );
+  return canMatch ? referenced : { code: 'cascadeUnmatched', parent };
 }

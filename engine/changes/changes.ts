@@ -7,20 +7,16 @@ import { eventsOfPayload } from '../binlog/payload.ts';
 import { isBefore } from '../binlog/position.ts';
 import { effectOf, isBegin, readStatement, type Statement } from '../binlog/statements.ts';
 import { readTableMap } from '../binlog/table-map.ts';
-import type { Table } from '../mysql/schema.ts';
-import type { Cascade, Checkpoint } from '../run/receipts.ts';
-import { CascadeGraph } from './cascades.ts';
-import { RowChanges, type Unpinned } from './row-changes.ts';
-
-export interface Watched extends Table {
-  /** From where its changes count. Unset if none does. */
-  readonly floor?: LogPosition;
-}
+import type { Cascade, Checkpoint, Removal } from '../run/receipts.ts';
+import { CascadeGraph, countsAt, obstacleTo, type Edge, type Watched } from './cascade-graph.ts';
+import type { Fired, ValueMarks } from './parent-changes.ts';
+import { RowChanges } from './row-changes.ts';
 
 export interface Watch<Marked extends Watched> {
   tables: readonly Marked[];
   cascades: Cascade[];
   ignoreCase: boolean;
+  start: { server: { version: string } };
   /** The XA transactions that were open where reading begins, and where each was prepared. */
   prepared?: Checkpoint['prepared'];
 }
@@ -29,28 +25,32 @@ export interface Watch<Marked extends Watched> {
 export interface Marks<Marked> {
   key(table: Marked, key: string): void;
   whole(table: Marked, reason: Reason): void;
+  /** Without it, every table that a cascade can reach is dirty as a whole. */
+  values?: ValueMarks & { fired(edge: number, removal: Removal, at: LogPosition): void };
   /** A statement may have moved rows between these tables. */
   swapped?(names: TableName[]): void;
   /** Called after each event. A promise holds the next one back. */
   pause(): Promise<void> | undefined;
 }
 
-interface Mapped<Marked> {
+interface Mapped<Marked extends Watched> {
   /** The table map that this was made from, since the server uses an id again for another table. */
   bytes: Buffer;
   table?: Marked;
-  rows?: RowChanges;
+  rows?: RowChanges<Marked>;
 }
 
 const tableIdBytes = 6;
 const maxMapped = 50_000;
+/** USE_SQL_FOREIGN_KEY_F, among the flags of a row event. Before MySQL 9.6 the bit had no agreed meaning. */
+const cascadesLogged = 0x10;
 
 /** Says what each event of the log makes dirty. What it cannot pin to keys makes whole tables dirty. */
 export class Changes<Marked extends Watched> {
   events = 0;
+  readonly graph: CascadeGraph<Marked>;
   private readonly byName: Map<string, Marked>;
-  private readonly graph: CascadeGraph;
-  private readonly reached = new Map<Cascade, string[]>();
+  private readonly mayLogCascades: boolean;
   private readonly mapped = new Map<number, Mapped<Marked>>();
   private readonly prepared: Map<string, LogPosition>;
   /** The XA transaction whose statements ended last. */
@@ -62,7 +62,8 @@ export class Changes<Marked extends Watched> {
     private readonly marks: Marks<Marked>,
   ) {
     this.byName = new Map(watch.tables.map((table) => [nameKey(table.schema, watch.ignoreCase), table]));
-    this.graph = new CascadeGraph(watch.cascades, watch.ignoreCase);
+    this.graph = new CascadeGraph(watch.cascades, watch.tables, watch.ignoreCase);
+    this.mayLogCascades = /^(9\.([6-9]|\d\d)|[1-9]\d\.\d+)\.(?!.*MariaDB)/.test(watch.start.server.version);
     this.prepared = new Map(watch.prepared);
   }
 
@@ -115,8 +116,8 @@ export class Changes<Marked extends Watched> {
     const bytes = Buffer.from(body.data.subarray(body.at, body.end));
     const { columns, ...name } = readTableMap(body);
     const table = this.byName.get(nameKey(name, this.watch.ignoreCase));
-    const cascades = this.graph.from(name);
-    const rows = table || cascades.length > 0 ? new RowChanges(columns, table, cascades) : undefined;
+    const lists = this.graph.listsOf(name);
+    const rows = table || lists.length > 0 ? new RowChanges(columns, table, lists) : undefined;
     // The oldest goes, which no statement under way has.
     const [evicted = id] = this.mapped.size >= maxMapped ? this.mapped.keys() : [];
     this.mapped.delete(evicted);
@@ -128,11 +129,25 @@ export class Changes<Marked extends Watched> {
     if (!mapped) throw new RangeError();
     const { table, rows } = mapped;
     if (!rows) return;
-    body.at += 2;
+    const areCascadesLogged = (body.whole(2) & cascadesLogged) !== 0 && this.mayLogCascades;
     const onKey = this.counts(table) ? (key: string): void => this.marks.key(table, key) : undefined;
-    const unpinned: Unpinned = rows.read(kind, body, onKey);
-    if (unpinned.reason) this.whole(table, unpinned.reason);
-    for (const cascade of unpinned.cascades) this.follow(cascade, 'parentChanged');
+    const { reason, fired } = rows.read(kind, body, { onKey, values: this.marks.values, areCascadesLogged });
+    if (reason) this.whole(table, reason);
+    for (const one of fired) this.cascade(one);
+  }
+
+  /** The seal finds by value the rows that this changed, wherever that can be done. */
+  private cascade({ list, removal, isKnown }: Fired<Marked>): void {
+    const { values } = this.marks;
+    for (const edge of list.edges) {
+      const hits = this.graph.spread(edge, removal);
+      if (isKnown && hits.length > 0) values?.fired(edge.number, removal, this.reader.position);
+      for (const hit of hits) {
+        if (!this.counts(hit.edge.to)) continue;
+        const reason = isKnown && values ? obstacleTo(hit) : ({ code: 'parentChanged', parent: edge.parent } as const);
+        if (reason) this.whole(hit.edge.to, reason);
+      }
+    }
   }
 
   private judge(statement: Statement): void {
@@ -153,7 +168,7 @@ export class Changes<Marked extends Watched> {
   }
 
   private redefine({ database, table }: { database: string; table?: string }): void {
-    const { tables, cascades, ignoreCase } = this.watch;
+    const { tables, ignoreCase } = this.watch;
     const keyOf = (name: TableName): string =>
       nameKey({ ...name, table: table === undefined ? '' : name.table }, ignoreCase);
     const named = keyOf({ database, table: table ?? '' });
@@ -161,17 +176,17 @@ export class Changes<Marked extends Watched> {
       table === undefined ? tables.filter(({ schema }) => keyOf(schema) === named) : [this.byName.get(named)];
     for (const one of redefined) this.whole(one, { code: 'redefined' });
     // It may have changed what cascades into an ancestor, too.
-    for (const cascade of cascades) if (keyOf(cascade.parent) === named) this.follow(cascade, 'parentRedefined');
+    for (const edge of this.graph.edges.filter(({ parent }) => keyOf(parent) === named)) {
+      this.follow(edge, { code: 'parentRedefined', parent: edge.parent });
+    }
   }
 
-  private follow(cascade: Cascade, code: 'parentChanged' | 'parentRedefined'): void {
-    const reached = this.reached.get(cascade) ?? this.graph.reach(cascade);
-    this.reached.set(cascade, reached);
-    for (const key of reached) this.whole(this.byName.get(key), { code, parent: cascade.parent });
+  private follow(edge: Edge<Marked>, reason: Reason): void {
+    for (const hit of this.graph.reach(edge)) this.whole(hit.edge.to, reason);
   }
 
   private counts(table: Marked | undefined): table is Marked {
-    return table?.floor !== undefined && !isBefore(this.reader.position, table.floor);
+    return countsAt(table, this.reader.position);
   }
 
   private whole(table: Marked | undefined, reason: Reason): void {

@@ -10,22 +10,19 @@ import { floorOf } from '../run/fate.ts';
 import { receipts, type Checkpoint, type Survey } from '../run/receipts.ts';
 import type { Run } from '../run/run.ts';
 import { encodeReceipt, fixBytes } from '../store/receipts.ts';
-import { Changes, type Watched } from './changes.ts';
+import { countsAt } from './cascade-graph.ts';
+import { Cascaded, type Followed } from './cascaded.ts';
+import { Changes } from './changes.ts';
 import { readCheckpoint, tablesInSeal, tagOf, type Turns } from './checkpoint.ts';
+import { Gone } from './gone.ts';
 import { fieldSeparator, LineSet } from './line-set.ts';
 import type { SpillSpace } from './spill.ts';
 import { swappedWithHidden } from './swaps.ts';
 
-interface Followed extends Watched {
-  tableNumber: number;
-  floor?: LogPosition;
-  /** What begins the line of each of its dirty keys. */
-  head: string;
-}
-
 interface Log {
   reader: LogReader;
   changes: Changes<Followed>;
+  gone: Gone;
   /** The run's own. */
   floor: Floor;
 }
@@ -76,13 +73,15 @@ export class Follower {
     if (floor && floors.length > 0) {
       const reader = new LogReader(run, earlier.position ?? oldest(floors));
       const watch = { ...survey, tables: this.tables, prepared: earlier.prepared };
+      const gone = new Gone(space, earlier, () => reader.position);
       const changes = new Changes(watch, reader, {
         key: (table, key) => this.keys.add(table.head, key),
         whole: (table, reason) => this.turn({ reader, floor }, table, reason),
+        values: gone,
         swapped: (names) => this.suspects.push(...swappedWithHidden(survey, names, reader.position)),
         pause: () => this.pause(),
       });
-      this.log = { reader, changes, floor };
+      this.log = { reader, changes, gone, floor };
     }
     this.saved = { number: earlier.number, at: performance.now(), found: this.found };
   }
@@ -120,6 +119,18 @@ export class Follower {
     }
   }
 
+  /** Once the log is followed to the ceiling: makes dirty what its events have cascaded to. */
+  async findCascaded(): Promise<void> {
+    const { log, keys } = this;
+    if (!log) return;
+    const cascaded = new Cascaded(this.run, this.space, log.gone, {
+      key: (table, key) => keys.add(table.head, key),
+      whole: (table, reason) => this.turn(log, table, reason),
+      pause: () => (keys.isFull ? keys.spill() : undefined),
+    });
+    await cascaded.find(log.changes.graph);
+  }
+
   /** For a log that is of no more use. */
   giveUp(reason: Reason): void {
     while (this.log && this.stillFollowed > 0) this.lose(this.log, reason);
@@ -128,11 +139,12 @@ export class Follower {
   async save(): Promise<void> {
     const { run, earlier, log } = this;
     if (isDeepStrictEqual(this.found, this.saved.found)) return;
-    await this.keys.spill();
+    for (const lines of this.lineSets) await lines.spill();
     const number = this.saved.number + 1;
     const receipt = receipts.checkpoint(run.id, number);
     const bytes = encodeReceipt(receipt, {
       ...{ number, position: log?.reader.position, spills: [...this.keys.spilled], ...this.turns },
+      ...(log && this.cascadesFor(log, number)),
       prepared: log?.changes.stillPrepared ?? earlier.prepared,
       ...{ events: earlier.events + this.events, bytesSpilled: earlier.bytesSpilled + this.space.bytesWritten },
     });
@@ -141,13 +153,31 @@ export class Follower {
     this.saved = { number, at: performance.now(), found: this.found };
   }
 
+  /** The first release knows nothing of values, so it is told that each table which waits for them is dirty as a whole. */
+  private cascadesFor({ gone, changes }: Log, number: number): Pick<Checkpoint, 'gone' | 'whole'> {
+    const whole = new Map(this.whole);
+    for (const { edge, at } of gone.steps(changes.graph)) {
+      if (countsAt(edge.to, at)) whole.set(edge.to.tableNumber, { code: 'parentChanged', parent: edge.parent });
+    }
+    const pending = [...whole.keys()].filter((tableNumber) => !this.whole.has(tableNumber));
+    return { whole, gone: { ...gone.stored, number, pending } };
+  }
+
+  private get lineSets(): LineSet[] {
+    return this.log ? [this.keys, this.log.gone.values] : [this.keys];
+  }
+
+  private get spills(): number {
+    return this.keys.spilled.length + (this.log?.gone.values.spilled.length ?? 0);
+  }
+
   private get found(): Found {
     const position = this.log && { ...this.log.reader.position };
-    return { position, spills: this.keys.spilled.length, turns: this.recopied.size + this.whole.size };
+    return { position, spills: this.spills, turns: this.recopied.size + this.whole.size };
   }
 
   /** Before the run's own floor there is still time to copy a table afresh. After it, only the seal can read it. */
-  private turn({ reader, floor }: Omit<Log, 'changes'>, table: Followed, reason: Reason): void {
+  private turn({ reader, floor }: Pick<Log, 'reader' | 'floor'>, table: Followed, reason: Reason): void {
     if (!table.floor) return;
     if (!isBefore(reader.position, floor)) {
       this.whole.set(table.tableNumber, reason);
@@ -163,13 +193,14 @@ export class Follower {
   private pause(): Promise<void> | undefined {
     if (this.suspects.length > 0) throw usageError({ code: 'mayHoldExcluded', suspects: this.suspects });
     if (this.stillFollowed === 0) throw nothingLeft;
-    return this.keys.isFull ? this.keys.spill() : undefined;
+    if (this.keys.isFull) return this.keys.spill();
+    return this.log?.gone.values.isFull ? this.log.gone.values.spill() : undefined;
   }
 
   private isDue({ position }: LogReader): boolean {
     // A read cannot begin past 4 GB.
     if (position.offset >= 2 ** 32) return false;
-    if (this.keys.spilled.length > this.saved.found.spills) return true;
+    if (this.spills > this.saved.found.spills) return true;
     if (this.events < this.eventsAtClock + eventsPerClock) return false;
     this.eventsAtClock = this.events;
     return performance.now() > this.saved.at + checkpointEveryMs;

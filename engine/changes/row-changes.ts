@@ -1,92 +1,76 @@
 import type { Reason } from '../../contract/reasons.ts';
 import type { Cursor, RowsKind } from '../binlog/events.ts';
-import { absent, RowImages, type Image } from '../binlog/row-images.ts';
+import { RowImages } from '../binlog/row-images.ts';
 import type { LoggedColumn } from '../binlog/table-map.ts';
-import type { ReadLogged } from '../columns/logged-values.ts';
 import type { Table } from '../mysql/schema.ts';
-import type { Cascade } from '../run/receipts.ts';
-import { followedKey, valueSeparator } from './followed-key.ts';
+import type { Referenced, Watched } from './cascade-graph.ts';
+import { followedKey } from './followed-key.ts';
+import { isInDoubt, keyIn, readersFor, type ColumnReader } from './logged-row.ts';
+import { ParentChanges, type Fired, type ValueMarks } from './parent-changes.ts';
 
 /** What an event changed besides the keys that it names. */
-export interface Unpinned {
+export interface Unpinned<Marked> {
   /** Why the table itself is dirty as a whole, if it is. */
   reason?: Reason;
-  cascades: Cascade[];
+  fired: Fired<Marked>[];
 }
 
 type OnKey = (key: string) => void;
 
-interface LoggedKeyColumn {
-  ordinal: number;
-  read: ReadLogged;
+export interface RowOptions {
+  /** Without it, only cascades are looked for. */
+  onKey?: OnKey;
+  values?: ValueMarks;
+  /** Whether the log has the rows that the event cascaded to. */
+  areCascadesLogged: boolean;
 }
 
-/** A statement must be able to hold many keys. */
-const maxKeyLength = 2 ** 16;
 const misfit: Reason = { code: 'rowsMisfit' };
 
-function loggedKeyColumns({ schema, columnNames }: Table, columns: LoggedColumn[] = []): LoggedKeyColumn[] | Reason {
+function keyReaders({ schema, columnNames }: Table, columns: LoggedColumn[] = []): ColumnReader[] | Reason {
   const key = followedKey(schema);
   if (!Array.isArray(key)) return key;
-  const inLog = key.map(({ schema: { name }, logged }) => ({ ordinal: columnNames.indexOf(name), ...logged }));
+  const schemas = key.map((column) => column.schema);
+  const ordinals = schemas.map(({ name }) => columnNames.indexOf(name));
   // The server's own hidden columns come last.
-  const fits =
-    columns.length >= columnNames.length &&
-    inLog.every(({ ordinal, codes }) => codes.some((code) => code === columns[ordinal]?.code));
-  return fits ? inLog : misfit;
+  return (columns.length >= columnNames.length && readersFor(schemas, ordinals, columns)) || misfit;
 }
 
 /** Finds the keys, and what sets off cascades, in the row events under one table map. No other value is decoded. */
-export class RowChanges {
+export class RowChanges<Marked extends Watched> {
   private readonly images?: RowImages;
-  private readonly key: LoggedKeyColumn[] | Reason;
-  private readonly onDelete: Cascade[];
-  private readonly onUpdate: Cascade[];
+  private readonly key: ColumnReader[] | Reason;
+  private readonly lists: ParentChanges<Marked>[];
 
   /** `table` is unset for an ancestor that is not in the snapshot. */
-  constructor(columns: LoggedColumn[] | undefined, table: Table | undefined, cascades: Cascade[]) {
+  constructor(columns: LoggedColumn[] | undefined, table: Table | undefined, lists: Referenced<Marked>[]) {
     this.images = columns && new RowImages(columns);
-    this.key = table ? loggedKeyColumns(table, columns) : [];
-    this.onDelete = cascades.filter((cascade) => cascade.onDelete);
-    this.onUpdate = cascades.filter((cascade) => cascade.onUpdate.length > 0 || cascade.isVersioned);
+    this.key = table ? keyReaders(table, columns) : [];
+    this.lists = lists.map((list) => new ParentChanges(list, columns));
   }
 
-  /** Without `onKey`, only cascades are looked for. */
-  read(kind: RowsKind, body: Cursor, onKey?: OnKey): Unpinned {
+  read(kind: RowsKind, body: Cursor, { onKey, values, areCascadesLogged }: RowOptions): Unpinned<Marked> {
     const { images, key } = this;
-    const isUpdate = kind.change === 'update';
-    const found: Unpinned = {
-      reason: Array.isArray(key) ? undefined : key,
-      cascades: kind.change === 'delete' ? this.onDelete : [],
-    };
-    const watched = isUpdate ? this.onUpdate : [];
-    if (watched.length === 0 && (!onKey || found.reason)) return found;
-    const undecoded = (): Unpinned => ({ reason: misfit, cascades: isUpdate ? watched : found.cascades });
-    if (!images) return undecoded();
+    let reason = Array.isArray(key) ? undefined : key;
+    const lists = this.lists.filter((list) => list.begin(kind, areCascadesLogged, values));
+    if (lists.length === 0 && (!onKey || reason)) return { reason, fired: [] };
     try {
+      if (!images) throw new RangeError();
       images.forEach(kind, body, (data) => {
-        for (const cascade of watched) {
-          if (!found.cascades.includes(cascade) && fires(cascade, images, kind, data)) found.cascades.push(cascade);
-        }
-        if (!onKey || !Array.isArray(key) || readKeys(key, images, kind, data, onKey)) return;
-        found.reason = { code: 'keyIncomplete' };
+        for (const list of lists) list.readRow(images, kind, data);
+        if (onKey && Array.isArray(key) && !readKeys(key, images, kind, data, onKey))
+          reason = { code: 'keyIncomplete' };
       });
-      return found;
     } catch {
-      return undecoded();
+      reason = misfit;
+      for (const list of lists) list.lose();
     }
+    return { reason, fired: lists.flatMap((list) => list.end()) };
   }
 }
 
-/** Only MariaDB writes this version of an update. Its minimal images omit what a trigger or a default has changed. */
-const isInDoubt = ({ after }: RowImages, kind: RowsKind, ordinal: number): boolean =>
-  kind.change === 'update' && !kind.hasExtra && after.starts[ordinal] === absent;
-
-const fires = ({ isVersioned, onUpdate }: Cascade, images: RowImages, kind: RowsKind, data: Buffer): boolean =>
-  isVersioned || onUpdate.some((ordinal) => isInDoubt(images, kind, ordinal) || images.hasChanged(data, ordinal));
-
 /** Reports the key of the row at hand, and its new one if it has moved. False if the log does not tell them. */
-function readKeys(key: LoggedKeyColumn[], images: RowImages, kind: RowsKind, data: Buffer, onKey: OnKey): boolean {
+function readKeys(key: ColumnReader[], images: RowImages, kind: RowsKind, data: Buffer, onKey: OnKey): boolean {
   const { before, after } = images;
   let hasMoved = false;
   for (const { ordinal } of key) {
@@ -99,15 +83,4 @@ function readKeys(key: LoggedKeyColumn[], images: RowImages, kind: RowsKind, dat
   onKey(first);
   if (hasMoved) onKey(second);
   return true;
-}
-
-/** A minimal after-image leaves out the columns that stay as they were `earlier`. */
-function keyIn(key: LoggedKeyColumn[], data: Buffer, image: Image, earlier = image): string | undefined {
-  let text: string | undefined;
-  for (const { ordinal, read } of key) {
-    const value = (image.starts[ordinal] === absent ? earlier : image).textOf(data, ordinal, read);
-    if (value === undefined) return undefined;
-    text = text === undefined ? value : text + valueSeparator + value;
-  }
-  return text !== undefined && text.length <= maxKeyLength ? text : undefined;
 }

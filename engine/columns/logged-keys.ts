@@ -1,4 +1,5 @@
 import { hexOf } from './digits.ts';
+import { byText, type Equality } from './equality.ts';
 import { formatFloat, type Formatter } from './format.ts';
 import * as values from './logged-values.ts';
 import { typeCodes } from './type-codes.ts';
@@ -14,19 +15,26 @@ export interface LoggedKey {
   read: values.ReadLogged;
   /** The hex of a key's fingerprint, or the SQL for that where only the server can tell. */
   fingerprint: ((value: string) => string) | { sql(value: string): string };
+  /** The way back: a key's text from its fingerprint, with a character for each byte. Undefined where only the server can tell. */
+  fromPrinted(printed: string): string | undefined;
   /** Instead of the type's own. */
   format?: Formatter;
+  /** Unset if a foreign key of the type cannot be matched without the server. */
+  equality?: Equality;
 }
 
 export const originalMark = 'FF';
 
 const hexOfText = (text: string): string => hexOf(Buffer.from(text));
+export const hexOfPrinted = (printed: string): string => hexOf(Buffer.from(printed, 'latin1'));
 
 /** For a type whose fingerprint is its text. */
 export const loggedAsText = (code: number, read: values.ReadLogged): LoggedKey => ({
   codes: [code],
   read,
   fingerprint: hexOfText,
+  fromPrinted: (printed) => printed,
+  equality: byText,
 });
 
 export function loggedFloat(code: number, width: number): LoggedKey {
@@ -36,6 +44,7 @@ export function loggedFloat(code: number, width: number): LoggedKey {
     (width === 4 ? view.getFloat32(at, true) : view.getFloat64(at, true)) === 0;
   return {
     ...loggedAsText(code, values.readFloat),
+    equality: undefined,
     format: (view, at, out, to) => (isZero(view, at) ? format(zero, 0, out, to) : format(view, at, out, to)),
   };
 }
@@ -46,19 +55,28 @@ export function loggedBits(bits: number): LoggedKey {
       .toString(16)
       .toUpperCase()
       .padStart(2 * Math.ceil(bits / 8), '0');
-  return { codes: [typeCodes.bit], read: values.readBits, fingerprint: bytes };
+  const fromPrinted = (printed: string): string => String(BigInt(`0x${hexOfPrinted(printed)}`));
+  return { codes: [typeCodes.bit], read: values.readBits, fingerprint: bytes, fromPrinted };
 }
 
 /** CHAR, VARCHAR and TEXT, or their binary twins. `padTo` is the length of a BINARY. */
-export const loggedBytes = (padTo = 0): LoggedKey => ({
+export const loggedBytes = (equality: Equality | undefined, padTo = 0): LoggedKey => ({
   codes: [typeCodes.string, typeCodes.varchar, typeCodes.blob],
   read: padTo > 0 ? values.readPadded(padTo) : hexOf,
   fingerprint: (value) => value,
+  fromPrinted: hexOfPrinted,
+  equality,
 });
 
 /** Text that the server converts to UTF-8. */
-export const loggedConverted = (selectOriginal = (_: string): string => 'NULL'): LoggedKey => ({
-  ...loggedBytes(),
+export const loggedConverted = (
+  charset: string,
+  equality: Equality | undefined,
+  selectOriginal = (_: string): string => 'NULL',
+): LoggedKey => ({
+  ...loggedBytes(equality),
+  fromPrinted: (printed) =>
+    /^(latin1|ascii)$/.test(charset) && !/[\x80-\xff]/.test(printed) ? hexOfPrinted(printed) : undefined,
   fingerprint: {
     sql: (value) =>
       `COALESCE(CONCAT('${originalMark}', HEX(CAST(${selectOriginal(value)} AS CHAR))), HEX(CONVERT(${value} USING utf8mb4)))`,
@@ -74,6 +92,10 @@ export function loggedEnum(labels: string[]): LoggedKey | undefined {
     codes: [typeCodes.enum],
     read: values.readInteger(true),
     fingerprint: (value) => fingerprints[Number(value)] ?? '',
+    fromPrinted(printed) {
+      const position = fingerprints.indexOf(hexOfPrinted(printed));
+      return position < 0 ? undefined : String(position);
+    },
   };
 }
 
@@ -81,4 +103,5 @@ export const loggedOpaque = (type: string): LoggedKey => ({
   codes: [typeCodes.string],
   read: values.readOpaque(type),
   fingerprint: { sql: (value) => `HEX(CAST(${value} AS CHAR))` },
+  fromPrinted: () => undefined,
 });

@@ -5,6 +5,7 @@ import { printable } from '../../contract/names.ts';
 import { decodeBytes, decodeText } from './decode-bytes.ts';
 import { decodeDates } from './decode-dates.ts';
 import * as numbers from './decode-numbers.ts';
+import { stringEquality } from './equality.ts';
 import * as formats from './format.ts';
 import * as keys from './key-rules.ts';
 import * as logged from './logged-keys.ts';
@@ -155,15 +156,16 @@ function timestamp(code: number, isAdjustedToUTC: boolean): Describe {
 /** CHAR, VARCHAR, TEXT and their binary twins. */
 const string: Describe = ({ type, charset, collation }) => {
   const padTo = type.startsWith('binary') ? argumentsOf(type)[0] : 0;
-  if (!charset) return { ...binary, key: keys.bytesKey, logged: logged.loggedBytes(padTo) };
+  const equality = stringEquality(collation);
+  if (!charset) return { ...binary, key: keys.bytesKey, logged: logged.loggedBytes(equality, padTo) };
   const described = { ...text, needsCharset: !charset.startsWith('utf8'), key: keys.textKey(charset, collation) };
-  if (charset.startsWith('utf8')) return { ...described, logged: logged.loggedBytes() };
-  if (charset === 'latin1') return { ...described, logged: logged.loggedConverted() };
+  if (charset.startsWith('utf8')) return { ...described, logged: logged.loggedBytes(equality) };
+  if (charset === 'latin1') return { ...described, logged: logged.loggedConverted(charset, equality) };
   // Other character sets have bytes with no Unicode twin, or two codes for one character.
   const selectOriginal = (column: string): string =>
     `IF(CAST(CONVERT(CONVERT(${column} USING utf8mb4) USING ${charset}) AS BINARY) = CAST(${column} AS BINARY), ` +
     `NULL, CONCAT('${charset}:', LOWER(HEX(${column}))))`;
-  return { ...described, selectOriginal, logged: logged.loggedConverted(selectOriginal) };
+  return { ...described, selectOriginal, logged: logged.loggedConverted(charset, equality, selectOriginal) };
 };
 
 const escapes: Record<string, string> = { '\\0': '\0', '\\n': '\n', '\\r': '\r' };

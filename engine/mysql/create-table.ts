@@ -32,6 +32,10 @@ class Found {
     return unquote(this.text(group));
   }
 
+  names(group: string): string[] {
+    return [...this.text(group).matchAll(/(`[^`]*`)+/g)].map(([quoted]) => unquote(quoted));
+  }
+
   /** The table of a `reference`, which is in the database `own` unless it names another. */
   parent(own: string): TableName {
     return { database: this.match.groups?.database ? this.name('database') : own, table: this.name('table') };
@@ -42,11 +46,14 @@ export interface ForeignKey {
   /** The whole of it. */
   clause: string;
   name: string;
+  columns: string[];
   parent: TableName;
   parentColumns: string[];
   /** Whether such a change of the parent changes this table too. */
   followsDelete: boolean;
   followsUpdate: boolean;
+  /** Whether a delete from the parent deletes rows here. */
+  deletes: boolean;
 }
 
 /** A column, a key, a constraint or an option. */
@@ -71,15 +78,24 @@ export class CreateTable {
 
   /** `own` is the table's database. */
   foreignKeys(own: string): ForeignKey[] {
-    const clause = `CONSTRAINT (?<constraint>${name}) FOREIGN KEY [^\\n]*?${reference} \\((?<columns>[^\\n)]*)\\)(?<actions>[^\\n]*?)`;
+    const clause = `CONSTRAINT (?<constraint>${name}) FOREIGN KEY \\((?<own>[^\\n)]*)\\) ${reference} \\((?<columns>[^\\n)]*)\\)(?<actions>[^\\n]*?)`;
     return this.find(`(?<clause>${clause}),?\\n`).map((found) => ({
       clause: found.text('clause'),
       name: found.name('constraint'),
       parent: found.parent(own),
-      parentColumns: [...found.text('columns').matchAll(/(`[^`]*`)+/g)].map(([quoted]) => unquote(quoted)),
+      columns: found.names('own'),
+      parentColumns: found.names('columns'),
       followsDelete: /ON DELETE (CASCADE|SET)/.test(found.text('actions')),
       followsUpdate: /ON UPDATE (CASCADE|SET)/.test(found.text('actions')),
+      deletes: found.text('actions').includes('ON DELETE CASCADE'),
     }));
+  }
+
+  /** The columns of each primary or unique key that has whole columns only. */
+  get uniqueKeys(): string[][] {
+    return this.find(`\\n  (PRIMARY KEY|UNIQUE KEY ${name}) \\((?<columns>${name}( DESC)?(,${name}( DESC)?)*)\\)`).map(
+      (found) => found.names('columns'),
+    );
   }
 
   get hasPrimaryKey(): boolean {
@@ -201,12 +217,17 @@ export class CreateTable {
   fillOf(column: string): string | undefined {
     const { start, end } = this.definitionOf(column);
     const definition = this.blanked.slice(start, end);
-    if (definition.includes(' GENERATED ALWAYS ')) return 'its generated value';
+    if (this.isGenerated(column)) return 'its generated value';
     if (definition.includes(' AUTO_INCREMENT')) return 'new AUTO_INCREMENT values';
     const fallback = /(?<= DEFAULT )(?!NULL)(\(.*\)|[^\s,]+)/.exec(definition);
     if (fallback)
       return `its default, ${this.sql.slice(start + fallback.index).slice(0, Math.min(fallback[0].length, 100))}`;
     return definition.includes(' NOT NULL') ? undefined : 'NULL';
+  }
+
+  isGenerated(column: string): boolean {
+    const { start, end } = this.definitionOf(column);
+    return this.blanked.slice(start, end).includes(' GENERATED ALWAYS ');
   }
 
   withNullable(column: string): CreateTable {

@@ -73,11 +73,10 @@ export async function describeTable(
   }
 }
 
-async function readTable(session: Session, name: TableName, isExcluded: (column: string) => boolean): Promise<Table> {
-  // Grants on single columns hide the other columns below, but fail this statement.
-  const createTable = await showCreateTable(session, name);
-  await session.query(`SELECT * FROM ${quoteTable(name)} LIMIT 0`);
-
+export async function describeColumns(
+  session: Session,
+  name: TableName,
+): Promise<{ all: ColumnSchema[]; keyNames: string[] }> {
   const described = await session.queryNamed<'Field' | 'Type'>(`SHOW FULL COLUMNS FROM ${quoteTable(name)}`);
   const all = described.map((column): ColumnSchema => {
     // A column with a collation holds text; its character set begins the collation's name.
@@ -92,6 +91,15 @@ async function readTable(session: Session, name: TableName, isExcluded: (column:
     };
   });
   const keyNames = described.filter((column) => column.Key === 'PRI').map((column) => column.Field);
+  return { all, keyNames };
+}
+
+async function readTable(session: Session, name: TableName, isExcluded: (column: string) => boolean): Promise<Table> {
+  // Grants on single columns hide the other columns below, but fail this statement.
+  const createTable = await showCreateTable(session, name);
+  await session.query(`SELECT * FROM ${quoteTable(name)} LIMIT 0`);
+
+  const { all, keyNames } = await describeColumns(session, name);
   const columns = all.filter((column) => !isExcluded(column.name));
   const excludedColumns = all.filter((column) => !columns.includes(column)).map((column) => column.name);
 

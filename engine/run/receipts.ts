@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { runInput } from '../../contract/input.ts';
 import {
   checksRun,
+  columnSchema,
   count,
   keyValues,
   logFloor,
@@ -39,6 +40,21 @@ const start = z.object({
   notes: z.array(z.string()),
 });
 
+/** What it takes to follow a cascade by value. Columns go by their ordinals. */
+const link = z.object({
+  referenced: z.array(count),
+  /** The foreign key's own, in the child. */
+  referencing: z.array(count),
+  /** Those, and the child's generated ones. */
+  changes: z.array(count),
+  /** Whether a delete deletes the child's rows, and does not set them to NULL. */
+  deletes: z.boolean(),
+  /** Whether no two rows of the parent have the same referenced values. */
+  isUnique: z.boolean(),
+  /** The referenced columns, or why their values cannot be matched with the child's. */
+  match: z.union([z.array(columnSchema), storedReason]),
+});
+
 const cascade = z.object({
   parent: z.object(tableName),
   child: z.object(tableName),
@@ -49,6 +65,8 @@ const cascade = z.object({
   isVersioned: z.boolean().optional(),
   /** The parent cannot be read, so what cascades into it in turn is unknown. */
   isBlind: z.boolean().optional(),
+  /** Unset if it is blind, or the first release surveyed the run. */
+  link: link.optional(),
 });
 
 /** It holds the start that goes with its tables, since two attempts may race. */
@@ -91,6 +109,24 @@ const spill = z.object({ name: z.string().regex(/^\w+$/), chunks: count });
 
 export const bookmark = logFloor.partial({ created: true });
 
+/** What a parent's row can undergo that cascades. */
+const removal = z.enum(['deleted', 'changed']);
+
+/** What following has found of cascades. A cascade goes by its position in the survey, and so does a list of columns. */
+const gone = z.object({
+  /** Its checkpoint's. The first release copies this field unread into its own, where it no longer holds. */
+  number: count,
+  spills: z.array(spill),
+  /** Where each cascade was last set off. */
+  fired: z.array(z.tuple([count, removal, logPosition])),
+  /** Where the log last left out a value that a list was given. */
+  blurred: byNumber(logPosition),
+  /** How far the first release followed, which keeps no values. */
+  blurredAll: logPosition.optional(),
+  /** Tables that are in `whole` only for a worker that ignores this field. */
+  pending: z.array(count),
+});
+
 /** All that following has found up to a position between two transactions. Each builds on the last. */
 const checkpoint = z.object({
   number: count,
@@ -102,6 +138,7 @@ const checkpoint = z.object({
   whole: byNumber(storedReason),
   /** Where each XA transaction that is still open was prepared. */
   prepared: z.array(z.tuple([z.string(), logPosition])),
+  gone: gone.optional(),
   events: count,
   bytesSpilled: count,
 });
@@ -181,6 +218,8 @@ export const receipts = {
 
 export type Start = z.infer<typeof start>;
 export type Cascade = z.infer<typeof cascade>;
+export type Link = z.infer<typeof link>;
+export type Removal = z.infer<typeof removal>;
 export type Survey = z.infer<typeof survey>;
 export type TablePlan = z.infer<typeof plan>;
 export type Spill = z.infer<typeof spill>;

@@ -1,6 +1,6 @@
 import type { TableSchema } from '../../../contract/manifest.ts';
-import { nameKey } from '../../../contract/names.ts';
 import type { Because, Reason } from '../../../contract/reasons.ts';
+import { CascadeGraph, obstacleTo } from '../../changes/cascade-graph.ts';
 import { followedKey } from '../../changes/followed-key.ts';
 import type { SourceTables } from './source-tables.ts';
 
@@ -13,12 +13,21 @@ export interface Forecast {
   serial: (Because & { always: boolean })[];
 }
 
+/** A plan takes no floor. */
+const anywhere = { file: '', offset: 0 };
+
 export function foresee({ log, tables, cascades, ignoreCase }: SourceTables): Forecast {
-  const parents = new Map(cascades.map(({ child, parent }) => [nameKey(child, ignoreCase), parent]));
+  const watched = tables.map((table) => ({ ...table, floor: table.fate.kind === 'copied' ? anywhere : undefined }));
+  const graph = new CascadeGraph(cascades, watched, ignoreCase);
+  const obstacles = new Map<TableSchema | undefined, Reason>();
+  for (const hit of graph.edges.flatMap((edge) => graph.reach(edge))) {
+    const obstacle = obstacleTo(hit);
+    if (obstacle) obstacles.set(hit.edge.to?.schema, obstacle);
+  }
   const whyIfWritten = (schema: TableSchema): Reason | undefined => {
     if (log.format !== 'ROW') return { code: 'statementFormat', format: log.format };
-    const [key, parent] = [followedKey(schema), parents.get(nameKey(schema, ignoreCase))];
-    return Array.isArray(key) ? parent && { code: 'hasParent', parent } : key;
+    const key = followedKey(schema);
+    return Array.isArray(key) ? obstacles.get(schema) : key;
   };
   const serial = tables.flatMap(({ schema, fate }) => {
     const always = fate.kind === 'readInSeal';

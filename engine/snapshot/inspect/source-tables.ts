@@ -1,12 +1,13 @@
 import { usageError } from '../../../contract/errors.ts';
 import type { PlanInput } from '../../../contract/input.ts';
 import type { Floor } from '../../../contract/manifest.ts';
-import { nameKey, printable, type TableName } from '../../../contract/names.ts';
+import { printable, type TableName } from '../../../contract/names.ts';
 import { matchesColumn } from '../../../contract/patterns.ts';
 import type { Reason } from '../../../contract/reasons.ts';
 import { isSealed, planSettings } from '../../../contract/settings.ts';
 import { readLogSettings, type LogSettings } from '../../binlog/status.ts';
-import { CascadeGraph, readCascades } from '../../changes/cascades.ts';
+import { CascadeGraph } from '../../changes/cascade-graph.ts';
+import { readCascades } from '../../changes/cascades.ts';
 import { selectTables } from '../../mysql/catalog.ts';
 import type { Endpoint } from '../../mysql/endpoint.ts';
 import { describeTable, largestFirst, type Table } from '../../mysql/schema.ts';
@@ -16,7 +17,7 @@ import { findUnseen, type Unseen } from '../../mysql/unseen-objects.ts';
 import { planningConnections } from '../../planner/plan-tables.ts';
 import type { Survey } from '../../run/receipts.ts';
 import type { RunTable } from '../../run/stored-tables.ts';
-import { assertNoCopies, type Exclusions } from './exclusions.ts';
+import { assertNoCopies, excludesAny, type Exclusions } from './exclusions.ts';
 import { assertTransactional } from './serial.ts';
 
 /** Its tables come largest first. */
@@ -87,15 +88,17 @@ export async function readSourceTables(
   assertTransactional(tables);
   const hasForeignKeys = tables.some(({ schema }) => schema.createTable.includes(' FOREIGN KEY '));
   const cascades = hasForeignKeys
-    ? await withSession(pool.server, signal, (session) => readCascades(session, tables, ignoreCase))
+    ? await withSession(pool.server, signal, (session) =>
+        readCascades(session, tables, { ignoreCase, hasExclusions: excludesAny(input) }),
+      )
     : [];
-  const graph = new CascadeGraph(cascades, ignoreCase);
-  const blind = new Map<string, Reason>();
-  for (const cascade of cascades.filter(({ isBlind }) => isBlind)) {
-    for (const key of graph.reach(cascade)) blind.set(key, { code: 'blindParent', parent: cascade.parent });
+  const graph = new CascadeGraph(cascades, tables, ignoreCase);
+  const blind = new Map<Table | undefined, Reason>();
+  for (const edge of graph.edges.filter(({ isBlind }) => isBlind)) {
+    for (const hit of graph.reach(edge)) blind.set(hit.edge.to, { code: 'blindParent', parent: edge.parent });
   }
   const withItsFate = (table: Table): RunTable => {
-    const reason = log.obstacle ?? blind.get(nameKey(table.schema, ignoreCase));
+    const reason = log.obstacle ?? blind.get(table);
     return { ...table, fate: reason ? { kind: 'readInSeal', reason } : { kind: 'copied', floor } };
   };
   return { ...source, cascades, tables: tables.map(withItsFate) };
