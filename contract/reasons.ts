@@ -39,7 +39,8 @@ const reasons = {
     `changes to ${tableLabel(parent)} cascade to it by values that only the server can match`,
   cascadeExcluded: ({ parent }: { parent: TableName }) =>
     `changes to ${tableLabel(parent)} cascade to it by values that may be excluded`,
-  cascadeMovesKey: ({ parent }: { parent: TableName }) => `updates of ${tableLabel(parent)} cascade into its key`,
+  cascadeMovesKey: ({ parent }: { parent: TableName }) =>
+    `updates of ${tableLabel(parent)} cascade into its key, by columns that it shares or generates`,
   cascadeChained: ({ parent }: { parent: TableName }) =>
     `changes cascade into the columns of ${tableLabel(parent)} that it references`,
   middleUnknown: ({ parent }: { parent: TableName }) =>

@@ -1,5 +1,6 @@
 import type { TableName } from '../../contract/names.ts';
 import type { ColumnBatch } from '../columns/batch.ts';
+import { keysOf, linkOf, type BatchValues, type LinkColumns } from './batch-values.ts';
 import type { Referenced } from './cascade-graph.ts';
 import type { CopiedRows } from './copied-rows.ts';
 import { LineList } from './line-list.ts';
@@ -20,9 +21,20 @@ export interface Inlet {
   mayDelete: boolean;
 }
 
-interface KeyMarks {
+export interface KeyMarks {
   key(key: string): void;
   pause(): Promise<void> | undefined;
+}
+
+/** False if one of them could not be spelled. */
+export async function markKeys(keys: (string | null | undefined)[], marks: KeyMarks): Promise<boolean> {
+  for (const key of keys) {
+    if (typeof key !== 'string') return false;
+    marks.key(key);
+    const wait = marks.pause();
+    if (wait) await wait;
+  }
+  return true;
 }
 
 /** Finds a table's candidates: the copied rows that a cascade may have changed. */
@@ -30,7 +42,8 @@ export class Candidates {
   /** A row counts once for each way in which it is found. */
   count = 0;
   private isSure = true;
-  private readonly outlets: { number: number; link: ReturnType<CopiedRows['link']>; lost: LineList }[];
+  private readonly keys: BatchValues<string | undefined>;
+  private readonly outlets: { number: number; link: LinkColumns; lost: LineList }[];
 
   /** `outlets` are the lists by which the table passes deletes on. */
   constructor(
@@ -39,8 +52,9 @@ export class Candidates {
     outlets: Referenced<unknown>[],
     private readonly marks: KeyMarks,
   ) {
+    this.keys = keysOf(rows.table.schema);
     this.outlets = outlets.map(({ number, ordinals }) => ({
-      ...{ number, link: rows.link(ordinals) },
+      ...{ number, link: linkOf(rows.table, ordinals) },
       lost: new LineList(space),
     }));
   }
@@ -48,7 +62,7 @@ export class Candidates {
   /** False if it met a value or a key that only the server could match. */
   async search(inlet: Inlet): Promise<boolean> {
     const { gone, remaining } = inlet;
-    const { values } = this.rows.link(inlet.ordinals);
+    const { values } = linkOf(this.rows.table, inlet.ordinals);
     const budget = 2 * this.space.budget;
     const addGone = async (set: ValueSet): Promise<void> => {
       for (const list of gone) {
@@ -69,7 +83,7 @@ export class Candidates {
     }
     if (!remaining) return this.isSure;
 
-    const referenced = remaining.copy.link(remaining.ordinals);
+    const referenced = linkOf(remaining.copy.table, remaining.ordinals);
     const addRemaining = (set: ValueSet): Promise<void> =>
       remaining.copy.forEach(referenced.indexes, (batch) => {
         for (const value of referenced.read(batch)) if (value !== null && value !== undefined) set.add(value);
@@ -87,9 +101,9 @@ export class Candidates {
   private async scan({ ordinals, mayDelete }: Inlet, isCandidate: (value: LinkValue) => boolean): Promise<void> {
     if (!this.isSure) return;
     const { rows } = this;
-    const link = rows.link(ordinals);
+    const link = linkOf(rows.table, ordinals);
     const outlets = mayDelete ? this.outlets : [];
-    const indexes = [link, rows.key, ...outlets.map((outlet) => outlet.link)].flatMap((one) => one.indexes);
+    const indexes = [link, this.keys, ...outlets.map((outlet) => outlet.link)].flatMap((one) => one.indexes);
     await rows.forEach(indexes, (batch) => {
       const found: number[] = [];
       link.read(batch).forEach((value, row) => {
@@ -101,13 +115,14 @@ export class Candidates {
 
   private async mark(batch: ColumnBatch, found: number[], outlets: Candidates['outlets']): Promise<void> {
     this.count += found.length;
-    const keys = this.rows.key.read(batch);
-    for (const key of found.map((row) => keys[row])) {
-      if (typeof key === 'string') this.marks.key(key);
-      else this.isSure = false;
-      const wait = this.marks.pause();
-      if (wait) await wait;
-    }
+    const keys = this.keys.read(batch);
+    if (
+      !(await markKeys(
+        found.map((row) => keys[row]),
+        this.marks,
+      ))
+    )
+      this.isSure = false;
     for (const { link, lost } of outlets) {
       const all = link.read(batch);
       const values = found.map((row) => all[row]).filter((value) => value !== null);

@@ -32,6 +32,8 @@ export interface Edge<Marked> extends Cascade {
   list: Referenced<Marked>;
   from?: Marked;
   to?: Marked;
+  /** Whether another cascade into the child has one of its columns. */
+  sharesColumns: boolean;
 }
 
 /** One cascade at work. */
@@ -53,6 +55,11 @@ export const deletesRows = ({ edge, removal }: Hit<unknown>): boolean =>
 export const changesAny = (hit: Hit<unknown>, ordinals: number[]): boolean =>
   !hit.edge.link || (!deletesRows(hit) && hit.edge.link.changes.some((ordinal) => ordinals.includes(ordinal)));
 
+export function movesKey(hit: Hit<Table>): boolean {
+  const { to } = hit.edge;
+  return changesAny(hit, to?.schema.key?.columns.map(({ name }) => to.columnNames.indexOf(name)) ?? []);
+}
+
 /** Why the rows that a hit changes cannot be found by value in its child's parts, as far as the schemas and the fates tell. */
 export function obstacleTo(hit: Hit<Watched>): Reason | undefined {
   const { link, parent, from, to } = hit.edge;
@@ -60,8 +67,9 @@ export function obstacleTo(hit: Hit<Watched>): Reason | undefined {
   const key = followedKey(to.schema);
   if (!Array.isArray(key)) return key;
   if (!Array.isArray(link.match)) return link.match;
-  const ofKey = key.map(({ schema }) => to.columnNames.indexOf(schema.name));
-  if (changesAny(hit, ofKey)) return { code: 'cascadeMovesKey', parent };
+  // The rows' new keys are found by the foreign key's new values, so nothing else may change those.
+  const isTraced = !hit.edge.sharesColumns && key.every(({ schema }) => !schema.generated);
+  if (movesKey(hit) && !isTraced) return { code: 'cascadeMovesKey', parent };
   if (hit.isLogged) return undefined;
   if (hit.removal === 'changed') return { code: 'cascadeChained', parent };
   return from?.floor ? undefined : { code: 'middleUnknown', parent };
@@ -79,6 +87,10 @@ export class CascadeGraph<Marked extends Table> {
     private readonly ignoreCase: boolean,
   ) {
     const byName = new Map(tables.map((table) => [this.keyOf(table.schema), table]));
+    const uses = new Map<string, number>();
+    const columnsOf = ({ child, link }: Cascade): string[] =>
+      (link?.referencing ?? []).map((ordinal) => `${ordinal} ${this.keyOf(child)}`);
+    for (const column of cascades.flatMap(columnsOf)) uses.set(column, (uses.get(column) ?? 0) + 1);
     for (const [number, cascade] of cascades.entries()) {
       const { parent, child, link } = cascade;
       const [lists, ordinals] = [this.listsOf(parent), link?.referenced ?? cascade.onUpdate];
@@ -88,6 +100,7 @@ export class CascadeGraph<Marked extends Table> {
         ...cascade,
         number,
         list,
+        sharesColumns: columnsOf(cascade).some((column) => uses.get(column) !== 1),
         from: byName.get(this.keyOf(parent)),
         to: byName.get(this.keyOf(child)),
       };

@@ -2,15 +2,25 @@ import { isDeepStrictEqual } from 'node:util';
 import type { LogPosition, ManifestTable } from '../../contract/manifest.ts';
 import type { Reason } from '../../contract/reasons.ts';
 import { oldest } from '../binlog/position.ts';
+import type { Session } from '../mysql/session.ts';
 import type { Run } from '../run/run.ts';
 import type { RunTable } from '../run/stored-tables.ts';
-import { Candidates, type Inlet } from './candidates.ts';
-import { changesAny, countsAt, deletesRows, obstacleTo, type CascadeGraph, type Edge } from './cascade-graph.ts';
+import { Candidates, type Inlet, type KeyMarks } from './candidates.ts';
+import {
+  changesAny,
+  countsAt,
+  deletesRows,
+  movesKey,
+  obstacleTo,
+  type CascadeGraph,
+  type Edge,
+} from './cascade-graph.ts';
 import type { Marks } from './changes.ts';
 import { CopiedRows } from './copied-rows.ts';
 import { headOf, type Gone, type Step } from './gone.ts';
 import { LineList } from './line-list.ts';
 import { lotsOf } from './line-set.ts';
+import { findMovedKeys } from './moved-keys.ts';
 import type { SpillSpace } from './spill.ts';
 
 // Finds the copied rows that cascades may have changed. docs/cascades.md says why none is missed.
@@ -37,6 +47,7 @@ export class Cascaded {
 
   constructor(
     private readonly run: Run,
+    private readonly session: Session,
     private readonly space: SpillSpace,
     private readonly gone: Gone,
     private readonly marks: Marks<Followed>,
@@ -96,10 +107,14 @@ export class Cascaded {
       inlets.push(inlet);
     }
     const outlets = graph.listsOf(table.schema).filter(({ columns, inlets }) => columns && inlets);
-    const candidates = new Candidates(await this.copyOf(table), this.space, outlets, {
-      key: (key) => this.marks.key(table, key),
-      pause: () => this.marks.pause(),
-    });
+    const marks: KeyMarks = { key: (key) => this.marks.key(table, key), pause: () => this.marks.pause() };
+    for (const { edge } of steps.filter(movesKey)) {
+      const arrived = this.logged.get(headOf('arrived', edge.list.number));
+      const isSure =
+        !arrived || (await findMovedKeys(this.session, table, edge.link?.referencing ?? [], arrived, marks));
+      if (!isSure) return { code: 'cascadeUnmatched', parent: edge.parent };
+    }
+    const candidates = new Candidates(await this.copyOf(table), this.space, outlets, marks);
     for (const inlet of inlets) {
       if (!(await candidates.search(inlet))) return { code: 'cascadeUnmatched', parent: inlet.parent };
     }
@@ -110,10 +125,9 @@ export class Cascaded {
   /** Undefined if deletes cascade through the parent, and there is no telling which rows it lost. */
   private async inletOf(table: Followed, edge: Edge<Followed>): Promise<Inlet | undefined> {
     const { list, from, link, parent } = edge;
-    const ofTable = this.steps.filter((step) => step.edge.to === table);
     const ordinals = link?.referencing ?? [];
     // A cascade that changes one foreign key changes those that share a column with it, so one of those may delete the row.
-    const mayDelete = ofTable.some((step) => step.edge === edge && deletesRows(step)) || overlap(ofTable);
+    const mayDelete = edge.sharesColumns || this.steps.some((step) => step.edge === edge && deletesRows(step));
     const inlet = { parent, ordinals, mayDelete, gone: [this.logged.get(headOf('gone', list.number)) ?? []].flat() };
     const isDerived = this.into.get(table)?.some((step) => step.edge === edge && !step.isLogged);
     if (!isDerived) return inlet;
@@ -135,11 +149,6 @@ export class Cascaded {
     this.copies.set(table, copy);
     return copy;
   }
-}
-
-function overlap(steps: Step<Followed>[]): boolean {
-  const ordinals = [...new Set(steps.map(({ edge }) => edge))].flatMap(({ link }) => link?.referencing ?? []);
-  return new Set(ordinals).size < ordinals.length;
 }
 
 /** Whether a carried table's parts hold it at one instant, and none of the other's rows is older than that. */

@@ -6,6 +6,7 @@ import type { Reason } from '../../contract/reasons.ts';
 import { beginsTransaction } from '../binlog/events.ts';
 import { LogLost, LogReader, type Bookmark, type OnEvent } from '../binlog/log-reader.ts';
 import { isBefore, oldest } from '../binlog/position.ts';
+import type { Session } from '../mysql/session.ts';
 import { floorOf } from '../run/fate.ts';
 import { receipts, type Checkpoint, type Survey } from '../run/receipts.ts';
 import type { Run } from '../run/run.ts';
@@ -119,11 +120,11 @@ export class Follower {
     }
   }
 
-  /** Once the log is followed to the ceiling: makes dirty what its events have cascaded to. */
-  async findCascaded(): Promise<void> {
+  /** In the seal's view, once the log is followed to its ceiling: makes dirty what its events have cascaded to. */
+  async findCascaded(session: Session): Promise<void> {
     const { log, keys } = this;
     if (!log) return;
-    const cascaded = new Cascaded(this.run, this.space, log.gone, {
+    const cascaded = new Cascaded(this.run, session, this.space, log.gone, {
       key: (table, key) => keys.add(table.head, key),
       whole: (table, reason) => this.turn(log, table, reason),
       pause: () => (keys.isFull ? keys.spill() : undefined),

@@ -11,7 +11,7 @@ export interface Step<Marked> extends Hit<Marked> {
   at: LogPosition;
 }
 
-export const headOf = (kind: 'gone' | 'placed', list: number): string => `${kind[0]}${list}`;
+export const headOf = (kind: 'gone' | 'arrived' | 'placed', list: number): string => `${kind[0]}${list}`;
 
 /** Gathers from the log what the seal needs to find the rows that cascades have changed. */
 export class Gone implements ValueMarks {
@@ -35,6 +35,10 @@ export class Gone implements ValueMarks {
 
   gone(list: number, value: string): void {
     this.values.add(headOf('gone', list) + fieldSeparator, value);
+  }
+
+  arrived(list: number, value: string): void {
+    this.values.add(headOf('arrived', list) + fieldSeparator, value);
   }
 
   placed(list: number, value: string | undefined): void {

@@ -2,7 +2,7 @@ import type { RowsKind } from '../binlog/events.ts';
 import { absent, isNull, type Image, type RowImages } from '../binlog/row-images.ts';
 import type { LoggedColumn } from '../binlog/table-map.ts';
 import type { Removal } from '../run/receipts.ts';
-import { follows, type Referenced, type Watched } from './cascade-graph.ts';
+import { follows, movesKey, type Referenced, type Watched } from './cascade-graph.ts';
 import { LinkValues } from './link-values.ts';
 import { isInDoubt, keyIn, readersFor, type ColumnReader } from './logged-row.ts';
 
@@ -10,6 +10,8 @@ import { isInDoubt, keyIn, readersFor, type ColumnReader } from './logged-row.ts
 export interface ValueMarks {
   /** A row that had this value was deleted, or has another now. */
   gone(list: number, value: string): void;
+  /** That other value, if it cascades into a key. */
+  arrived(list: number, value: string): void;
   /** A row with this value is new, or has another parent now. Unset if the log does not tell the value. */
   placed(list: number, value: string | undefined): void;
 }
@@ -27,6 +29,7 @@ export class ParentChanges<Marked extends Watched> {
   private readonly readers?: ColumnReader[];
   private readonly values?: LinkValues;
   private readonly isVersioned: boolean;
+  private readonly movesKeys: boolean;
   /** For the event at hand. */
   private event: { removal?: Removal; marks?: ValueMarks; hasFired?: boolean; isBlurred?: boolean } = {};
 
@@ -37,6 +40,9 @@ export class ParentChanges<Marked extends Watched> {
     this.readers = list.columns && readersFor(list.columns, list.ordinals, columns);
     this.values = list.columns && new LinkValues(list.columns);
     this.isVersioned = list.edges.some((edge) => edge.isVersioned);
+    this.movesKeys = list.edges.some(
+      (edge) => follows(edge, 'changed') && movesKey({ edge, removal: 'changed', isLogged: true }),
+    );
   }
 
   /** Begins an event, and says whether its rows matter. With `isLogged`, the log has the rows that it cascaded to. */
@@ -53,20 +59,21 @@ export class ParentChanges<Marked extends Watched> {
 
   readRow(images: RowImages, kind: RowsKind, data: Buffer): void {
     const { list, event } = this;
-    const { before, after } = images;
     const mayChange = (ordinal: number): boolean =>
       isInDoubt(images, kind, ordinal) || images.hasChanged(data, ordinal);
     const isReplaced = kind.change !== 'update' || this.isVersioned || list.ordinals.some(mayChange);
     if (event.removal && isReplaced) {
-      const value = this.valueIn(data, before);
+      const value = this.valueIn(data, images.before);
       event.hasFired ||= value !== null;
       if (value === undefined) event.isBlurred = true;
       else if (value !== null) event.marks?.gone(list.number, value);
+      const arrived = this.movesKeys && kind.change === 'update' ? this.newValueIn(images, kind, data) : null;
+      if (arrived === undefined) event.isBlurred = true;
+      else if (arrived !== null) event.marks?.arrived(list.number, arrived);
     }
     if (!event.marks || !list.inlets || kind.change === 'delete' || !(isReplaced || list.inlets.some(mayChange)))
       return;
-    const isDoubtful = list.ordinals.some((ordinal) => isInDoubt(images, kind, ordinal));
-    const value = isDoubtful ? undefined : this.valueIn(data, after, kind.change === 'update' ? before : after);
+    const value = this.newValueIn(images, kind, data);
     if (value !== null) event.marks.placed(list.number, value);
   }
 
@@ -83,6 +90,11 @@ export class ParentChanges<Marked extends Watched> {
     // MariaDB logs a delete from a system-versioned table as an update.
     const removals: Removal[] = this.isVersioned ? ['deleted', 'changed'] : [removal];
     return removals.map((one) => ({ list, removal: one, isKnown: !isBlurred }));
+  }
+
+  private newValueIn(images: RowImages, kind: RowsKind, data: Buffer): string | null | undefined {
+    if (this.list.ordinals.some((ordinal) => isInDoubt(images, kind, ordinal))) return undefined;
+    return this.valueIn(data, images.after, kind.change === 'update' ? images.before : images.after);
   }
 
   /** Null if a column is NULL, which nothing references. Undefined if the image lacks it, or it cannot be matched. */

@@ -99,9 +99,12 @@ export function loggedEnum(labels: string[]): LoggedKey | undefined {
   };
 }
 
+const undashed = (uuid: string): string => uuid.replaceAll('-', '').toUpperCase();
+
 export const loggedOpaque = (type: string): LoggedKey => ({
   codes: [typeCodes.string],
   read: values.readOpaque(type),
   fingerprint: { sql: (value) => `HEX(CAST(${value} AS CHAR))` },
-  fromPrinted: () => undefined,
+  fromPrinted: (printed) => (type === 'uuid' ? undashed(printed) : undefined),
+  equality: type === 'uuid' ? { isHex: false, fold: undashed } : undefined,
 });

@@ -1,4 +1,5 @@
 import { describe, expect, test } from '@jest/globals';
+import { checkCollations } from '../support/cascades.ts';
 import { beginRefresh, beginRun, takeRefresh, takeSnapshot } from '../support/engine.ts';
 import { seq } from '../support/mysql.ts';
 import { useOwnSource } from '../support/sealing.ts';
@@ -88,7 +89,7 @@ describe('a refresh reads by key what', () => {
   const tree = (
     parent,
   ) => `CREATE TABLE tree (id INT PRIMARY KEY, up INT, FOREIGN KEY (up) REFERENCES tree (id) ON DELETE CASCADE);
-    INSERT INTO tree SELECT i + 1, NULLIF(${parent}, 0) FROM ${seq(1023)}; ANALYZE TABLE tree;`;
+    SET foreign_key_checks = 0; INSERT INTO tree SELECT i + 1, NULLIF(${parent}, 0) FROM ${seq(1023)}; ANALYZE TABLE tree;`;
 
   test('a delete cascaded to in a table that references itself, as a first snapshot does', async () => {
     const [setup, changes] = [tree('(i + 1) DIV 2'), 'DELETE FROM tree WHERE id = 31'];
@@ -99,6 +100,19 @@ describe('a refresh reads by key what', () => {
       notes: [],
       rows: 972,
     });
+  });
+
+  const lines = (
+    key,
+  ) => `${shop({ key })} CREATE TABLE \`lines\` (of_order ${keys[key][0]}, line INT, PRIMARY KEY (of_order, line),
+      FOREIGN KEY (of_order) REFERENCES orders (id) ON UPDATE CASCADE ON DELETE CASCADE);
+    INSERT INTO \`lines\` SELECT of_order, n FROM items; DROP TABLE items; ANALYZE TABLE \`lines\`;`;
+
+  test.each(['integer', 'text'])('an update gave a new key of kind %s, even twice', async (key) => {
+    const move = (n, to) => `UPDATE orders SET id = ${keys[key][1](to)} WHERE n = ${n};`;
+    const changes = move(3, 900) + move(3, 901) + move(499, 3);
+    expect(await refreshAfter(lines(key), changes)).toMatchObject({ notes: [], sourceRowsRead: 2 + 8 });
+    expect(await snapshotAround(lines(key), 'lines', changes)).toMatchObject({ notes: [], rows: 2600 });
   });
 
   test('differs from its parent in case or accent', async () => {
@@ -241,3 +255,5 @@ test('a SET NULL in a table outside the snapshot is no change to its children', 
   await source.sql(`DELETE FROM ${db}.orders WHERE id = 3`);
   expect(await takeRefresh({ destination: to, ifChanged: true })).toMatchObject({ rows: 1996, sourceRowsRead: 0 });
 });
+
+test('texts that the server finds equal are matched', () => checkCollations(source.url));

@@ -147,23 +147,22 @@ test('cascades are followed through tables outside the snapshot, and only when t
     (await sealAfter(setup, `UPDATE ${outside}.middle SET note = ''; UPDATE tree SET note = '' WHERE id = 1`)).notes,
   ).toEqual([]);
   const changes = `UPDATE ${outside}.middle SET id = -1 WHERE id = 9`;
-  expect((await sealAfter(setup, changes)).notes).toEqual([serially('child', 'middle may have cascaded')]);
+  expect((await sealAfter(setup, changes)).notes).toEqual([]);
   await source.sql(`UPDATE ${outside}.middle SET id = 9 WHERE id = -1`);
   const deletes = `DELETE FROM ${outside}.top WHERE id = 5; UPDATE tree SET n = 1 WHERE id = 2; DELETE FROM tree WHERE id = 1`;
   const { notes, db } = await sealAfter(setup, deletes);
-  expect(notes.sort()).toEqual([
-    serially('child', 'top may have cascaded'),
-    serially('tree', 'tree may have cascaded'),
-  ]);
+  expect(notes).toEqual([serially('child', 'middle, and the run cannot tell which rows')]);
 
   const user = await newUser([`SELECT ON ${db}.*`, `SELECT ON ${outside}.middle`, logGrant], { server: source.url });
-  await source.sql(`CREATE TABLE ${db}.keyless (n INT)`);
+  await source.sql(`CREATE TABLE ${db}.keyless (n INT); CREATE TABLE ${db}.sets (s SET('a') PRIMARY KEY);
+    CREATE TABLE ${db}.of_sets (id INT PRIMARY KEY, s SET('a'), FOREIGN KEY (s) REFERENCES sets (s) ON DELETE CASCADE)`);
   const { stdout } = await rangesnap(['plan', db], { env: { RANGESNAP_SOURCE: user.url } });
   expect(stdout).toMatch(
     /Binary log: usable, kept for 30d0h.\n.*child: read serially inside the seal, because .*top, which .* may not read/,
   );
   expect(stdout).toMatch(/keyless: .* if written during the run, because it has no key/);
-  expect(stdout).toMatch(/tree: .* if written during the run, because changes to .*tree cascade to it/);
+  expect(stdout).toMatch(/of_sets: .* if written during the run, because changes to .*sets cascade to it by values/);
+  expect(stdout).not.toMatch(/tree: read/);
 });
 
 test('with no usable log a run says so first and is serial; past the limit it is refused; the three grants cure that', async () => {

@@ -1,6 +1,7 @@
 import { expect, test } from '@jest/globals';
 import { serverProgram } from '../../dist/dev/tools.js';
 import { openBank } from '../support/bank.ts';
+import { checkCollations } from '../support/cascades.ts';
 import { cases, checkChanges, withGlobals } from '../support/cases.ts';
 import { copiedRun, takeRefresh } from '../support/engine.ts';
 import { checkGap } from '../support/gap.ts';
@@ -57,6 +58,22 @@ export function testSeals(flavour, args = []) {
     expect([work.dirtyKeys, notes]).toEqual([6, [expect.stringMatching(/^u: .*a DDL/)]]);
   });
 
+  test('texts that the server finds equal are matched in a cascade', () => checkCollations(source.url));
+
+  test('a cascade is followed by value, or by the log if that has it', async () => {
+    const child = (name, parent) => table(name, 100, `FOREIGN KEY (n) REFERENCES ${parent} (id) ON DELETE CASCADE`);
+    const outside = await source.database(table('top') + child('middle', 'top'));
+    const setup = `${table('a')} ${child('b', 'a')} ${child('c', 'b')} ${child('d', `${outside}.middle`)}`;
+    const { notes, rows } = await source.sealAfter(
+      setup,
+      `DELETE FROM a WHERE id = 1; DELETE FROM ${outside}.top WHERE id = 1`,
+    );
+    expect([rows, notes]).toEqual([
+      396,
+      flavour === 'mysql-9' ? [] : [expect.stringMatching(/^d: .*by way of .*middle/)],
+    ]);
+  });
+
   if (!isMariadb) test('a commit that is logged but not yet visible is caught', () => checkGap(source));
   else {
     test.each([
@@ -73,6 +90,20 @@ export function testSeals(flavour, args = []) {
       ['ANALYZE UPDATE', table('t'), 'SET binlog_format = MIXED; ANALYZE UPDATE t SET n = -1 WHERE id = 5'],
     ])('%s is not missed', async (_, setup, changes) => {
       expect((await source.sealAfter(setup, changes)).notes.join()).toMatch(/\bt\b.*: read serially/);
+    });
+
+    test.each(['UUID()', 'MD5(seq)'])('a cascade by keys of UUID, as %s', async (value) => {
+      const level = (
+        name,
+        parent,
+      ) => `CREATE TABLE ${name} (id UUID PRIMARY KEY, seq INT, up UUID REFERENCES ${parent} (id) ON DELETE CASCADE);
+        INSERT IGNORE INTO ${name} SELECT ${value}, seq, id FROM ${parent};`;
+      const { work, notes } = await source.sealAfter(
+        `CREATE TABLE a (id UUID PRIMARY KEY, seq INT); INSERT IGNORE INTO a SELECT ${value}, seq FROM seq_1_to_200; ${level('b', 'a')} ${level('c', 'b')}`,
+        'UPDATE b SET seq = 0 WHERE seq < 50; DELETE FROM a WHERE seq % 10 = 0',
+      );
+      expect(notes).toEqual([]);
+      expect(work.dirtyKeys).toBeGreaterThan(50);
     });
 
     test.each([

@@ -142,3 +142,20 @@ test('a run or a snapshot that requires a feature is refused by every command of
   expect((await released('prune', to, '--keep', '1', '--json')).json.removed).toEqual([]);
   expect((await released('verify', plain.url)).code).toBe(0);
 });
+
+test.concurrent.each(['released', 'today'])(
+  'a cascade that the %s worker has followed is not lost when the other seals',
+  async (from) => {
+    const child = (name, parent) =>
+      `${table(name)} ALTER TABLE ${name} ADD FOREIGN KEY (n) REFERENCES ${parent} (id) ON DELETE CASCADE;`;
+    const [db, destination] = [await database(table('a') + child('b', 'a') + child('c', 'b')), s3Prefix()];
+    await takeSnapshot({ tables: [db], to: destination });
+    await sql(`USE ${db}; DELETE FROM a WHERE id = 1; UPDATE b SET n = 2 WHERE id = 3`);
+    const { result } = await changeOver({
+      ...{ from, at: /^PUT .*\/jobs\.json/, type: 'refresh', input: { destination } },
+      meanwhile: () => sql(`DELETE FROM ${db}.a WHERE id = 2`),
+    });
+    for (const name of ['a', 'b', 'c']) await expectSameRows(result.url, db, name);
+    expect(result.rows).toBe(292);
+  },
+);

@@ -78,7 +78,7 @@ export class Sealer {
         const options = { survey, hasLog: !!nextFloor, deadlineMs: deadlineMs ?? deadlineOf(survey, run.pace) };
         return pinned(run, session, options, async (view) => {
           if (view.ceiling) await follower.followTo(view.ceiling, false);
-          await follower.findCascaded();
+          await follower.findCascaded(session);
           const { turns, keys } = follower;
           const { tables, notes } = await judgeTables(run, session, survey, turns, view);
           const dirty = (this.dirty = new DirtyRanges(run, session, { attempt, space, memory }));
