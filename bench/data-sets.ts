@@ -17,9 +17,9 @@ const sqlFile = (file: string): Promise<string> => readFile(repositoryFile(`benc
 const numbered = (count: number): string[] => Array.from({ length: count }, (_, nth) => `t${nth}`);
 
 /** A derived table whose column `i` counts from 0. */
-const counting = (count: number): string =>
-  `(WITH RECURSIVE k(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM k WHERE n < ${Math.min(count, 1000) - 1})
-    SELECT a.n * 1000 + b.n i FROM k a, k b WHERE a.n <= ${count / 1000} HAVING i < ${count} ORDER BY 1) s`;
+export const counting = (count: number): string =>
+  `(WITH RECURSIVE k(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM k WHERE n < ${Math.max(999, Math.ceil(count / 1000) - 1)})
+    SELECT a.n * 1000 + b.n i FROM k a, k b WHERE a.n <= ${count / 1000} AND b.n < 1000 HAVING i < ${count} ORDER BY 1) s`;
 
 const ordersTimes = (blocks: number, name: string, database: string): DataSet => ({
   ...{ name, database, tables: ['orders'] },

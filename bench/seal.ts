@@ -12,13 +12,11 @@ import { temporalConfig } from '../workers/temporal-config.ts';
 import { load, orders, wide } from './data-sets.ts';
 import { benchmark, median, printTable, timed, type Bench } from './harness.ts';
 import { checkSnapshot, sourceTotals } from './totals.ts';
-import { withPeak } from './usage.ts';
+import { fixedOverhead, withPeak } from './usage.ts';
 import { randomUpdates, underLoad } from './writers.ts';
 
 // What sealing costs. The arguments name the parts to run: idle, busy, follow, memory, row.
 
-/** What a worker with two threads takes besides its --memory, as docs/production.md states it. */
-const fixedOverhead = 512 * 2 ** 20;
 const nextUpdate = randomUpdates();
 
 async function againstPerRange(bench: Bench, perSecond: number, limit: number, rounds: number): Promise<void> {

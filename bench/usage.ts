@@ -13,6 +13,9 @@ export interface Usage {
   peakBytes: number;
 }
 
+/** What a worker with two threads takes besides its --memory, as docs/production.md states it. */
+export const fixedOverhead = 512 * 2 ** 20;
+
 const ticksPerSecond = 100;
 
 /** Empty if the process has ended. */

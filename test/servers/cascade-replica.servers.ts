@@ -9,7 +9,11 @@ const servers = [];
 afterAll(() => Promise.all(servers.map((server) => server.stop())));
 
 test('on MySQL 9, the cascades that InnoDB carries out for an older primary are followed by value', async () => {
-  const options = { program: serverProgram('mysql-9'), args: ['--server-id=909'], durability: 'none' };
+  const options = {
+    program: serverProgram('mysql-9'),
+    args: ['--server-id=909', '--gtid-mode=OFF'],
+    durability: 'none',
+  };
   servers.push(await borrowMysql(), await ownMysql(options));
   const [primary, replica] = servers;
   const caughtUp = await replicate(primary, replica);
