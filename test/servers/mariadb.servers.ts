@@ -1,4 +1,5 @@
 import { describe } from '@jest/globals';
+import { testModelOn } from '../model/seeds.ts';
 import { testRoundTrips } from './round-trips.ts';
 import { testSeals } from './seals.ts';
 
@@ -9,3 +10,4 @@ const addresses = `CREATE TABLE t (id UUID PRIMARY KEY, a INET6, b INET4);
 describe('round trips', () =>
   testRoundTrips('mariadb', /MariaDB/, [{ name: 'UUID and INET6', setup: addresses, globals: [] }]));
 describe('seals', () => testSeals('mariadb', ['--log-bin=binlog', '--binlog-format=ROW', '--max-allowed-packet=64M']));
+describe('the model', () => testModelOn('mariadb', ['--log-bin=binlog']));
