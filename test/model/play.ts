@@ -113,7 +113,7 @@ export class Play {
     const states = isSealed ? await this.#seal(run) : [await this.history.look()];
     if (isSealed) await this.#count(run);
     await run.verify();
-    const { url, instant, work, tables } = await run.publish();
+    const { url, instant, tables } = await run.publish();
     if (tables !== this.selected.length) throw new Mismatch(`It has ${tables} tables, not ${this.selected.length}.`);
     const found = await readContents(url, this.#expected(states[0], stale));
     if (isSealed)
@@ -123,7 +123,6 @@ export class Play {
         stale,
       );
     this.#held = found;
-    if (work.bytesSpilled > 0) this.tally.spilled++;
   }
 
   async #copy(run, isSealed) {
