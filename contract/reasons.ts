@@ -4,6 +4,13 @@ import { phrase, type DataOf } from './phrases.ts';
 // Why a table has the fate that it has. The engine passes these about as data. They become sentences only as notes,
 // which a manifest stores and anybody may read, so none names an option.
 
+/** All that a reason says of a statement's text. */
+export type StatementKind =
+  | ('INSERT' | 'REPLACE' | 'UPDATE' | 'DELETE' | 'SELECT' | 'WITH' | 'LOAD DATA')
+  | ('CREATE' | 'ALTER' | 'DROP' | 'RENAME' | 'TRUNCATE');
+
+const aStatement = (kind?: StatementKind): string => (kind ? `${/^[AIU]/.test(kind) ? 'an' : 'a'} ${kind}` : 'a write');
+
 const reasons = {
   logOff: () => 'the binary log is off. Start the server with log_bin',
   logFiltered: () => 'binlog-do-db or binlog-ignore-db hides writes from the binary log. Start the server without them',
@@ -27,7 +34,12 @@ const reasons = {
 
   statementFormat: ({ format }: { format: string }) =>
     `binlog_format is ${format}, and a write that is logged as a statement can reach any table. Set it to ROW`,
-  statementWrite: () => 'a write was logged as a statement, not as rows',
+  statementWrite: ({ kind, databases }: { kind?: StatementKind; databases: string[] }) =>
+    `${aStatement(kind)} that used the database${databases.length > 1 ? 's' : ''} ` +
+    `${someOf(databases.map(printable), 3)} was logged as a statement, not as rows`,
+  unboundedStatement: ({ kind, database }: { kind?: StatementKind; database: string }) =>
+    `${aStatement(kind)} from a session in ${database ? `the database ${printable(database)}` : 'no database'} ` +
+    'was logged as a statement, not as rows, and can have reached any table',
   unknownEvent: ({ type }: { type: number }) => `the log has an event of type ${type}, which can change any table`,
   undecodableEvent: ({ type }: { type: number }) => `the log has an event of type ${type} that cannot be decoded`,
   undecodablePayload: () => 'the log has a compressed transaction that cannot be decoded',
@@ -46,6 +58,9 @@ const reasons = {
     `the type of its key's column ${printable(column)} cannot be followed`,
   keyIncomplete: () => 'the log lacks a part of a key, or one is too long',
   rowsMisfit: () => 'its schema changed, or its rows in the log cannot be decoded',
+
+  mostlyDirty: () => 'most of its rows changed',
+  replanned: () => 'it has outgrown its ranges, or its definition changed',
 
   redefined: () => 'a DDL changed it',
   schemaChanged: () => 'its schema changed during the run',

@@ -9,11 +9,15 @@ export const eventTypes = {
   stop: 3,
   rotate: 4,
   intvar: 5,
+  appendBlock: 9,
+  deleteFile: 11,
   rand: 13,
   userVar: 14,
   /** FORMAT_DESCRIPTION_EVENT */
   format: 15,
   xid: 16,
+  beginLoadQuery: 17,
+  executeLoadQuery: 18,
   tableMap: 19,
   writeRowsV1: 23,
   updateRowsV1: 24,
@@ -70,7 +74,15 @@ export const harmlessTypes = new Set<number>([
   ...[eventTypes.xid, eventTypes.xaPrepare, eventTypes.transactionContext, eventTypes.viewChange],
   // Context for a statement that is judged by itself, and remarks.
   ...[eventTypes.intvar, eventTypes.rand, eventTypes.userVar],
+  ...[eventTypes.beginLoadQuery, eventTypes.appendBlock, eventTypes.deleteFile],
   ...[eventTypes.rowsQuery, eventTypes.annotateRows, eventTypes.ignorable],
+]);
+
+/** Events that hold a statement. */
+export const statementTypes = new Set<number>([
+  eventTypes.query,
+  eventTypes.compressedQuery,
+  eventTypes.executeLoadQuery,
 ]);
 
 export interface RowsKind {

@@ -1,65 +1,12 @@
-import { isAscii, isUtf8 } from 'node:buffer';
-import type { Cursor } from './events.ts';
-
-export interface Statement {
-  /** The default database. */
-  database: string;
-  /** Undefined if its character set leaves its names in doubt. */
-  text?: string;
-  backslashEscapes: boolean;
-  /** Set if double quotes hold a name, in which a backslash never escapes. */
-  ansiQuotes?: true;
-}
+import type { Statement } from './query-event.ts';
+import { databasesWritten } from './writes.ts';
 
 /** What a logged statement can have done to tables' rows. A name without a table stands for its whole database. */
 export type Effect =
   | { kind: 'anything' }
+  | { kind: 'write'; databases: string[] }
   | { kind: 'names'; names: { database: string; table?: string }[] }
   | { kind: 'prepare' | 'commit' | 'rollback'; xid: string };
-
-/** The status variables of a query event, as far as its character sets. The server calls them `Q_FLAGS2_CODE` and so on. */
-const statusCodes = { flags2: 0, sqlMode: 1, autoIncrement: 3, charset: 4, catalogNz: 6 } as const;
-/** Of those that precede the character sets, apart from the catalog, which gives its own. */
-const statusSizes: Record<number, number> = {
-  [statusCodes.flags2]: 4,
-  [statusCodes.sqlMode]: 8,
-  [statusCodes.autoIncrement]: 4,
-};
-const [ansiQuotes, noBackslashEscapes] = [1 << 2, 1 << 20];
-
-const isUtf8Collation = (id: number): boolean =>
-  [33, 45, 46, 76, 83].includes(id) || (id >= 192 && id <= 247) || (id >= 255 && id <= 323);
-
-/** Nearly every statement is this, so it is known without being decoded. */
-export function isBegin({ data, at, end }: Cursor): boolean {
-  const text = at + 14 + data.readUInt8(at + 8) + data.readUInt16LE(at + 11);
-  return end - text === 5 && data[text] === 0x42 && data.readUInt32BE(text + 1) === 0x4547_494e;
-}
-
-export function readStatement(body: Cursor, isCompressed: boolean): Statement {
-  body.at += 8;
-  const databaseLength = body.whole(1);
-  body.at += 2;
-  const statusEnd = body.whole(2) + body.at;
-  let [sqlMode, collation] = [0, 0];
-  while (body.at < statusEnd) {
-    const code = body.whole(1);
-    if (code === statusCodes.sqlMode) sqlMode = body.data.readUInt32LE(body.at);
-    if (code === statusCodes.charset) collation = body.whole(2);
-    body.at += code === statusCodes.catalogNz ? 1 + body.data.readUInt8(body.at) : (statusSizes[code] ?? Infinity);
-  }
-  const database = body.data.toString('utf8', statusEnd, statusEnd + databaseLength);
-  body.at = statusEnd + databaseLength + 1;
-  const rest = isCompressed ? body.inflated() : body;
-  const bytes = rest.take(rest.end - rest.at);
-  const isPlain = isAscii(bytes) || (isUtf8Collation(collation) && isUtf8(bytes));
-  return {
-    database,
-    text: isPlain ? bytes.toString() : undefined,
-    backslashEscapes: !(sqlMode & noBackslashEscapes),
-    ...(sqlMode & ansiQuotes ? { ansiQuotes: true } : {}),
-  };
-}
 
 interface Token {
   /** In upper case; empty if it was quoted. */
@@ -93,7 +40,11 @@ const administrative = new RegExp(
 );
 
 /** When in doubt it says `anything`: a write that is logged as a statement can reach any table through a trigger. */
-export function effectOf(statement: Statement): Effect {
+export function effectOf(logged: Statement): Effect {
+  // On MariaDB, Amazon RDS puts this before its own statements. Another variable could change how the rest is read.
+  const statement = { ...logged, text: logged.text?.replace(/^SET STATEMENT max_statement_time ?= ?\d+ FOR /i, '') };
+  const databases = databasesWritten(statement);
+  if (databases) return { kind: 'write', databases };
   if (statement.text === undefined) return { kind: 'anything' };
   const none: Effect = { kind: 'names', names: [] };
   if (/^(BEGIN|COMMIT|ROLLBACK)$|^(SAVEPOINT|ROLLBACK TO|XA START) /.test(statement.text)) return none;
@@ -134,9 +85,11 @@ export function effectOf(statement: Statement): Effect {
     return database === undefined ? { kind: 'anything' } : { kind: 'names', names: [{ database }] };
   }
   if ((index = past(/^CREATE (OR REPLACE )?(TEMPORARY )?TABLE (IF NOT EXISTS )?/))) {
-    // Its query could call a function that writes.
     const hasValues = following('VALUES').some((next) => !isAmong(next, 'LESS', 'IN'));
-    if (hasValues || words.includes('SELECT')) return { kind: 'anything' };
+    if (hasValues || words.includes('SELECT')) {
+      // Its query could call a function that writes.
+      return Array.isArray(statement.opened) ? { kind: 'write', databases: statement.opened } : { kind: 'anything' };
+    }
     return words[1] === 'OR' ? tablesAt([index]) : none;
   }
   if (/^DROP TEMPORARY /.test(head)) return none;

@@ -1,12 +1,14 @@
 import type { LogPosition } from '../../contract/manifest.ts';
 import { nameKey, type TableName } from '../../contract/names.ts';
 import type { Reason } from '../../contract/reasons.ts';
-import { Cursor, eventTypes, harmlessTypes, rowsKinds, type RowsKind } from '../binlog/events.ts';
+import { Cursor, eventTypes, harmlessTypes, rowsKinds, statementTypes, type RowsKind } from '../binlog/events.ts';
 import type { LogReader, OnEvent } from '../binlog/log-reader.ts';
 import { eventsOfPayload } from '../binlog/payload.ts';
 import { isBefore } from '../binlog/position.ts';
-import { effectOf, isBegin, readStatement, type Statement } from '../binlog/statements.ts';
+import { isBegin, readStatement, type Statement } from '../binlog/query-event.ts';
+import { effectOf } from '../binlog/statements.ts';
 import { readTableMap } from '../binlog/table-map.ts';
+import { kindOf } from '../binlog/writes.ts';
 import type { Table } from '../mysql/schema.ts';
 import type { Cascade, Checkpoint } from '../run/receipts.ts';
 import { CascadeGraph } from './cascades.ts';
@@ -100,8 +102,7 @@ export class Changes<Marked extends Watched> {
       const kind = rowsKinds.get(type);
       if (kind) this.readRows(kind, body);
       else if (type === eventTypes.tableMap) this.readMap(body);
-      else if (type === eventTypes.query) this.judge(readStatement(body, false));
-      else if (type === eventTypes.compressedQuery) this.judge(readStatement(body, true));
+      else if (statementTypes.has(type)) this.judge(readStatement(body, type));
       else this.everything({ code: 'unknownEvent', type });
     } catch {
       this.everything({ code: 'undecodableEvent', type });
@@ -137,7 +138,13 @@ export class Changes<Marked extends Watched> {
 
   private judge(statement: Statement): void {
     const effect = effectOf(statement);
-    if (effect.kind === 'anything') return this.everything({ code: 'statementWrite' });
+    if (effect.kind === 'anything') {
+      return this.everything({ code: 'unboundedStatement', kind: kindOf(statement), database: statement.database });
+    }
+    if (effect.kind === 'write') {
+      const reason: Reason = { code: 'statementWrite', kind: kindOf(statement), databases: effect.databases };
+      return effect.databases.forEach((database) => this.redefine({ database }, reason));
+    }
     if (effect.kind === 'names') {
       const tables = effect.names.flatMap(({ database, table }) => (table === undefined ? [] : { database, table }));
       if (/\b(RENAME|EXCHANGE)\b/i.test(statement.text ?? '')) this.marks.swapped?.(tables);
@@ -152,22 +159,23 @@ export class Changes<Marked extends Watched> {
     }
   }
 
-  private redefine({ database, table }: { database: string; table?: string }): void {
+  private redefine({ database, table }: { database: string; table?: string }, reason?: Reason): void {
     const { tables, cascades, ignoreCase } = this.watch;
     const keyOf = (name: TableName): string =>
       nameKey({ ...name, table: table === undefined ? '' : name.table }, ignoreCase);
     const named = keyOf({ database, table: table ?? '' });
     const redefined =
       table === undefined ? tables.filter(({ schema }) => keyOf(schema) === named) : [this.byName.get(named)];
-    for (const one of redefined) this.whole(one, { code: 'redefined' });
+    for (const one of redefined) this.whole(one, reason ?? { code: 'redefined' });
     // It may have changed what cascades into an ancestor, too.
-    for (const cascade of cascades) if (keyOf(cascade.parent) === named) this.follow(cascade, 'parentRedefined');
+    for (const cascade of cascades)
+      if (keyOf(cascade.parent) === named) this.follow(cascade, 'parentRedefined', reason);
   }
 
-  private follow(cascade: Cascade, code: 'parentChanged' | 'parentRedefined'): void {
+  private follow(cascade: Cascade, code: 'parentChanged' | 'parentRedefined', reason?: Reason): void {
     const reached = this.reached.get(cascade) ?? this.graph.reach(cascade);
     this.reached.set(cascade, reached);
-    for (const key of reached) this.whole(this.byName.get(key), { code, parent: cascade.parent });
+    for (const key of reached) this.whole(this.byName.get(key), reason ?? { code, parent: cascade.parent });
   }
 
   private counts(table: Marked | undefined): table is Marked {

@@ -3,7 +3,8 @@ import { expect, test } from '@jest/globals';
 import { beginsTransaction, Cursor, eventTypes, harmlessTypes, rowsKinds } from '../../engine/binlog/events.ts';
 import { eventsOfPayload } from '../../engine/binlog/payload.ts';
 import { absent, isNull, RowImages } from '../../engine/binlog/row-images.ts';
-import { effectOf, isBegin, readStatement } from '../../engine/binlog/statements.ts';
+import { isBegin, readStatement } from '../../engine/binlog/query-event.ts';
+import { effectOf } from '../../engine/binlog/statements.ts';
 import { readTableMap } from '../../engine/binlog/table-map.ts';
 import { typeOf } from '../../engine/columns/types.ts';
 
@@ -156,8 +157,11 @@ test('compressed transactions give up all their rows', () => {
 test('statements come with their database, their escapes, and their text unless its character set hides it', () => {
   const queries = bodiesOf(eventTypes.query);
   expect(queries.filter((body) => isBegin(over(body)))).toHaveLength(14);
-  const statements = queries.filter((body) => !isBegin(over(body))).map((body) => readStatement(over(body), false));
-  expect(statements).toEqual([
+  const statements = queries
+    .filter((body) => !isBegin(over(body)))
+    .map((body) => readStatement(over(body), eventTypes.query));
+  expect(statements.map(({ opened }) => opened)).toEqual([['shop'], ['shop'], ['shop'], undefined]);
+  expect(statements).toMatchObject([
     { database: 'shop', text: 'ALTER TABLE packed ADD filler TEXT', backslashEscapes: true },
     { database: 'shop', text: "ALTER TABLE whole COMMENT 'é\\'", backslashEscapes: false },
     { database: 'shop', text: undefined, backslashEscapes: true },

@@ -1,8 +1,12 @@
 import { expect, test } from '@jest/globals';
 import { effectOf } from '../../engine/binlog/statements.ts';
+import { kindOf } from '../../engine/binlog/writes.ts';
+import { rdsHeartbeats } from '../support/rds.ts';
+
+const statementOf = (text, more) => ({ database: 'own', text, start: text ?? '', backslashEscapes: true, ...more });
 
 function reach(text, backslashEscapes = true) {
-  const effect = effectOf({ database: 'own', text, backslashEscapes });
+  const effect = effectOf(statementOf(text, { backslashEscapes }));
   return effect.names?.map(({ database, table = '*' }) => `${database}.${table}`).join(' ') ?? effect.kind;
 }
 
@@ -47,4 +51,45 @@ test.each([
 test('a backslash ends a string or not, as the sql_mode says', () => {
   const text = "ALTER TABLE t COMMENT 'a\\', RENAME u -- '";
   expect([reach(text, true), reach(text, false)]).toEqual(['own.t', 'own.t own.u']);
+});
+
+const written = (text, more) => effectOf(statementOf(text, more)).databases;
+
+test.each([
+  ['update t set n = 1', 'UPDATE', true],
+  ['/* DELETE */ -- DROP\n# ALTER\n INSERT`t` VALUES (1)', 'INSERT', true],
+  ['LOAD DATA INFILE "f" INTO TABLE t', 'LOAD DATA', true],
+  ['CREATE TABLE u SELECT * FROM t', 'CREATE', true],
+  ['SELECT `own`.`f`()', 'SELECT', false],
+  ['/* UPDATE */ ALTER TABLE t ADD u INT', 'ALTER', false],
+  ['/*!80000 TRUNCATE */ UPDATE ', undefined, false],
+  ['UPDATE_secret t', undefined, false],
+])('%j is of the kind %s, and its list counts: %s', (text, kind, counts) => {
+  expect(kindOf(statementOf(text))).toBe(kind);
+  expect(written(text, { opened: ['a', 'b'] })).toEqual(counts ? ['a', 'b'] : undefined);
+  expect([written(text, { opened: 'unknown' }), written(text)]).toEqual([undefined, undefined]);
+});
+
+test.each(rdsHeartbeats)('%s needs no list', (text) => {
+  const bare = text.replace('mysql.', '');
+  for (const one of [text, `SET STATEMENT max_statement_time=60 FOR ${text}`]) expect(written(one)).toEqual(['mysql']);
+  expect([written(bare, { database: 'mysql' }), written(bare)]).toEqual([['mysql'], undefined]);
+  expect(written(text, { opened: 'unknown' })).toBeUndefined();
+});
+
+test.each([
+  'INSERT INTO mysql.rds_heartbeat2(id, value) values (1,shop.f())',
+  'INSERT INTO mysql.rds_heartbeat2(id, value) values (1,2) ON DUPLICATE KEY UPDATE value = f()',
+  'INSERT INTO mysql.rds_heartbeat2 SELECT * FROM shop.v',
+  "DELETE FROM mysql.rds_sysinfo where name = 'a' OR f()",
+  "DELETE FROM mysql.rds_sysinfo where name = 'a\\'",
+  'DELETE FROM mysql.rds_sysinfo, shop.t USING mysql.rds_sysinfo, shop.t',
+  'UPDATE mysql.rds_monitor, shop.t SET n = 1',
+  'DELETE FROM MYSQL.rds_sysinfo',
+  'DELETE FROM shop.rds_sysinfo',
+  'DELETE FROM rds_sysinfo.t',
+  'DELETE FROM mysql.rds_sysinfo_of_mine',
+  'SET STATEMENT sql_mode=4 FOR DELETE FROM mysql.rds_sysinfo',
+])('%s only looks like a heartbeat', (text) => {
+  expect(effectOf(statementOf(text, { database: 'mysql' }))).toEqual({ kind: 'anything' });
 });

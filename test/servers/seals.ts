@@ -8,6 +8,7 @@ import { checkLoggedKeys } from '../support/log-properties.ts';
 import { ownMysql } from '../support/mysql.ts';
 import { table, useOwnSource } from '../support/sealing.ts';
 import { until } from '../support/stack.ts';
+import { testHeartbeats, testListedDatabases } from '../support/statements.ts';
 import { logGrant, newUser } from '../support/users.ts';
 import { forMariadb } from './mariadb.ts';
 
@@ -56,6 +57,9 @@ export function testSeals(flavour, args = []) {
     );
     expect([work.dirtyKeys, notes]).toEqual([6, [expect.stringMatching(/^u: .*a DDL/)]]);
   });
+
+  testHeartbeats(source, isMariadb);
+  if (!isMariadb) testListedDatabases(source);
 
   if (!isMariadb) test('a commit that is logged but not yet visible is caught', () => checkGap(source));
   else {
