@@ -1,12 +1,14 @@
 import type { LogPosition } from '../../contract/manifest.ts';
 import { nameKey, type TableName } from '../../contract/names.ts';
 import type { Reason } from '../../contract/reasons.ts';
-import { Cursor, eventTypes, harmlessTypes, rowsKinds, type RowsKind } from '../binlog/events.ts';
+import { Cursor, eventTypes, harmlessTypes, rowsKinds, statementTypes, type RowsKind } from '../binlog/events.ts';
 import type { LogReader, OnEvent } from '../binlog/log-reader.ts';
 import { eventsOfPayload } from '../binlog/payload.ts';
 import { isBefore } from '../binlog/position.ts';
-import { effectOf, isBegin, readStatement, type Statement } from '../binlog/statements.ts';
+import { isBegin, readStatement, type Statement } from '../binlog/query-event.ts';
+import { effectOf } from '../binlog/statements.ts';
 import { readTableMap } from '../binlog/table-map.ts';
+import { kindOf } from '../binlog/writes.ts';
 import type { Cascade, Checkpoint, Removal } from '../run/receipts.ts';
 import { CascadeGraph, countsAt, obstacleTo, type Edge, type Watched } from './cascade-graph.ts';
 import type { Fired, ValueMarks } from './parent-changes.ts';
@@ -101,8 +103,7 @@ export class Changes<Marked extends Watched> {
       const kind = rowsKinds.get(type);
       if (kind) this.readRows(kind, body);
       else if (type === eventTypes.tableMap) this.readMap(body);
-      else if (type === eventTypes.query) this.judge(readStatement(body, false));
-      else if (type === eventTypes.compressedQuery) this.judge(readStatement(body, true));
+      else if (statementTypes.has(type)) this.judge(readStatement(body, type));
       else this.everything({ code: 'unknownEvent', type });
     } catch {
       this.everything({ code: 'undecodableEvent', type });
@@ -152,7 +153,13 @@ export class Changes<Marked extends Watched> {
 
   private judge(statement: Statement): void {
     const effect = effectOf(statement);
-    if (effect.kind === 'anything') return this.everything({ code: 'statementWrite' });
+    if (effect.kind === 'anything') {
+      return this.everything({ code: 'unboundedStatement', kind: kindOf(statement), database: statement.database });
+    }
+    if (effect.kind === 'write') {
+      const reason: Reason = { code: 'statementWrite', kind: kindOf(statement), databases: effect.databases };
+      return effect.databases.forEach((database) => this.redefine({ database }, reason));
+    }
     if (effect.kind === 'names') {
       const tables = effect.names.flatMap(({ database, table }) => (table === undefined ? [] : { database, table }));
       if (/\b(RENAME|EXCHANGE)\b/i.test(statement.text ?? '')) this.marks.swapped?.(tables);
@@ -167,17 +174,17 @@ export class Changes<Marked extends Watched> {
     }
   }
 
-  private redefine({ database, table }: { database: string; table?: string }): void {
+  private redefine({ database, table }: { database: string; table?: string }, reason?: Reason): void {
     const { tables, ignoreCase } = this.watch;
     const keyOf = (name: TableName): string =>
       nameKey({ ...name, table: table === undefined ? '' : name.table }, ignoreCase);
     const named = keyOf({ database, table: table ?? '' });
     const redefined =
       table === undefined ? tables.filter(({ schema }) => keyOf(schema) === named) : [this.byName.get(named)];
-    for (const one of redefined) this.whole(one, { code: 'redefined' });
+    for (const one of redefined) this.whole(one, reason ?? { code: 'redefined' });
     // It may have changed what cascades into an ancestor, too.
     for (const edge of this.graph.edges.filter(({ parent }) => keyOf(parent) === named)) {
-      this.follow(edge, { code: 'parentRedefined', parent: edge.parent });
+      this.follow(edge, reason ?? { code: 'parentRedefined', parent: edge.parent });
     }
   }
 

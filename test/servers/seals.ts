@@ -9,6 +9,7 @@ import { checkLoggedKeys } from '../support/log-properties.ts';
 import { ownMysql } from '../support/mysql.ts';
 import { table, useOwnSource } from '../support/sealing.ts';
 import { until } from '../support/stack.ts';
+import { testHeartbeats, testListedDatabases } from '../support/statements.ts';
 import { logGrant, newUser } from '../support/users.ts';
 import { forMariadb } from './mariadb.ts';
 
@@ -73,6 +74,8 @@ export function testSeals(flavour, args = []) {
       flavour === 'mysql-9' ? [] : [expect.stringMatching(/^d: .*by way of .*middle/)],
     ]);
   });
+  testHeartbeats(source, isMariadb);
+  if (!isMariadb) testListedDatabases(source);
 
   if (!isMariadb) test('a commit that is logged but not yet visible is caught', () => checkGap(source));
   else {
