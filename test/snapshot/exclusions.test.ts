@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { decompress } from 'fzstd';
@@ -156,6 +156,17 @@ test('a rename is noticed without the log, and behind a table that was kept stal
   await expect(refresh().finally(() => (process.env.RANGESNAP_SOURCE = source.proxy.url))).rejects.toThrow(
     'users.mail',
   );
+  expect(await leaks(input.to)).toEqual([]);
+});
+
+test('a table that was to be kept stale is judged before its damage is cured', async () => {
+  const { db, input, change, refresh } = await snapshotOf();
+  await change('ALTER TABLE users RENAME COLUMN email TO mail');
+  const keepStale = [`${db}.users`];
+  const { url } = await refresh({ keepStale });
+  rmSync(join(url, 'data', db, 'users'), { recursive: true });
+  await expect(refresh({ keepStale })).rejects.toThrow(`${db}.users.mail`);
+  expect(await refresh({ keepStale, excludeColumn: ['mail'] })).toMatchObject({ rows: 3 });
   expect(await leaks(input.to)).toEqual([]);
 });
 

@@ -61,7 +61,8 @@ export async function beginRefresh(
   const [isIgnored, isStale] = [matcher('ignoreChanges', full, manifest), matcher('keepStale', full, manifest)];
   const outage = await outageSince(store, manifest.id);
   const fates = base.decide(full, isStale, outage);
-  const { tables, dropped } = await keepHidden(store, { manifest, exclusions: inherited }, full, fates, scope.signal);
+  const hidden = await keepHidden(store, { manifest, exclusions: inherited }, full, fates, scope.signal);
+  const { tables, dropped } = hidden;
   const hasBase = tables.some(({ fate }) => fate.kind === 'carried' || fate.kind === 'stale');
   const notes = [...fateNotes(['copied', 'stale', 'dropped'], [...tables, ...dropped]), ...full.start.notes];
   const survey = { ...full, tables, start: { ...full.start, notes, base: hasBase ? manifest.id : undefined } };
@@ -70,5 +71,7 @@ export async function beginRefresh(
   const maySkip = flags.ifChanged && !outage && !excludesAny(added) && !dropped.some(counts);
   if (maySkip && !(await hasChanged(store, manifest, { ...survey, tables: tables.filter(counts) }, scope.signal)))
     return manifest.id;
-  return beginRun(store, id, await descend(store, id, manifest, full, survey));
+  const cured = await descend(store, id, manifest, full, survey);
+  await hidden.assertMayRead(cured.tables);
+  return beginRun(store, id, cured);
 }

@@ -41,6 +41,11 @@ export interface Fates {
   dropped: Fated[];
 }
 
+export interface HiddenFates extends Fates {
+  /** For the same tables with later fates: one that was to stay stale has not been judged. */
+  assertMayRead: (later: RunTable[]) => Promise<void>;
+}
+
 /** Keeps what is excluded out of a refresh: no part that holds it is carried, and no column that may hold it is read. */
 export async function keepHidden(
   store: Store,
@@ -48,8 +53,8 @@ export async function keepHidden(
   { start, tables: inFull, ignoreCase }: Survey,
   fates: Fates,
   signal: AbortSignal,
-): Promise<Fates> {
-  if (!excludesAny(start.input)) return fates;
+): Promise<HiddenFates> {
+  if (!excludesAny(start.input)) return { ...fates, assertMayRead: () => Promise.resolve() };
   const { exclude = [], excludeColumn = [] } = start.input;
   const before = await readSchemas(store, base.manifest);
   const schemas = new Map(before.map((schema) => [nameKey(schema, ignoreCase), schema]));
@@ -69,15 +74,21 @@ export async function keepHidden(
   };
   const tables = fates.tables.map((table) => ({ ...table, fate: fateOf(table) }));
   const now = tables.map(({ schema }) => schema);
-  const toRead = tables.flatMap(({ schema, fate }) => (fate.kind === 'stale' ? [] : schema));
-  await withSession(sourceOf(start), signal, (session) =>
-    assertStillHidden(session, { before, exclusions: base.exclusions, now, toRead, ignoreCase }),
-  );
+  const judged = new Set<TableSchema>();
+  const assertMayRead = async (fated: RunTable[]): Promise<void> => {
+    const toRead = fated.flatMap(({ schema, fate }) => (fate.kind === 'stale' || judged.has(schema) ? [] : schema));
+    if (toRead.length === 0) return;
+    await withSession(sourceOf(start), signal, (session) =>
+      assertStillHidden(session, { before, exclusions: base.exclusions, now, toRead, ignoreCase }),
+    );
+    for (const schema of toRead) judged.add(schema);
+  };
+  await assertMayRead(tables);
 
   const patterns = exclude.map((text) => tablePattern(text, ignoreCase));
   const dropped = fates.dropped.map(({ schema, fate }): Fated => {
     const isExcluded = patterns.some((pattern) => pattern.matches(schema));
     return { schema, fate: isExcluded ? { kind: 'dropped', reason: { code: 'excluded' } } : fate };
   });
-  return { tables, dropped };
+  return { tables, dropped, assertMayRead };
 }
