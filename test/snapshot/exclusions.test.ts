@@ -147,6 +147,13 @@ test('what is computed from an excluded column, or copies its table, stops a fir
   expect([message, message]).toEqual(['_users_gho.email', '_tokens_new.token'].map(expect.stringContaining));
 });
 
+test('a string in an expression does not pass for the start of a comment', async () => {
+  const db = await source.database(`CREATE TABLE users (id INT PRIMARY KEY, email VARCHAR(50),
+    line TEXT AS (CONCAT(id, ' COMMENT ', email, '.')) COMMENT 'a line')`);
+  const input = { tables: [db], to: tempDir(), excludeColumn: ['email'] };
+  await expect(takeSnapshot(input)).rejects.toThrow(`${db}.users.line (computed`);
+});
+
 test('a rename is noticed without the log, and behind a table that was kept stale', async () => {
   const { db, input, change, refresh } = await snapshotOf();
   await change('ALTER TABLE users RENAME COLUMN email TO mail');

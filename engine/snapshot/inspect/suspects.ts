@@ -1,5 +1,6 @@
 import type { TableSchema } from '../../../contract/manifest.ts';
 import { quoteName } from '../../../contract/names.ts';
+import { quotedPattern } from '../../mysql/create-table.ts';
 
 // Which copied columns of a table may hold the values of excluded ones, judged from definitions alone: the log may be
 // unusable, and a base has nothing else. docs/exclusions.md gives the rule.
@@ -14,13 +15,14 @@ export interface DefinedColumn {
 }
 
 const columnLine = /\n {2}`((?:[^`]|``)+)` (.*?),?(?=\n {2}\S|\n\))/gs;
-const comment = / COMMENT '(?:[^'\\]|''|\\.)*'/;
+/** Names and strings are matched whole, so that no word inside one passes for the keyword. */
+const commentOrQuoted = new RegExp(`( COMMENT )?(?:${quotedPattern.source})`, 'gs');
 
 /** All of a table's columns in their order, excluded ones too. */
 export function definedColumns({ createTable, columns, excludedColumns }: TableSchema): DefinedColumn[] {
   const defined = [...createTable.matchAll(columnLine)].map(([, quoted = '', rest = '']) => {
     const name = quoted.replaceAll('``', '`');
-    const definition = rest.replace(comment, '');
+    const definition = rest.replace(commentOrQuoted, (text, keyword?: string) => (keyword ? '' : text));
     return { name, id: name.toLowerCase(), definition, isExcluded: excludedColumns.includes(name) };
   });
   if (defined.length === columns.length + excludedColumns.length) return defined;
