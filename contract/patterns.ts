@@ -66,6 +66,10 @@ export function matchesColumn(text: string, name: TableName, column: string, ign
   );
 }
 
+/** Whether a column's pattern has this name, whatever its table. */
+export const namesColumn = (text: string, column: string): boolean =>
+  matchesPiece(piecesOf(text).at(-1) ?? anyName, column, true);
+
 /** `db=newdb`, `db.table=newtable` or `db.table=newdb.newtable`. */
 export function parseRename(text: string): { from: string[]; to: string[] } | undefined {
   const [, ...sides] = /^((?:`[^`]*`|[^`=])+)=(.+)$/s.exec(text) ?? [];

@@ -177,6 +177,19 @@ test('a table that was to be kept stale is judged before its damage is cured', a
   expect(await leaks(input.to)).toEqual([]);
 });
 
+test('a table that an earlier refresh found gone cannot come back under the name of a copied one', async () => {
+  const { db, input, change, refresh } = await snapshotOf(`${users} CREATE TABLE items (id INT PRIMARY KEY)`, () => ({
+    exclude: undefined,
+  }));
+  const away = await source.database('DO 0');
+  await change(`RENAME TABLE users TO ${away}.users`);
+  expect(await refresh()).toMatchObject({ tables: 1 });
+  await change(`DROP TABLE items; RENAME TABLE ${away}.users TO items`);
+  await expect(refresh()).rejects.toThrow(`${db}.items.email`);
+  expect(await refresh({ excludeColumn: ['items.email'] })).toMatchObject({ rows: 2 });
+  expect(await leaks(input.to)).toEqual([]);
+});
+
 test('harmless changes go on by themselves, or after a full snapshot', async () => {
   const { db, input, change, refresh } = await snapshotOf();
   await change(`ALTER TABLE users ADD age INT, ADD INDEX (email), MODIFY note TEXT;

@@ -3,7 +3,7 @@ import { usageError } from '../../../contract/errors.ts';
 import type { PlanInput } from '../../../contract/input.ts';
 import type { TableSchema } from '../../../contract/manifest.ts';
 import { nameKey, tableLabel, type TableName } from '../../../contract/names.ts';
-import { isWild, tablePattern, type TablePattern } from '../../../contract/patterns.ts';
+import { isWild, matchesColumn, namesColumn, tablePattern, type TablePattern } from '../../../contract/patterns.ts';
 import { originalOf } from '../../changes/swaps.ts';
 import { tablesMatching } from '../../mysql/catalog.ts';
 import { SchemaChanged } from '../../mysql/errors.ts';
@@ -94,6 +94,13 @@ export async function assertStillHidden(session: Session, change: Redefinition):
   const hiding = before.filter(hides);
   const gone = hiding.filter((schema) => !findNow(schema));
   const hiddenNames = new Set(lower(hiding.flatMap(({ excludedColumns }) => excludedColumns)));
+  // Their tables may have gone before the last judgement, and be back under other names.
+  const idle = (exclusions.excludeColumn ?? []).filter(
+    (pattern) =>
+      !hiding.some((one) => one.excludedColumns.some((name) => matchesColumn(pattern, one, name, ignoreCase))),
+  );
+  const isHiddenName = (name: string): boolean =>
+    hiddenNames.has(name.toLowerCase()) || idle.some((pattern) => namesColumn(pattern, name));
 
   const asNew = (schema: TableSchema): Suspect[] => {
     const continues = (old: TableSchema | undefined): boolean =>
@@ -119,7 +126,7 @@ export async function assertStillHidden(session: Session, change: Redefinition):
       (excluded.layouts.length > 0 && hasLost && gained.length > 0) ||
       (others.includes(layout(old)) && !others.includes(layout(schema))) ||
       (others.includes(layout(schema)) && !others.includes(layout(old)));
-    return isInDoubt ? copiedNames(schema) : gained.filter((name) => hiddenNames.has(name.toLowerCase()));
+    return isInDoubt ? copiedNames(schema) : gained.filter(isHiddenName);
   };
 
   const suspects: Suspect[] = [];
