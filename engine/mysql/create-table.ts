@@ -8,7 +8,11 @@ const reference = `REFERENCES (?:(?<database>${name})\\.)?(?<table>${name})`;
 export const quotedPattern = /`(?:[^`]|``)*`|'(?:[^'\\]|''|\\.)*'/gs;
 /** A column's line, as far as its default: a literal, or an expression that runs to the line's last bracket. */
 const defaultClause = `\\n  (?<column>${name}) (?<type>\\w+)[^\\n]*? DEFAULT (?<value>\\w*\\((?:(?! CHECK )[^\\n])*\\)|[^\\s,]+)`;
+const check = `(?<all>,\\n  CONSTRAINT (?<constraint>${name}) CHECK (?<test>[^\\n]*?))(?=,?\\n)`;
 const fullTextKey = ',\\n  (?<key>FULLTEXT KEY [^\\n]*?)(?=,?\\n)';
+
+const mentions = (sql: string, column: string): boolean =>
+  (sql.match(quotedPattern) ?? []).some((quoted) => quoted.toLowerCase() === quoteName(column).toLowerCase());
 
 /** A match in the blanked copy of a statement. Its named groups are read from the statement itself. */
 class Found {
@@ -209,7 +213,42 @@ export class CreateTable {
     return definition.includes(' NOT NULL') ? undefined : 'NULL';
   }
 
+  /** The generated columns that are computed from this one, at any remove. */
+  computedFrom(column: string): string[] {
+    const generated = this.find(`\\n  (?<column>${name}) [^\\n]*? GENERATED ALWAYS (?<rest>[^\\n]*)`);
+    const found = new Set([column]);
+    // The loop also visits the columns that it adds.
+    for (const input of found) {
+      for (const line of generated) if (mentions(line.text('rest'), input)) found.add(line.name('column'));
+    }
+    return [...found].slice(1);
+  }
+
+  isInUniqueKey(column: string): boolean {
+    return this.find(`\\n  UNIQUE KEY ${name} (?<parts>[^\\n]*)`).some((found) =>
+      mentions(found.text('parts'), column),
+    );
+  }
+
+  /** The names of the checks that ask whether something is NULL, and have this column in them. */
+  nullChecksOn(column: string): string[] {
+    return this.find(check)
+      .filter((found) => mentions(found.text('test'), column))
+      .filter(({ start, end }) => /null\b|coalesce\(/i.test(this.blanked.slice(start, end)))
+      .map((found) => found.name('constraint'));
+  }
+
+  withoutCheck(constraint: string): CreateTable {
+    return this.replace(check, (found) => (found.name('constraint') === constraint ? '' : found.text('all')));
+  }
+
+  isNullable(column: string): boolean {
+    const { start, end } = this.definitionOf(column);
+    return !this.blanked.slice(start, end).includes(' NOT NULL');
+  }
+
   withNullable(column: string): CreateTable {
+    if (this.isNullable(column)) return this;
     const at = this.blanked.indexOf(' NOT NULL', this.definitionOf(column).start);
     return new CreateTable(this.sql.slice(0, at) + this.sql.slice(at + ' NOT'.length));
   }

@@ -20,18 +20,41 @@ interface Adapted {
 
 const hasEmoji = (label: string): boolean => /[\u{10000}-\u{10ffff}]/u.test(label);
 
+/** The definition, less whatever would refuse rows that lack their excluded columns. */
+function withoutExcludedValues(schema: TableSchema, to: TableName, note: (text: string) => void): CreateTable {
+  const source = new CreateTable(schema.createTable);
+  const computed = new Set(schema.excludedColumns.flatMap((column) => source.computedFrom(column)));
+  let create = source;
+  for (const column of schema.excludedColumns) {
+    const fill = source.fillOf(column);
+    const fallback = source.defaults.find((one) => one.column === column)?.sql ?? 'NULL';
+    const wouldCollide =
+      !/^NULL$|^\(?[\w(]*(uuid|nextval)\w*\(/.test(fallback) &&
+      [column, ...source.computedFrom(column)].some((one) => source.isInUniqueKey(one));
+    const losesNotNull = !source.isNullable(column) && (!fill || wouldCollide || computed.has(column));
+    if (wouldCollide) create = create.withDefault(column, undefined);
+    if (losesNotNull) create = create.withNullable(column);
+    const losses = [
+      ...(losesNotNull ? ['its NOT NULL'] : []),
+      ...(wouldCollide ? ['its default, which would break a unique key'] : []),
+    ];
+    const gets =
+      (fill && !wouldCollide ? fill : 'NULL') + (losses.length > 0 ? `, and loses ${losses.join(' and ')}` : '');
+    note(`The column ${column} of ${tableLabel(to)} is not in the snapshot, so it gets ${gets}.`);
+    for (const check of create.nullChecksOn(column)) {
+      create = create.withoutCheck(check);
+      note(`${tableLabel(to)} loses its check ${check}, which could refuse rows without ${column}.`);
+    }
+  }
+  return create;
+}
+
 /** Turns the source's definition into one that takes the snapshot's rows on this target, and notes what that loses. */
 export function adaptDefinition(
   { schema, labels, to, target, rename }: Circumstances,
   note: (text: string) => void,
 ): Adapted {
-  let create = new CreateTable(schema.createTable);
-  for (const column of schema.excludedColumns) {
-    const fill = create.fillOf(column);
-    if (!fill) create = create.withNullable(column);
-    const gets = fill ?? 'NULL, and loses its NOT NULL';
-    note(`The column ${column} of ${tableLabel(to)} is not in the snapshot, so it gets ${gets}.`);
-  }
+  let create = withoutExcludedValues(schema, to, note);
   for (const [column, found] of labels) {
     create = create.withLabels(
       column,

@@ -307,6 +307,26 @@ test('what is left out is said: views, triggers, routines, and what each exclude
   await expect(takeSnapshot({ tables: [db], excludeColumn: ['emial'] })).rejects.toThrow('"emial" matches no column');
 });
 
+test('nothing that an excluded column was held to keeps its table from being restored', async () => {
+  const db = await database(`CREATE TABLE t (id INT PRIMARY KEY, email VARCHAR(20) NOT NULL DEFAULT '' UNIQUE,
+    nick VARCHAR(20) DEFAULT 'none', low VARCHAR(20) AS (LOWER(nick)) STORED NOT NULL UNIQUE,
+    token CHAR(36) NOT NULL DEFAULT (UUID()) UNIQUE, phone TEXT, n INT,
+    CONSTRAINT reachable CHECK (phone IS NOT NULL OR n > 5), CONSTRAINT short CHECK (LENGTH(phone) < 9));
+    INSERT INTO t (id, email, nick, phone, n) VALUES (1, 'a', 'A', '1', 1), (2, 'b', 'B', '2', 2)`);
+  const { url } = await takeSnapshot({ tables: [db], excludeColumn: ['email', 'nick', 'low', 'token', 'phone'] });
+  const { notes } = await restoreSnapshot({ snapshot: url });
+  expect(notes.map((note) => note.replace(/^.* so it /, ''))).toEqual([
+    'gets NULL, and loses its NOT NULL and its default, which would break a unique key.',
+    'gets NULL, and loses its default, which would break a unique key.',
+    'gets its generated value, and loses its NOT NULL.',
+    'gets its default, (uuid()).',
+    'gets NULL.',
+    `${db}.t loses its check reachable, which could refuse rows without phone.`,
+  ]);
+  expect(await onTarget(`SELECT n FROM ${db}.t WHERE COALESCE(email, nick, low, phone) IS NULL`)).toHaveLength(2);
+  await expect(onTarget(`UPDATE ${db}.t SET phone = '123456789'`)).rejects.toThrow("'short' is violated");
+});
+
 test('a column or a table that the user may not read is an error, not an omission', async () => {
   const db = await database('CREATE TABLE t (id INT PRIMARY KEY, hidden INT INVISIBLE); CREATE TABLE unseen (n INT)');
   const user = unique('user');
