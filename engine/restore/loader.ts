@@ -1,14 +1,16 @@
 import { permanentError } from '../../contract/errors.ts';
 import { tableLabel } from '../../contract/names.ts';
 import { countOf, formatSize } from '../../contract/units.ts';
+import { MysqlError } from '../mysql/errors.ts';
 import type { Session } from '../mysql/session.ts';
 import { quoteTable } from '../mysql/sql.ts';
 import { insertStatements, loadDataStatement, tabSeparated } from './load-statements.ts';
 import type { RestoredTable } from './receipts.ts';
 import type { LoadBatch } from './row-encoder.ts';
 
-/** What the commonest warnings mean. Their own text quotes values, so it is never repeated. */
+/** What the commonest warnings mean, which an INSERT may raise as errors. Their own text quotes values, so it is never repeated. */
 const meanings: Record<string, string> = {
+  1048: 'a NULL in a column that is NOT NULL',
   1062: 'a duplicate in a unique key',
   1264: 'a value out of range',
   1265: 'a value cut short',
@@ -43,7 +45,13 @@ export class Loader {
     let [rows, warnings] = [0, 0];
     let code: string | undefined;
     const send = async (sql: string, file?: Buffer): Promise<void> => {
-      const result = await this.session.write(sql, file);
+      const result = await this.session.write(sql, file).catch((error: unknown) => {
+        if (!(error instanceof MysqlError) || !(error.errno in meanings)) throw error;
+        throw permanentError(
+          `The target refused a row of ${tableLabel(to)} (code ${error.errno}: ${meanings[error.errno]}). ` +
+            'Name the other tables to restore them without it.',
+        );
+      });
       rows += result.rows;
       if (!result.hasWarnings) return;
       const codes = (await this.session.query<[string, string]>('SHOW WARNINGS')).map((warning) => warning[1]);

@@ -307,6 +307,23 @@ test('what is left out is said: views, triggers, routines, and what each exclude
   await expect(takeSnapshot({ tables: [db], excludeColumn: ['emial'] })).rejects.toThrow('"emial" matches no column');
 });
 
+test('a row that an INSERT is refused for is not tried again', async () => {
+  const { db, url } = await snapshotOf(
+    "CREATE TABLE t (id INT PRIMARY KEY, s VARCHAR(20)); INSERT INTO t VALUES (1, 'secret'), (2, 'secret')",
+  );
+  const run = await beginRestore({ snapshot: url });
+  await run.step(({ staging }) => staging.session.query(`ALTER TABLE ${staging.database('new', 0)}.t ADD UNIQUE (s)`));
+  await onTarget('SET GLOBAL local_infile = OFF');
+  const error = await run.load().catch((thrown) => thrown);
+  await onTarget('SET GLOBAL local_infile = ON');
+  expect(error).toMatchObject({
+    kind: 'permanent',
+    message: expect.stringContaining(`refused a row of ${db}.t (code 1062: a duplicate in a unique key).`),
+  });
+  expect(error.message).not.toContain('secret');
+  await run.step(({ staging }) => staging.drop());
+});
+
 test('nothing that an excluded column was held to keeps its table from being restored', async () => {
   const db = await database(`CREATE TABLE t (id INT PRIMARY KEY, email VARCHAR(20) NOT NULL DEFAULT '' UNIQUE,
     nick VARCHAR(20) DEFAULT 'none', low VARCHAR(20) AS (LOWER(nick)) STORED NOT NULL UNIQUE,
