@@ -149,7 +149,9 @@ export class Ledger {
     // Rows that a resume finds already copied are no sign of speed.
     const rowsRead = this.state.sourceRowsRead + sum(running.map((job) => job.rows));
     const busyMs = this.state.busyMs + (running.length > 0 ? Date.now() - this.countedAt : 0);
-    const shareMoving = running.length > 0 ? running.filter(({ waiting }) => !waiting).length / running.length : 1;
+    const isHalted = paused || retryDeadline !== undefined;
+    const moving = running.filter(({ waiting }) => !waiting);
+    const shareMoving = running.length > 0 ? moving.length / running.length : Number(!isHalted);
     // That rate says nothing of a later round.
     const rowsPerSecond = busyMs > 0 && !this.state.setAside ? Math.round((1000 * rowsRead * shareMoving) / busyMs) : 0;
     return {

@@ -38,6 +38,7 @@ test.concurrent('while S3 hangs, the command, the query and the UI say so, and t
   expect(await rangesnapJson(['pause', workflowId])).toEqual({ workflowId, paused: true });
   expect(await client.workflow.getHandle(workflowId).query('progress')).toMatchObject({
     waiting: null,
+    rowsPerSecond: 0,
     ranges: { running: 0 },
   });
   held.drop();

@@ -118,6 +118,17 @@ const plans = fc.record({
   at: fc.integer({ min: 1, max: 9000 }),
 });
 
+test('a run that is paused, or waits for a retry, has no rate', async () => {
+  const sim = new Simulation([{ ms: 100, fails: 1 }, ...many(8, 100)], { parallel: 1, retryWindowMs: hour });
+  const rates = [];
+  const look = () => rates.push(sim.progress().rowsPerSecond);
+  sim.after(450, async () => (look(), await sim.update('pause'), look()));
+  sim.after(60_000, () => sim.update('unpause'));
+  sim.after(hour / 2, () => (look(), sim.update('retryFailed')));
+  expect(await sim.play()).toEqual(allRows(sim));
+  expect(rates.map(Math.sign)).toEqual([1, 0, 0]);
+});
+
 test('whenever a pause comes, it returns with nothing running, and in the end each job has counted once', async () => {
   const property = fc.asyncProperty(plans, async ({ jobs, at, ...options }) => {
     const sim = new Simulation(jobs, { ...options, retryWindowMs: hour });
