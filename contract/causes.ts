@@ -51,7 +51,7 @@ const causes = {
     `Every table that matches is excluded. Drop a pattern of ${option('exclude')}.`,
   mayHoldExcluded: ({ suspects }: { suspects: Suspect[] }, { option }: Speech) =>
     `Excluded values may be in ${someOf(suspects.map(wordSuspect), 3)}. ` +
-    `Start a new run that leaves those out too, with ${option('excludeColumn')} or ${option('exclude')}.` +
+    `Start a new run that leaves out those that hold some, with ${option('excludeColumn')} or ${option('exclude')}.` +
     (suspects.some(({ why }) => why === 'derived' || why === 'shadow')
       ? ''
       : ' If they hold none, take a full snapshot, which accepts the tables as they are now.'),

@@ -199,7 +199,7 @@ test('harmless changes go on by themselves, or after a full snapshot', async () 
   expect(await refresh()).toMatchObject({ tables: 2, rows: 3 });
 
   await change('CREATE TABLE coupons (code TEXT); ALTER TABLE users ADD nickname TEXT');
-  await expect(refresh()).rejects.toThrow(/coupons\.code.*take a full snapshot/);
+  await expect(refresh()).rejects.toThrow(/coupons\.code.*those that hold some.*take a full snapshot/);
   await takeSnapshot(input);
   const { url } = await refresh();
   expect(findTable(url, db, 'users').index.schema.columns.at(-1).name).toBe('nickname');
