@@ -9,6 +9,7 @@ export const quotedPattern = /`(?:[^`]|``)*`|'(?:[^'\\]|''|\\.)*'/gs;
 /** A column's line, as far as its default: a literal, or an expression that runs to the line's last bracket. */
 const defaultClause = `\\n  (?<column>${name}) (?<type>\\w+)[^\\n]*? DEFAULT (?<value>\\w*\\((?:(?! CHECK )[^\\n])*\\)|[^\\s,]+)`;
 const check = `(?<all>,\\n  CONSTRAINT (?<constraint>${name}) CHECK (?<test>[^\\n]*?))(?=,?\\n)`;
+const spatialKey = `(?<all>,\\n  SPATIAL KEY ${name} \\((?<column>${name})[^\\n]*?)(?=,?\\n)`;
 const fullTextKey = ',\\n  (?<key>FULLTEXT KEY [^\\n]*?)(?=,?\\n)';
 
 const mentions = (sql: string, column: string): boolean =>
@@ -240,6 +241,10 @@ export class CreateTable {
 
   withoutCheck(constraint: string): CreateTable {
     return this.replace(check, (found) => (found.name('constraint') === constraint ? '' : found.text('all')));
+  }
+
+  withoutSpatialKeys(column: string): CreateTable {
+    return this.replace(spatialKey, (found) => (found.name('column') === column ? '' : found.text('all')));
   }
 
   isNullable(column: string): boolean {

@@ -33,9 +33,12 @@ function withoutExcludedValues(schema: TableSchema, to: TableName, note: (text: 
       [column, ...source.computedFrom(column)].some((one) => source.isInUniqueKey(one));
     const losesNotNull = !source.isNullable(column) && (!fill || wouldCollide || computed.has(column));
     if (wouldCollide) create = create.withDefault(column, undefined);
-    if (losesNotNull) create = create.withNullable(column);
+    const unindexed = create.withoutSpatialKeys(column);
+    const losesIndex = losesNotNull && unindexed.sql !== create.sql;
+    if (losesNotNull) create = unindexed.withNullable(column);
     const losses = [
       ...(losesNotNull ? ['its NOT NULL'] : []),
+      ...(losesIndex ? ['its spatial index'] : []),
       ...(wouldCollide ? ['its default, which would break a unique key'] : []),
     ];
     const gets =

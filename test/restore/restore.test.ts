@@ -327,10 +327,13 @@ test('a row that an INSERT is refused for is not tried again', async () => {
 test('nothing that an excluded column was held to keeps its table from being restored', async () => {
   const db = await database(`CREATE TABLE t (id INT PRIMARY KEY, email VARCHAR(20) NOT NULL DEFAULT '' UNIQUE,
     nick VARCHAR(20) DEFAULT 'none', low VARCHAR(20) AS (LOWER(nick)) STORED NOT NULL UNIQUE,
-    token CHAR(36) NOT NULL DEFAULT (UUID()) UNIQUE, phone TEXT, n INT,
+    token CHAR(36) NOT NULL DEFAULT (UUID()) UNIQUE, phone TEXT, n INT, home POINT NOT NULL SRID 0, SPATIAL KEY (home),
     CONSTRAINT reachable CHECK (phone IS NOT NULL OR n > 5), CONSTRAINT short CHECK (LENGTH(phone) < 9));
-    INSERT INTO t (id, email, nick, phone, n) VALUES (1, 'a', 'A', '1', 1), (2, 'b', 'B', '2', 2)`);
-  const { url } = await takeSnapshot({ tables: [db], excludeColumn: ['email', 'nick', 'low', 'token', 'phone'] });
+    INSERT INTO t (id, email, nick, phone, n, home) VALUES (1, 'a', 'A', '1', 1, POINT(1, 1)), (2, 'b', 'B', '2', 2, POINT(2, 2))`);
+  const { url } = await takeSnapshot({
+    tables: [db],
+    excludeColumn: ['email', 'nick', 'low', 'token', 'phone', 'home'],
+  });
   const { notes } = await restoreSnapshot({ snapshot: url });
   expect(notes.map((note) => note.replace(/^.* so it /, ''))).toEqual([
     'gets NULL, and loses its NOT NULL and its default, which would break a unique key.',
@@ -339,6 +342,7 @@ test('nothing that an excluded column was held to keeps its table from being res
     'gets its default, (uuid()).',
     'gets NULL.',
     `${db}.t loses its check reachable, which could refuse rows without phone.`,
+    'gets NULL, and loses its NOT NULL and its spatial index.',
   ]);
   expect(await onTarget(`SELECT n FROM ${db}.t WHERE COALESCE(email, nick, low, phone) IS NULL`)).toHaveLength(2);
   await expect(onTarget(`UPDATE ${db}.t SET phone = '123456789'`)).rejects.toThrow("'short' is violated");
