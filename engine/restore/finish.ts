@@ -7,6 +7,7 @@ import { setSequenceDefaults } from './definitions.ts';
 import { assertRoom, oneOfEachDatabase } from './plan-restore.ts';
 import { readRestoredTables } from './prepare.ts';
 import { restoreReceipts, type RestoredTable } from './receipts.ts';
+import { assertReferrersFit } from './referrers.ts';
 import type { RestoreRun } from './restore-run.ts';
 import type { Staging } from './staging.ts';
 import { readTarget } from './target.ts';
@@ -44,6 +45,7 @@ export async function swapIn(run: RestoreRun): Promise<string[] | undefined> {
       tables.map(({ to }) => to),
       input.replace,
     );
+    if (input.replace) await assertReferrersFit(staging, tables);
     for (const table of oneOfEachDatabase(tables)) await createDatabases(session, table);
     const moves = [
       ...tables.filter(({ to }) => exists(to)).map(({ to, retired }) => [to, retired]),
@@ -69,7 +71,7 @@ async function reclaimForeignKeys(staging: Staging, tables: RestoredTable[]): Pr
     [to, retired],
     [retired, to],
   ]);
-  await staging.define(renameAll(moves), state);
+  await staging.define(renameAll(moves), `${state}. Drop any that does not fit the new ones, and resume`);
 }
 
 async function createDatabases(session: Session, { to, retired, databaseCollation }: RestoredTable): Promise<void> {

@@ -10,6 +10,7 @@ import { jobsAt, packJobs, summarize } from '../run/jobs.ts';
 import { compareDefinition, createStaged } from './definitions.ts';
 import { oneOfEachDatabase } from './plan-restore.ts';
 import { restoreReceipts, type RestoredTable } from './receipts.ts';
+import { assertReferrersFit } from './referrers.ts';
 import type { RestoreRun } from './restore-run.ts';
 import type { Staging } from './staging.ts';
 
@@ -55,6 +56,7 @@ export async function prepareRestore({ staging }: RestoreRun, report: ReportTabl
         await compareDefinition(session, { ...table, fullTextKeys: [] }, input.compare !== 'count');
         report({ tablesDone: index + 1, tables: tables.length });
       }
+      if (input.replace) await assertReferrersFit(staging, tables);
     });
   }
 

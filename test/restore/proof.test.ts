@@ -106,6 +106,37 @@ test('a foreign key that the user cannot see refers to the new table after a rep
   await onTarget(`DROP USER ${user.name}`);
 });
 
+test.each([
+  ['a wider key', 'MODIFY id BIGINT', 'p BIGINT, CONSTRAINT late FOREIGN KEY (p) REFERENCES parent (id)'],
+  ['a new column', 'ADD code CHAR(3) UNIQUE', 'p CHAR(3), CONSTRAINT late FOREIGN KEY (p) REFERENCES parent (code)'],
+  [
+    'a new index',
+    'ADD UNIQUE (s, id)',
+    'p INT, s CHAR(3), CONSTRAINT late FOREIGN KEY (s, p) REFERENCES parent (s, id)',
+  ],
+])('a replace is refused, early or at the swap, if a key that stays needs %s', async (_, change, child) => {
+  const { db, url } = await snapshotOf('CREATE TABLE parent (id INT PRIMARY KEY, s CHAR(3))');
+  await restoreSnapshot({ snapshot: url });
+  const loaded = await beginRestore({ snapshot: url, replace: true });
+  await loaded.load();
+  await onTarget(
+    `USE ${db}; ALTER TABLE parent ${change}; CREATE TABLE child (${child}); INSERT INTO parent (id) VALUES (7)`,
+  );
+  const before = await stagings();
+  const refusal = {
+    kind: 'usage',
+    message: expect.stringContaining(`key late of ${db}.child does not fit ${db}.parent`),
+  };
+  await expect(restoreSnapshot({ snapshot: url, replace: true })).rejects.toMatchObject(refusal);
+  expect(await stagings()).toEqual(before);
+  await expect(loaded.finish()).rejects.toMatchObject(refusal);
+  expect(await onTarget(`SELECT id FROM ${db}.parent`)).toEqual([['7']]);
+
+  await onTarget(`ALTER TABLE ${db}.child DROP FOREIGN KEY late`);
+  await loaded.finish();
+  expect(await onTarget(`SELECT id FROM ${db}.parent`)).toEqual([]);
+});
+
 test('a copy under another name does not hold on to the live parent', async () => {
   const { db, url } = await snapshotOf(family);
   await restoreSnapshot({ snapshot: url });

@@ -1,0 +1,75 @@
+import { usageError } from '../../contract/errors.ts';
+import { printable, quoteName, tableLabel, type TableName } from '../../contract/names.ts';
+import { hasErrno } from '../mysql/errors.ts';
+import type { Session } from '../mysql/session.ts';
+import { quoteTable, quoteText } from '../mysql/sql.ts';
+import type { RestoredTable } from './receipts.ts';
+import type { Staging } from './staging.ts';
+import { readTarget } from './target.ts';
+
+/** A column of the parent is missing or of another type, it has no such index, or it is partitioned. MariaDB says 1005 of all. */
+const doesNotFit = [1005, 1215, 1506, 1822, 1824, 3733, 3734, 3780, 6125];
+
+/** A foreign key of a table that stays, to one that is replaced. */
+interface Referrer {
+  child: TableName;
+  name: string;
+  parent: RestoredTable;
+  parentColumns: string[];
+}
+
+async function findReferrers(session: Session, tables: RestoredTable[]): Promise<Referrer[]> {
+  const databases = [...new Set(tables.map(({ to }) => to.database))];
+  const { identify } = await readTarget(session, databases);
+  const restored = new Map(tables.map((table) => [identify(table.to), table]));
+  const rows = await session.query<[string, string, string, string, string, string]>(
+    `SELECT TABLE_SCHEMA, TABLE_NAME, CONSTRAINT_NAME, REFERENCED_TABLE_SCHEMA, REFERENCED_TABLE_NAME, REFERENCED_COLUMN_NAME
+    FROM information_schema.KEY_COLUMN_USAGE
+    WHERE REFERENCED_TABLE_SCHEMA IN (${databases.map(quoteText).join(', ')}) ORDER BY ORDINAL_POSITION`,
+  );
+  const keys = new Map<string, Referrer>();
+  for (const [database, table, name, parentDatabase, parentTable, column] of rows) {
+    const [child, parent] = [
+      { database, table },
+      restored.get(identify({ database: parentDatabase, table: parentTable })),
+    ];
+    if (!parent || restored.has(identify(child))) continue;
+    const id = JSON.stringify([database, table, name]);
+    keys.set(id, { child, name, parent, parentColumns: [...(keys.get(id)?.parentColumns ?? []), column] });
+  }
+  return [...keys.values()];
+}
+
+/** The types of some columns of a table; fewer if it lacks some. */
+async function readTypes(session: Session, { database, table }: TableName, columns: string[]): Promise<string[]> {
+  const rows = await session.query<[string, string]>(
+    `SELECT COLUMN_NAME, CONCAT_WS(' COLLATE ', COLUMN_TYPE, COLLATION_NAME) FROM information_schema.COLUMNS
+    WHERE TABLE_SCHEMA = ${quoteText(database)} AND TABLE_NAME = ${quoteText(table)}`,
+  );
+  const types = new Map(rows.map(([name, type]) => [name.toLowerCase(), type]));
+  return columns.flatMap((column) => types.get(column.toLowerCase()) ?? []);
+}
+
+/**
+ * Refuses to replace a table if a foreign key that stays would not fit the new one. The swap would find that out only once
+ * the old one is dropped. The server is the judge: each key is tried on an empty table, with the types that it fits today.
+ */
+export async function assertReferrersFit({ session, name: database }: Staging, tables: RestoredTable[]): Promise<void> {
+  const trial = quoteTable({ database, table: 'trial' });
+  for (const { child, name, parent, parentColumns } of await findReferrers(session, tables)) {
+    const types = await readTypes(session, parent.to, parentColumns);
+    if (types.length < parentColumns.length) continue;
+    await session.query(`DROP TABLE IF EXISTS ${trial}`);
+    const create = `CREATE TABLE ${trial} (id INT PRIMARY KEY, ${types.map((type, nth) => `c${nth} ${type}`).join(', ')},
+      FOREIGN KEY (${types.map((_, nth) => `c${nth}`).join(', ')})
+      REFERENCES ${quoteTable(parent.staged)} (${parentColumns.map(quoteName).join(', ')})) ENGINE = InnoDB`;
+    await session.query(create).catch((error: unknown) => {
+      if (!hasErrno(error, ...doesNotFit)) throw error;
+      throw usageError(
+        `The foreign key ${printable(name)} of ${tableLabel(child)} does not fit ${tableLabel(parent.to)} as the snapshot ` +
+          'defines it, so nothing was replaced. Restore both tables, or drop that key first.',
+      );
+    });
+    await session.query(`DROP TABLE ${trial}`);
+  }
+}
