@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { decompress } from 'fzstd';
@@ -147,6 +147,13 @@ test('what is computed from an excluded column, or copies its table, stops a fir
   expect([message, message]).toEqual(['_users_gho.email', '_tokens_new.token'].map(expect.stringContaining));
 });
 
+test('a string in an expression does not pass for the start of a comment', async () => {
+  const db = await source.database(`CREATE TABLE users (id INT PRIMARY KEY, email VARCHAR(50),
+    line TEXT AS (CONCAT(id, ' COMMENT ', email, '.')) COMMENT 'a line')`);
+  const input = { tables: [db], to: tempDir(), excludeColumn: ['email'] };
+  await expect(takeSnapshot(input)).rejects.toThrow(`${db}.users.line (computed`);
+});
+
 test('a rename is noticed without the log, and behind a table that was kept stale', async () => {
   const { db, input, change, refresh } = await snapshotOf();
   await change('ALTER TABLE users RENAME COLUMN email TO mail');
@@ -159,6 +166,30 @@ test('a rename is noticed without the log, and behind a table that was kept stal
   expect(await leaks(input.to)).toEqual([]);
 });
 
+test('a table that was to be kept stale is judged before its damage is cured', async () => {
+  const { db, input, change, refresh } = await snapshotOf();
+  await change('ALTER TABLE users RENAME COLUMN email TO mail');
+  const keepStale = [`${db}.users`];
+  const { url } = await refresh({ keepStale });
+  rmSync(join(url, 'data', db, 'users'), { recursive: true });
+  await expect(refresh({ keepStale })).rejects.toThrow(`${db}.users.mail`);
+  expect(await refresh({ keepStale, excludeColumn: ['mail'] })).toMatchObject({ rows: 3 });
+  expect(await leaks(input.to)).toEqual([]);
+});
+
+test('a table that an earlier refresh found gone cannot come back under the name of a copied one', async () => {
+  const { db, input, change, refresh } = await snapshotOf(`${users} CREATE TABLE items (id INT PRIMARY KEY)`, () => ({
+    exclude: undefined,
+  }));
+  const away = await source.database('DO 0');
+  await change(`RENAME TABLE users TO ${away}.users`);
+  expect(await refresh()).toMatchObject({ tables: 1 });
+  await change(`DROP TABLE items; RENAME TABLE ${away}.users TO items`);
+  await expect(refresh()).rejects.toThrow(`${db}.items.email`);
+  expect(await refresh({ excludeColumn: ['items.email'] })).toMatchObject({ rows: 2 });
+  expect(await leaks(input.to)).toEqual([]);
+});
+
 test('harmless changes go on by themselves, or after a full snapshot', async () => {
   const { db, input, change, refresh } = await snapshotOf();
   await change(`ALTER TABLE users ADD age INT, ADD INDEX (email), MODIFY note TEXT;
@@ -168,7 +199,7 @@ test('harmless changes go on by themselves, or after a full snapshot', async () 
   expect(await refresh()).toMatchObject({ tables: 2, rows: 3 });
 
   await change('CREATE TABLE coupons (code TEXT); ALTER TABLE users ADD nickname TEXT');
-  await expect(refresh()).rejects.toThrow(/coupons\.code.*take a full snapshot/);
+  await expect(refresh()).rejects.toThrow(/coupons\.code.*those that hold some.*take a full snapshot/);
   await takeSnapshot(input);
   const { url } = await refresh();
   expect(findTable(url, db, 'users').index.schema.columns.at(-1).name).toBe('nickname');
