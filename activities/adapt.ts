@@ -56,13 +56,13 @@ export async function adapt<Result>(
         : 'Temporal has given this attempt up.';
       throw ApplicationFailure.create({ type: failureTypes.transient, message, nextRetryDelay: 100 });
     }
-    const { kind, message, partial } = wordError(stuck.aborted ? stuck.reason : error, starter);
+    const { kind, message, partial, code } = wordError(stuck.aborted ? stuck.reason : error, starter);
     await (kind === 'transient' ? reporter.failed(message) : reporter.ended());
     const failure = ApplicationFailure.create({
       type: failureTypes[kind],
       message: message.slice(0, maxMessageLength).toWellFormed(),
       nonRetryable: kind !== 'transient',
-      details: partial && [partial],
+      details: code ? [partial, code] : partial && [partial],
     });
     // It would only show this line.
     failure.stack = '';

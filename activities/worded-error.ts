@@ -1,3 +1,4 @@
+import type { Cause } from '../contract/causes.ts';
 import { RangesnapError, toSafeError, type ErrorKind } from '../contract/errors.ts';
 import { TablesFailed, type PartialResult } from '../contract/jobs.ts';
 import type { Starter } from '../contract/starter.ts';
@@ -7,6 +8,7 @@ export interface Wording {
   kind: ErrorKind;
   message: string;
   partial?: PartialResult;
+  code?: Cause['code'];
 }
 
 /** Carries a wording from a thread to its activity. */
@@ -20,5 +22,5 @@ export function wordError(error: unknown, starter: Starter | undefined): Wording
   if (error instanceof WordedError) return error.wording;
   const safe = toSafeError(error);
   const partial = safe instanceof TablesFailed ? safe.partialFor(starter) : undefined;
-  return { kind: safe.kind, message: safe.messageFor(starter), partial };
+  return { kind: safe.kind, message: safe.messageFor(starter), partial, code: safe.cause?.code };
 }

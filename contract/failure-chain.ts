@@ -1,3 +1,4 @@
+import type { Cause } from './causes.ts';
 import { failureTypes, type ErrorKind } from './errors.ts';
 import type { Ending, PartialResult } from './jobs.ts';
 
@@ -9,6 +10,10 @@ export function rootCause(failure: unknown): { kind: ErrorKind; message: string;
   while (!kindOf() && error.cause instanceof Error) error = error.cause;
   return { kind: kindOf() ?? 'permanent', message: error.message, detail: error.details?.[0] };
 }
+
+/** Whether an activity has failed for this cause. Its code is the failure's second detail. */
+export const failedFor = (failure: unknown, code: Cause['code']): boolean =>
+  (failure as { cause?: { details?: unknown[] } }).cause?.details?.[1] === code;
 
 /** The ending of a child workflow that has thrown this. */
 export function endingOf(failure: unknown): Ending {

@@ -42,6 +42,10 @@ async function until(handle: WorkflowHandle, holds: (progress: Progress) => unkn
   throw new Error(`${handle.workflowId} never came to ${holds.toString()}`);
 }
 
+function expectFailure(error: unknown): void {
+  if (!(error instanceof WorkflowFailedError)) throw error;
+}
+
 /** Takes out what belongs to this machine. Replay compares commands, and looks at none of it. */
 function anonymize(json: string, folder: string): string {
   const scrub = (text: string): string =>
@@ -103,10 +107,14 @@ async function record(client: Client, root: string, folder: string): Promise<Map
   await cancel.executeUpdate('unpause');
   await until(cancel, ({ ranges }) => ranges.running);
   await cancel.cancel();
-  await cancel.result().catch((error: unknown) => {
-    if (!(error instanceof WorkflowFailedError)) throw error;
-  });
+  await cancel.result().catch(expectFailure);
   await save('cancel', 'cancel');
+
+  const refused = await start('too-large', { ranges: 1, maxRate: '1KB', maxSerialSize: '1KB' });
+  await until(refused, ({ ranges }) => ranges.running);
+  await runSql(root, "SET binlog_format = STATEMENT; UPDATE shop.orders SET note = '' WHERE id = 8");
+  await refused.result().catch(expectFailure);
+  await save('too-large', 'too-large');
 
   const restore = { snapshot: folder, rename: ['shop=copy'] };
   await client.workflow.execute('restore', { ...options, workflowId: 'restore', args: [restore] });

@@ -1,5 +1,6 @@
 import * as workflow from '@temporalio/workflow';
 import { failureTypes } from '../contract/errors.ts';
+import { failedFor } from '../contract/failure-chain.ts';
 import { jobsPerPage, type Job } from '../contract/jobs.ts';
 import type { Phase, Progress } from '../contract/results.ts';
 import { countOf } from '../contract/units.ts';
@@ -11,9 +12,11 @@ import { details } from './markdown.ts';
 const eventsPerRun = 3000;
 /** Marks the histories in which a parent does that while children run. Before, it waited for them. */
 const handsOver = 'hand-over';
+/** Marks those in which a failure of `meanwhile` ends the run or is tried again. Before, it ended the repeats. */
+const failsEarly = 'fail-early';
 const memoEveryMs = 10_000;
-/** `meanwhile` runs after this long, and then ever more rarely. */
-const meanwhileMs = { first: 15_000, most: 300_000 };
+/** `meanwhile` runs after this long, and then more rarely. The last bounds how late a run learns that it must fail. */
+const meanwhileMs = { first: 15_000, most: 60_000 };
 
 export interface JobOptions {
   childType: string;
@@ -44,6 +47,8 @@ export class Supervisor {
   private memoAt = 0;
   /** Whether `meanwhile` has a connection, or is waiting for the next that is free. */
   private isReserved = false;
+  /** Set once `meanwhile` has found that the jobs are in vain. */
+  private refusal?: Error;
 
   constructor({ state, running = [] }: Supervised) {
     this.state = state;
@@ -128,6 +133,7 @@ export class Supervisor {
       // An activity may complete in spite of a cancellation, which continuing as new would then forget.
       const scope = workflow.CancellationScope.current();
       if (scope.consideredCancelled) await scope.cancelRequested;
+      if (this.refusal) throw this.refusal;
       const { changes: seen, isFull } = this;
       const [index] = ledger.pending(1);
       if (index !== undefined && !state.paused && !isFull) {
@@ -183,7 +189,7 @@ export class Supervisor {
     return [...this.ledger.running.values()].reduce((sum, running) => sum + running.job.connections, 0);
   }
 
-  /** A failure ends the repeats and nothing else: the step that needs this work does what is left of it. */
+  /** Only a seal that would be too large ends the run. A denied login, say, may yet be mended while the ranges wait. */
   private async runMeanwhile({ meanwhile, parallel }: JobOptions): Promise<void> {
     if (!meanwhile) return;
     for (let waitMs = meanwhileMs.first; ; waitMs = Math.min(2 * waitMs, meanwhileMs.most)) {
@@ -192,6 +198,9 @@ export class Supervisor {
       try {
         await workflow.condition(() => this.connections < parallel);
         await meanwhile();
+      } catch (error) {
+        if (workflow.isCancellation(error) || !workflow.patched(failsEarly)) throw error;
+        if (failedFor(error, 'sealTooLarge')) throw (this.refusal = error as Error);
       } finally {
         this.ledger.stepWaiting = undefined;
         this.isReserved = this.changed(false);

@@ -64,6 +64,14 @@ test('one history takes over the children of the run before it', () => {
   expect(textsOf('hand-over')['continue-as-new-second']).toContain('"awaitChildren"');
 });
 
+test('one fails during the copy, since its seal would be too large', () => {
+  const text = textsOf('fail-early')['too-large'];
+  expect(text).toMatch(
+    /"follow".*an UPDATE that used.*CHILD_WORKFLOW_EXECUTION_CANCELED.*_TYPE_WORKFLOW_EXECUTION_FAILED/s,
+  );
+  expect(text).not.toContain('"seal"');
+});
+
 test.each(sets)('every history of %s replays', async (set) => {
   expect(await failuresWith(code, textsOf(set))).toEqual({});
 });

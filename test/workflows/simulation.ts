@@ -202,7 +202,10 @@ export class Simulation {
       }),
       rounds: () => [
         {
-          ...{ phase: 'copy', meanwhile: options.meanwhile && (() => condition(() => false, options.meanwhile())) },
+          ...{
+            phase: 'copy',
+            meanwhile: options.meanwhile && (async () => condition(() => false, options.meanwhile())),
+          },
           plan: async () => ({ jobs: jobs.length, tables: jobs.length, groups, firstJobs: jobs.slice(0, 5) }),
           readJobs: (indexes) =>
             pending(6, (resolve) => this.after(5, () => resolve(indexes.map((index) => jobs[index])))),

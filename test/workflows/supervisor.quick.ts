@@ -1,4 +1,5 @@
 import { expect, test } from '@jest/globals';
+import { ActivityFailure, ApplicationFailure } from '@temporalio/common';
 import fc from 'fast-check';
 import { effort, seed } from '../support/arbitrary.ts';
 import { Simulation } from './simulation.ts';
@@ -22,13 +23,45 @@ test('a job that needs more connections than are allowed runs alone', async () =
   expect(sim.childrenOf(1)[0].startedAt).toBeGreaterThanOrEqual(sim.childrenOf(0)[0].endedAt);
 });
 
-test('the work beside the jobs waits for one of their connections, and is done ever more rarely', async () => {
+test('the work beside the jobs waits for one of their connections, and is done more rarely', async () => {
   const seen = [];
   const meanwhile = () => (seen.push([sim.now, sim.running.length]), 1000);
   const sim = new Simulation(many(8, 40_000), { parallel: 2, meanwhile });
   await sim.play();
   expect(seen.map(([now]) => Math.floor(now / 40_000))).toEqual([1, 2, 4]);
   expect(Math.max(...seen.map(([, running]) => running))).toBeLessThan(2);
+});
+
+/** Hours of jobs, beside which each piece of work after the tenth minute fails for this cause. */
+function failingMeanwhile(code, options) {
+  const failedAt = [];
+  const meanwhile = () => {
+    if (sim.now < 600_000) return 1000;
+    failedAt.push(sim.now);
+    const cause = ApplicationFailure.nonRetryable('Refused.', 'BadInput', undefined, code);
+    throw new ActivityFailure('Activity task failed', 'follow', '1', undefined, undefined, cause);
+  };
+  const sim = new Simulation(many(400), { meanwhile, ...options });
+  return { sim, failedAt };
+}
+
+test('a seal that would be too large stops the jobs and fails the run within about a minute', async () => {
+  const { sim } = failingMeanwhile('sealTooLarge');
+  const { error } = await sim.play();
+  expect(error).toMatchObject({ type: 'BadInput', message: expect.stringMatching(/^Refused.\nTo go on /) });
+  expect([sim.running, sim.progress().phase]).toEqual([[], 'failed']);
+  expect(sim.now).toBeLessThan(675_000);
+});
+
+test('after any other failure of that work the jobs go on, and it is tried again', async () => {
+  const { sim, failedAt } = failingMeanwhile(undefined);
+  expect(await sim.play()).toEqual(allRows(sim));
+  expect(failedAt.length).toBeGreaterThan(3);
+});
+
+test('in a history from before that, a failure ends only the repeats', async () => {
+  const { sim, failedAt } = failingMeanwhile('sealTooLarge', { isPatched: false });
+  expect([await sim.play(), failedAt.length]).toEqual([allRows(sim), 1]);
 });
 
 test('continuing as new does not wait for a slow job, and does not start it again', async () => {

@@ -1,14 +1,19 @@
 import type { JobProgress } from '../../../contract/jobs.ts';
 import { logEnd, readLogSettings } from '../../binlog/status.ts';
-import { tablesInCopy } from '../../changes/checkpoint.ts';
+import { tablesInCopy, tablesInSeal, type Turns } from '../../changes/checkpoint.ts';
 import { Follower } from '../../changes/follower.ts';
 import { noteOutage, outageSince } from '../../changes/outage.ts';
 import { SpillSpace } from '../../changes/spill.ts';
+import { errnos, hasErrno } from '../../mysql/errors.ts';
+import { isUnchanged, largestFirst } from '../../mysql/schema.ts';
 import { withSession, type Session } from '../../mysql/session.ts';
 import { fateNotes } from '../../run/fate.ts';
-import { receipts } from '../../run/receipts.ts';
+import { receipts, type Survey } from '../../run/receipts.ts';
 import type { Run } from '../../run/run.ts';
+import type { RunTable } from '../../run/stored-tables.ts';
 import { needReceipt, readReceipt } from '../../store/receipts.ts';
+import { assertSealable } from '../inspect/serial.ts';
+import { describeSelected } from '../inspect/source-tables.ts';
 
 /** Whether the log is usable now. One that has stopped being so since the run began may have missed anything. */
 export async function checkLog({ id, store, start }: Run, session: Session, follower: Follower): Promise<boolean> {
@@ -17,6 +22,35 @@ export async function checkLog({ id, store, start }: Run, session: Session, foll
   const reason = obstacle ?? (await outageSince(store, id));
   if (reason) follower.giveUp(reason);
   return !obstacle;
+}
+
+/** A table as the seal would find it now, if at all. */
+async function asItStands(run: Run, session: Session, table: RunTable, ignoreCase: boolean): Promise<RunTable[]> {
+  if (await isUnchanged(session, table.schema)) return [table];
+  try {
+    return [{ ...table, ...(await describeSelected(session, table.schema, run.start.input, ignoreCase)) }];
+  } catch (error) {
+    if (hasErrno(error, errnos.noSuchTable, errnos.unknownDatabase)) return [];
+    throw error;
+  }
+}
+
+/** Refuses now what the seal would refuse after the whole copy. */
+async function assertStillSealable(run: Run, survey: Survey, turns: Turns): Promise<void> {
+  const tables = tablesInSeal(survey, turns);
+  try {
+    assertSealable(tables, run.pace);
+  } catch {
+    // The seal does not read a table that was dropped, and takes the size of a redefined one anew.
+    const standing: RunTable[] = [];
+    await withSession(run.server, run.signal, async (session) => {
+      for (const table of tables) {
+        const isWhole = table.fate.kind === 'readInSeal';
+        standing.push(...(isWhole ? await asItStands(run, session, table, survey.ignoreCase) : [table]));
+      }
+    });
+    assertSealable(standing.sort(largestFirst), run.pace);
+  }
 }
 
 /** Follows the log ahead of the seal: before a refresh is planned, and now and then beside the copy. */
@@ -52,6 +86,7 @@ export class LogFollow {
     );
     if (end) await follower.followTo(end, true);
     await follower.save();
+    await assertStillSealable(run, survey, follower.turns);
     return fateNotes(['copied'], tablesInCopy(survey, follower.turns));
   }
 }
