@@ -3,6 +3,7 @@ import { holdsNone } from '../engine/repository/find-snapshot.ts';
 import { listSnapshots, type ListedSnapshot } from '../engine/repository/list-snapshots.ts';
 import { normalizeDestination, openStore } from '../engine/store/destination.ts';
 import { alignColumns, print, printJson, say } from './output.ts';
+import { readWholeLines } from './read-whole.ts';
 
 function cells(snapshot: ListedSnapshot): string[] {
   const known = [snapshot.id, snapshot.startedAt.slice(0, 19).replace('T', ' ')];
@@ -18,6 +19,7 @@ function cells(snapshot: ListedSnapshot): string[] {
     formatCount(rows),
     formatSize(bytes),
     took,
+    work.rowsRead === undefined ? '' : formatCount(work.rowsRead),
     ...counts,
     base ?? '',
   ];
@@ -37,11 +39,17 @@ export async function run(destination: string, { json }: { json?: boolean }): Pr
     'ROWS',
     'SIZE',
     'TOOK',
+    'READ',
     'RE-READ',
     'REUSED',
     'REWRITTEN',
     'BASE',
   ];
-  print(alignColumns([heading, ...snapshots.map(cells)], [4, 5, 6, 7, 8, 9, 10]).join('\n'));
-  for (const snapshot of snapshots) if (snapshot.status === 'unreadable') say(snapshot.problem);
+  print(alignColumns([heading, ...snapshots.map(cells)], [4, 5, 6, 7, 8, 9, 10, 11]).join('\n'));
+  for (const snapshot of snapshots) {
+    if (snapshot.status === 'unreadable') say(snapshot.problem);
+    // Standard output stays one line for each run.
+    if (snapshot.status === 'complete')
+      for (const line of readWholeLines(snapshot.readWhole)) say(`${snapshot.id}: ${line}`);
+  }
 }

@@ -1,10 +1,12 @@
+import { namesInResult } from '../contract/limits.ts';
 import { someOf } from '../contract/names.ts';
 import type { SnapshotResult } from '../contract/results.ts';
 import { countOf, formatAge, formatCount, formatSize } from '../contract/units.ts';
 import { print, unsaid } from './output.ts';
+import { readWholeLines } from './read-whole.ts';
 
 export function printSnapshot(result: SnapshotResult): void {
-  const { rows, bytes, ranges, consistency, instant, checks, work, base, server } = result;
+  const { rows, bytes, ranges, consistency, instant, checks, work, base, server, readWhole = [] } = result;
   print(result.url);
   print(
     `${countOf(rows, 'row')} of ${countOf(result.tables, 'table')} in ${countOf(ranges, 'range')}${server ? ` from ${server}` : ''}: ` +
@@ -12,13 +14,16 @@ export function printSnapshot(result: SnapshotResult): void {
       `${checks.sourceCount ? 'against' : 'without'} the source's count`,
   );
   if (instant) {
+    const read = `${countOf(work.rowsRead ?? result.sourceRowsRead, 'row')} read from the source`;
     const reused = base ? `, ${formatCount(work.partsReused)} reused from ${base}` : '';
     print(
-      `As of ${instant}: ${countOf(work.dirtyKeys, 'dirty key')}, ${countOf(work.rowsReread, 'row')} re-read, ` +
-        `${countOf(work.partsRewritten, 'part')} rewritten${reused}`,
+      `As of ${instant}: ${read}, ${formatCount(work.rowsReread)} of them in the seal, ` +
+        `${countOf(work.dirtyKeys, 'dirty key')}, ${countOf(work.partsRewritten, 'part')} rewritten${reused}`,
     );
   }
   for (const note of unsaid(result.notes)) print(`Note: ${note}`);
+  for (const line of readWholeLines(readWhole, result.notes)) print(`Note: ${line}`);
+  if (readWhole.length === namesInResult) print('Note: rangesnap list names any smaller tables that were read whole.');
   for (const [kind, names] of Object.entries(result.leftOut)) {
     if (names.length > 0) print(`Not copied, ${kind}: ${someOf(names)}`);
   }

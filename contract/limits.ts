@@ -7,3 +7,6 @@ export const limits = {
   /** Characters of JSON. */
   inputLength: 20_000,
 };
+
+/** The most names in a list of a snapshot's result. */
+export const namesInResult = 100;

@@ -84,6 +84,8 @@ export const workDone = z.object({
   dirtyKeys: count,
   /** Fetched inside the seal. */
   rowsReread: count,
+  /** From the source, by the copy and the seal together. */
+  rowsRead: count.optional(),
   bytesSpilled: count,
   partsRewritten: count,
   /** Carried over from the base. */
@@ -98,6 +100,8 @@ export const manifestTable = z.object({
   nextFloor: logFloor.optional(),
   /** Carried over as it was, so its instant is older than the snapshot's. */
   stale: z.boolean().optional(),
+  /** Why a refresh copied all of it afresh, or the seal read all of it. */
+  readWhole: z.string().optional(),
   rows: count,
   bytes: count,
   ranges: count,

@@ -1,5 +1,12 @@
 import type { Checks, Consistency, LeftOut, Work } from './manifest.ts';
 
+/** A table that a refresh copied afresh, or that the seal read all of. */
+export interface ReadWhole {
+  table: string;
+  rows: number;
+  why: string;
+}
+
 export interface SnapshotResult {
   id: string;
   /** `<destination>/<id>` */
@@ -20,6 +27,8 @@ export interface SnapshotResult {
   sourceRowsRead: number;
   checks: Checks;
   work: Work;
+  /** The 100 with the most rows. The manifest has them all. Unset if a worker of the first release published it. */
+  readWhole?: ReadWhole[];
   /** What was read whole or serially, kept stale or dropped, and why. */
   notes: string[];
   /** What the databases hold besides tables: at most 100 names of each kind. The manifest has them all. */

@@ -2,18 +2,23 @@ import pMap from 'p-map';
 import { RangesnapError } from '../../contract/errors.ts';
 import type { Manifest } from '../../contract/manifest.ts';
 import { timeOfId } from '../../contract/names.ts';
+import type { ReadWhole } from '../../contract/results.ts';
 import { storeConcurrency, type Store } from '../store/store.ts';
 import { listIds, snapshotUrl } from './find-snapshot.ts';
 import { workKeys } from './layout.ts';
 import { selectionOf } from './lineage.ts';
 import { readManifest } from './read-manifest.ts';
+import { tablesReadWhole } from './read-whole.ts';
 
 type Shown = 'kind' | 'base' | 'origin' | 'finishedAt' | 'consistency' | 'instant' | 'rows' | 'bytes' | 'work';
 
 export type ListedSnapshot = { id: string; url: string; startedAt: string } & (
   | { status: 'unfinished' }
   | { status: 'unreadable'; problem: string }
-  | ({ status: 'complete'; tables: number; staleTables: number; selection: string } & Pick<Manifest, Shown>)
+  | ({ status: 'complete'; tables: number; staleTables: number; selection: string; readWhole: ReadWhole[] } & Pick<
+      Manifest,
+      Shown
+    >)
 );
 
 /** A destination's snapshots and unfinished runs, oldest first. */
@@ -35,6 +40,7 @@ export async function listSnapshots(store: Store): Promise<ListedSnapshot[]> {
             staleTables,
             ...facts,
             selection: selectionOf(manifest.input),
+            readWhole: tablesReadWhole(manifest),
           },
         ];
       }

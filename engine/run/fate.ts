@@ -24,7 +24,7 @@ export interface Fated {
 export const floorOf = (fate: Fate): Floor | undefined =>
   fate.kind === 'carried' || fate.kind === 'copied' ? fate.floor : undefined;
 
-function reasonOf(fate: Fate): Reason | undefined {
+export function reasonOf(fate: Fate): Reason | undefined {
   switch (fate.kind) {
     case 'stale':
       return { code: 'askedStale' };

@@ -28,6 +28,8 @@ export interface SealedTable {
   patched: readonly number[];
   /** COUNT(*) in the sealing transaction. */
   count?: number;
+  /** That of its last fate, or null if that has none. The first release stored neither. */
+  reason?: Reason | null;
 }
 
 export const storedReason = z.codec(z.string(), z.custom<Reason>(), {
@@ -45,14 +47,15 @@ export const byNumber = <Value>(value: z.ZodType<Value>): z.ZodType<ReadonlyMap<
 const storedFate = z.object({
   floor: logFloor.optional(),
   serial: storedReason.optional(),
+  afresh: storedReason.optional(),
   base: manifestTable.optional(),
   isStale: z.boolean().optional(),
 });
 
-function decodeFate({ floor, serial, base, isStale }: z.infer<typeof storedFate>): Fate {
+function decodeFate({ floor, serial, afresh, base, isStale }: z.infer<typeof storedFate>): Fate {
   if (base && isStale) return { kind: 'stale', base };
   if (serial) return { kind: 'readInSeal', reason: serial };
-  return base && floor ? { kind: 'carried', base, floor } : { kind: 'copied', floor };
+  return base && floor ? { kind: 'carried', base, floor } : { kind: 'copied', floor, reason: afresh };
 }
 
 function encodeFate(fate: Fate): z.infer<typeof storedFate> {
@@ -62,7 +65,7 @@ function encodeFate(fate: Fate): z.infer<typeof storedFate> {
     case 'carried':
       return { base: fate.base, floor: fate.floor };
     case 'copied':
-      return { floor: fate.floor };
+      return { floor: fate.floor, afresh: fate.reason };
     case 'readInSeal':
       return { serial: fate.reason };
     case 'dropped':
@@ -95,6 +98,7 @@ export const sealedTable = z.codec(
     reread: byNumber(z.array(storedPart)),
     patched: z.array(count).readonly(),
     count: count.optional(),
+    reason: storedReason.nullish(),
   }),
   z.custom<SealedTable>(),
   {

@@ -1,6 +1,7 @@
 import pMap from 'p-map';
 import { permanentError, toSafeError, verificationError } from '../../../contract/errors.ts';
 import type { ReportTables, RunRef } from '../../../contract/jobs.ts';
+import { namesInResult } from '../../../contract/limits.ts';
 import { newestFormat, type Manifest, type ManifestTable } from '../../../contract/manifest.ts';
 import { tableLabel } from '../../../contract/names.ts';
 import type { SnapshotResult } from '../../../contract/results.ts';
@@ -11,14 +12,13 @@ import { fixVerdict } from '../../repository/claims.ts';
 import { snapshotUrl } from '../../repository/find-snapshot.ts';
 import { snapshotKeys, workKeys } from '../../repository/layout.ts';
 import { encodingNotes, hasManifest, readManifest } from '../../repository/read-manifest.ts';
+import { tablesReadWhole } from '../../repository/read-whole.ts';
 import { usingPart } from '../../run/range-state.ts';
 import { receipts, type RunPart } from '../../run/receipts.ts';
 import { inRun, openRunStore, type Run, type Scope } from '../../run/run.ts';
 import { fixBytes, needReceipt, sha256Of, toJson } from '../../store/receipts.ts';
 import { storeConcurrency, type Store } from '../../store/store.ts';
 import { assemble, readOutcome } from './table-index.ts';
-
-const namesInResult = 100;
 
 /** Publishes a verified run, unless that is done, and then removes its work. */
 export async function publish(
@@ -40,6 +40,7 @@ export async function publish(
   return {
     ...{ id, url: snapshotUrl(store, id), server, kind, base, consistency, instant, tables: tables.length },
     ...{ ranges: sumOf(tables, 'ranges'), rows, bytes, checks, work, notes },
+    readWhole: tablesReadWhole(manifest).slice(0, namesInResult),
     leftOut: { views: some(views), triggers: some(triggers), routines: some(routines), events: some(events) },
   };
 }

@@ -19,6 +19,7 @@ import { receipts, workFolders, type RunPart, type Sealed } from '../../run/rece
 import type { Run } from '../../run/run.ts';
 import { fixReceipt, readReceipt, sha256Of, toJson } from '../../store/receipts.ts';
 import { storeConcurrency } from '../../store/store.ts';
+import { tallyReads } from './reads.ts';
 import { assemble, readOutcome, type FinalTable } from './table-index.ts';
 
 type Moment = Pick<ManifestTable, 'consistency' | 'instant' | 'ceiling' | 'nextFloor' | 'stale'>;
@@ -52,12 +53,14 @@ export async function verifyRun(run: Run, reportedRows: number[], report: Report
   const objects = new Map(
     (await Promise.all(folders.map((folder) => listObjects(store, folder)))).flatMap((some) => [...some]),
   );
+  const reads = await tallyReads(run, reportedRows);
   const work = {
     events: 0,
     dirtyKeys: 0,
     rowsReread: 0,
     bytesSpilled: 0,
     ...sealed?.work,
+    rowsRead: reads.rowsCopied + (sealed?.work.rowsReread ?? 0),
     partsRewritten: 0,
     partsReused: 0,
   };
@@ -98,6 +101,7 @@ export async function verifyRun(run: Run, reportedRows: number[], report: Report
         database: schema.database,
         table: schema.table,
         ...momentOf(run, final, sealed),
+        readWhole: reads.whyWhole(final, index.ranges.length),
         rows,
         bytes: sumOf(parts, 'bytes'),
       },

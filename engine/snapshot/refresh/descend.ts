@@ -25,7 +25,7 @@ export async function descend(store: Store, id: string, base: Manifest, full: Su
     const [entry, fresh] = [entryOf(table.fate), full.tables[tableNumber]?.fate];
     if (!entry || !damaged.has(entry) || !fresh) return table;
     cured.push({ ...table, fate: { kind: 'copied', reason } });
-    return { ...table, fate: fresh };
+    return { ...table, fate: fresh.kind === 'copied' ? { ...fresh, reason } : fresh };
   });
   const wasStale = fateNotes(['stale'], survey.tables);
   const notes = [

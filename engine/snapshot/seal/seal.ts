@@ -10,6 +10,7 @@ import { bytesOfTables } from '../../mysql/schema.ts';
 import { withSession, type Session } from '../../mysql/session.ts';
 import { quoteTable } from '../../mysql/sql.ts';
 import { Throttle } from '../../rows/throttle.ts';
+import { reasonOf } from '../../run/fate.ts';
 import { packJobs, summarize } from '../../run/jobs.ts';
 import { receipts, type Sealed, type Survey } from '../../run/receipts.ts';
 import type { Run } from '../../run/run.ts';
@@ -93,7 +94,11 @@ export class Sealer {
     const jobs = packJobs(left.patches, 'range');
     await putReceipt(store, receipts.sealed(id, attempt), {
       ...{ instant: view.instant, ceiling: view.ceiling, nextFloor, leftOut: view.selection.leftOut, notes, jobs },
-      tables: tables.map((table) => ({ ...left.of(table), count: counts.get(table) })),
+      tables: tables.map((table) => ({
+        ...left.of(table),
+        count: counts.get(table),
+        reason: reasonOf(table.fate) ?? null,
+      })),
       work: { ...work, events: events + work.events, bytesSpilled: bytesSpilled + work.bytesSpilled },
     });
     const summary = { ...summarize(left.patches, jobs), notes };

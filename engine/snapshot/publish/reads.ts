@@ -1,0 +1,43 @@
+import pMap from 'p-map';
+import { wordReason } from '../../../contract/reasons.ts';
+import { rowsIn } from '../../../contract/sums.ts';
+import { receipts } from '../../run/receipts.ts';
+import type { Run } from '../../run/run.ts';
+import { needReceipt } from '../../store/receipts.ts';
+import { storeConcurrency } from '../../store/store.ts';
+import type { FinalTable } from './table-index.ts';
+
+/** What a run read from its source. */
+export interface Reads {
+  /** By its copy, whether or not the seal then replaced those rows or left their table out. */
+  rowsCopied: number;
+  /** Why a refresh copied all of a table afresh, or the seal read all of it. Undefined if neither did. */
+  whyWhole(table: FinalTable, ranges: number): string | undefined;
+}
+
+/** `reportedRows` has the rows that the copy wrote for each table, which include those that it only encoded anew. */
+export async function tallyReads({ id, store }: Run, reportedRows: number[]): Promise<Reads> {
+  const { tables } = await needReceipt(store, receipts.survey(id));
+  const tallies = await pMap(
+    tables,
+    async ({ fate }, tableNumber) => {
+      const rows = reportedRows[tableNumber] ?? 0;
+      if (fate.kind !== 'carried' || rows === 0) return { rows, isReplanned: false };
+      const { ranges } = await needReceipt(store, receipts.plan(id, tableNumber));
+      return {
+        rows: Math.max(0, rows - rowsIn(ranges.flatMap(({ outdated = [] }) => outdated))),
+        isReplanned: ranges.every(({ carried, outdated }) => !carried && !outdated),
+      };
+    },
+    { concurrency: storeConcurrency },
+  );
+  return {
+    rowsCopied: rowsIn(tallies),
+    whyWhole({ tableNumber = -1, begunAs, reason, reread }, ranges) {
+      if (reason === undefined || begunAs?.kind === 'stale') return undefined;
+      if (reason) return wordReason(reason);
+      if (reread.size === ranges) return wordReason({ code: 'mostlyDirty' });
+      return tallies[tableNumber]?.isReplanned ? wordReason({ code: 'replanned' }) : undefined;
+    },
+  };
+}
