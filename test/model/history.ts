@@ -108,10 +108,10 @@ export class History {
     if (!isXa && !chance.odds(profile.longTransactions ? 0.5 : 0.15)) return [() => [...settings, ...change()]];
 
     const xid = `'x${this.#xids++ % 2}'`;
+    // A deadlock would lose the savepoint, and Aria has none.
+    const mayUndo = !profile.lock && this.schema.tables.every(({ engine }) => engine !== 'Aria');
     const undone = () => ['SAVEPOINT s', ...change(), 'ROLLBACK TO s'];
-    const changes = Array.from({ length: chance.below(3) }, () =>
-      !profile.lock && chance.odds(0.1) ? undone : change,
-    );
+    const changes = Array.from({ length: chance.below(3) }, () => (mayUndo && chance.odds(0.1) ? undone : change));
     const first = () => [...settings, isXa ? `XA START ${xid}` : 'BEGIN', ...change()];
     const end = chance.odds(0.8) ? 'COMMIT' : 'ROLLBACK';
     if (!isXa) return [first, ...changes, () => [end]];

@@ -65,7 +65,7 @@ export class Play {
   #options() {
     const { chance, profile } = this;
     return {
-      parallel: chance.pick([1, 4]),
+      parallel: chance.pick([1, 1, 4]),
       count: chance.pick(['none', 'none', 'all']),
       ...(profile.lock && { lock: true }),
     };
@@ -75,7 +75,13 @@ export class Play {
     const { chance, profile, history, to } = this;
     const { parallel, ...sealed } = this.#options();
     const input = {
-      ...{ ...selectionOf(chance, this.schema), parallel, ranges: chance.pick([1, 2, 2, 3]), minRangeRows: 4 },
+      ...{
+        ...selectionOf(chance, this.schema),
+        parallel,
+        ranges: chance.pick([1, 2, 2, 3]),
+        minRangeRows: 4,
+        probeBudget: 6,
+      },
       ...(profile.perRangeBase ? { consistency: 'per-range', count: 'none' } : sealed),
     };
     if (profile.xa || chance.odds(0.2)) await history.write(2);
@@ -215,6 +221,7 @@ export class Play {
 
   async #count(run) {
     for (const { patched, reread } of (await run.step(readSealed)).tables) {
+      if (patched.some((range) => range > 0)) this.tally.patchedPastFirstRange++;
       this.tally[patched.length > 0 ? 'patched' : reread.size > 0 ? 'readWhole' : 'untouched']++;
     }
   }

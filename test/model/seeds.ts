@@ -46,7 +46,7 @@ async function openSource({ url }) {
 
 /** Plays seeds on a server that `obtain` gives, whose log nothing else writes. */
 export function testModel(obtain, { stopsAtFailure = false } = {}) {
-  const tally = { patched: 0, readWhole: 0, untouched: 0, skipped: 0, retried: 0 };
+  const tally = { patched: 0, patchedPastFirstRange: 0, readWhole: 0, untouched: 0, skipped: 0, retried: 0 };
   const seeds = Array.from({ length: Math.ceil(seedsPerEffort * effort) }, (_, nth) => seed + nth);
   let server, source, isStopped;
   beforeAll(async () => (source = await openSource((server = await obtain()))));
@@ -64,6 +64,7 @@ export function testModel(obtain, { stopsAtFailure = false } = {}) {
   test('many tables were patched by key, and not read whole', () => {
     if (effort > 1) process.stderr.write(`Tables of ${seeds.length} seeds' seals: ${JSON.stringify(tally)}\n`);
     expect(tally.patched / (tally.patched + tally.readWhole)).toBeGreaterThan(0.15);
+    expect(tally.patchedPastFirstRange).toBeGreaterThan(0);
   });
 }
 

@@ -19,7 +19,7 @@ const scratch = enterScratch();
 const folder = process.env.TMPDIR;
 const copy = join(folder, 'copy');
 mkdirSync(copy);
-for (const name of ['contract', 'engine', 'test', 'dist', 'package.json', 'temporal-dev.yml']) {
+for (const name of ['contract', 'engine', 'test', 'dist', 'package.json', 'package-lock.json', 'temporal-dev.yml']) {
   cpSync(name, join(copy, name), { recursive: true });
 }
 symlinkSync(resolve('node_modules'), join(copy, 'node_modules'));
