@@ -80,7 +80,6 @@ export class Play {
         parallel,
         ranges: chance.pick([1, 2, 2, 3]),
         minRangeRows: 4,
-        probeBudget: 6,
       },
       ...(profile.perRangeBase ? { consistency: 'per-range', count: 'none' } : sealed),
     };

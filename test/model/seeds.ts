@@ -62,9 +62,9 @@ export function testModel(obtain, { stopsAtFailure = false } = {}) {
   // A seal that read everything again would pass all of the above.
   if (seeds.length < seedsPerEffort || stopsAtFailure) return;
   test('many tables were patched by key, and not read whole', () => {
-    if (effort > 1) process.stderr.write(`Tables of ${seeds.length} seeds' seals: ${JSON.stringify(tally)}\n`);
+    if (effort !== 1) process.stderr.write(`Tables of ${seeds.length} seeds' seals: ${JSON.stringify(tally)}\n`);
     expect(tally.patched / (tally.patched + tally.readWhole)).toBeGreaterThan(0.15);
-    expect(tally.patchedPastFirstRange).toBeGreaterThan(0);
+    expect(tally.patchedPastFirstRange / tally.patched).toBeGreaterThan(0.2);
   });
 }
 
