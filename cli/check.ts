@@ -52,8 +52,8 @@ const granting = (status: Finding['status'], problem: string, grants: string[]):
 });
 
 function checkLog(source: SourceTables, input: SnapshotInput): Finding {
-  const { log, notes, isUsable } = wordForecast(foresee(source));
-  assertSealable(source.tables, paceOf(input));
+  const { log, notes, isUsable } = wordForecast(foresee(source, paceOf(input)));
+  assertSealable(source.tables, paceOf(input), { ...source, hasLog: isUsable });
   return (isUsable && notes.length === 0 ? ok : warning)([log, ...notes].join(' '));
 }
 
@@ -125,6 +125,8 @@ export async function run(tables: string[], options: { json?: boolean; taskQueue
     const serial = missing.log.filter((grant) => !checks.some(({ message }) => message.includes(grant)));
     const slow = 'Tables are read serially unless the user may read the log, and the parents of their cascades.';
     if (serial.length > 0) checks.push({ name: source ? 'parents' : 'log', ...granting('warning', slow, serial) });
+    const unlocked = 'The user may not lock the tables, as --lock needs.';
+    if (missing.lock.length > 0) checks.push({ name: 'lock', ...granting('failed', unlocked, missing.lock) });
     const unnamed = 'Triggers, routines and events are not copied, and the user may not see them all to name them.';
     if (missing.objects.length > 0) checks.push({ name: 'objects', ...granting('warning', unnamed, missing.objects) });
   };

@@ -28,6 +28,8 @@ function command(signature: string, description: string, load: () => Promise<{ r
     .action(async (...args) => (await load()).run(...(args as never[])));
 }
 
+const lockHelp = 'let the seal take read locks, for a server with no log or no pause in its writes';
+
 function selecting(added: Command): Command {
   return added
     .argument('<tables...>', 'db, db.table, or patterns with *')
@@ -37,7 +39,8 @@ function selecting(added: Command): Command {
     .option(
       '--consistency <level>',
       'point-in-time, or per-range for tables that nobody writes (default: point-in-time)',
-    );
+    )
+    .option('--lock', lockHelp);
 }
 
 function planning(added: Command): Command {
@@ -67,7 +70,10 @@ function reading(added: Command, count: string): Command {
     .option('--max-rate <size>', 'most bytes to read a second, across all workers')
     .option('--max-threads-running <n>', 'back off while Threads_running is over this', whole)
     .option('--max-replica-lag <age>', "back off while the source's replication lag is over this")
-    .option('--max-serial-size <size>', `most to read whole inside the seal (default: ${defaults.maxSerialSize})`);
+    .option(
+      '--max-serial-size <size>',
+      `most for the seal to read on one connection (default: ${defaults.maxSerialSize})`,
+    );
 }
 
 reading(
@@ -92,6 +98,7 @@ reading(
     )
     .option('--exclude <pattern>', 'leave these tables out too, from now on; may be repeated', list)
     .option('--exclude-column <pattern>', 'leave these columns out too, from now on; may be repeated', list)
+    .option('--lock', lockHelp)
     .option('--keep-stale <pattern>', 'carry these tables over as they are; may be repeated', list)
     .option('--parallel <n>', "most connections, across all workers (default: the newest snapshot's)", whole),
   'none',

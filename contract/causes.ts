@@ -1,7 +1,7 @@
 import { limits } from './limits.ts';
 import { printable, shellWord, someOf, tableLabel, type TableName } from './names.ts';
 import { phrase, type DataOf } from './phrases.ts';
-import { notesOn, type Because } from './reasons.ts';
+import { notesOn, wordReason, type Because, type Reason } from './reasons.ts';
 import { speechOf, type ExpectedServer, type Speech, type Starter } from './starter.ts';
 import { formatCount, formatSize } from './units.ts';
 
@@ -26,6 +26,15 @@ export interface Suspect {
 
 const wordSuspect = ({ table, columns, why }: Suspect): string =>
   `${someOf(columns.map((column) => `${tableLabel(table)}.${printable(column)}`))} (${doubts[why]})`;
+
+type WithEngine = TableName & { engine: string };
+
+const wordEngines = (tables: WithEngine[]): string =>
+  someOf(tables.map((table) => `${tableLabel(table)} (${printable(table.engine)})`));
+
+const viewlessCures = ({ option }: Speech): string =>
+  `Use ${option('lock', true)} to make writers wait for the read, convert to InnoDB, ` +
+  `or leave out with ${option('exclude')}.`;
 
 const causes = {
   undefinedServer: ({ variable }: { variable: string }, { isCommand }: Speech) =>
@@ -64,13 +73,24 @@ const causes = {
   tooManyRanges: ({ ranges }: { ranges: number }, { option }: Speech) =>
     `That makes ${formatCount(ranges)} ranges or more, and a snapshot holds at most ${formatCount(limits.ranges)}. ` +
     `Ask for fewer or larger ranges; ${option('ranges')} counts for each table.`,
-  notTransactional: ({ tables }: { tables: (TableName & { engine: string })[] }, { option }: Speech) =>
-    'Only InnoDB tables can be read at one instant, and not ' +
-    `${someOf(tables.map((table) => `${tableLabel(table)} (${table.engine})`))}. ` +
+  notTransactional: ({ tables }: { tables: WithEngine[] }, { option }: Speech) =>
+    `Only InnoDB, MyISAM, Aria and MEMORY tables can be read at one instant, and not ${wordEngines(tables)}. ` +
     `Convert or exclude those, or use ${option('consistency', 'per-range')}.`,
-  sealTooLarge: ({ bytes, limit, tables }: { bytes: number; limit: number; tables: Because[] }, { option }: Speech) =>
-    `${formatSize(bytes)} would be read in one transaction, and ${option('maxSerialSize')} is ${formatSize(limit)}. ` +
+  viewlessWithoutLog: ({ tables }: { tables: WithEngine[] }, speech: Speech) =>
+    `Without a usable binary log, nothing shows whether ${wordEngines(tables)} changed while being read. ` +
+    viewlessCures(speech),
+  writtenWhileRead: ({ tables, reason }: { tables: WithEngine[]; reason?: Reason }, speech: Speech) =>
+    `${wordEngines(tables)} ${reason ? 'may have ' : ''}changed while being read, each time that the seal tried` +
+    `${reason ? `: ${wordReason(reason)}` : ''}. ${viewlessCures(speech)}`,
+  lockDenied: ({ grants }: { grants: string[] }, { option }: Speech) =>
+    `The user may not lock the tables. Drop ${option('lock')}, or run: ${grants.slice(0, 10).join(' ')}`,
+  sealTooLarge: (
+    { bytes, limit, tables, mayLock }: { bytes: number; limit: number; tables: Because[]; mayLock?: boolean },
+    { option }: Speech,
+  ) =>
+    `${formatSize(bytes)} would be read on one connection, and ${option('maxSerialSize')} is ${formatSize(limit)}. ` +
     `${notesOn('readInSeal', tables).slice(0, 2).join(' ')} Remove that cause and start anew, ` +
+    (mayLock ? `use ${option('lock', true)} to read them on several, ` : '') +
     `raise ${option('maxSerialSize')}, exclude those tables, ` +
     `or use ${option('consistency', 'per-range')} on tables that nobody writes.`,
   writtenPerRange: ({ finding }: { finding: string }, { option }: Speech) =>

@@ -71,6 +71,7 @@ const planFields = {
   minRangeRows: whole(1, 1e12).optional(),
   probeBudget: whole(0, 1e7).optional(),
   probeTime: age.optional(),
+  lock: flag.optional(),
   parallel,
 };
 
@@ -100,6 +101,7 @@ export const refreshInput = z.strictObject({
   keepStale: tablePatterns.optional(),
   exclude: planFields.exclude,
   excludeColumn: planFields.excludeColumn,
+  lock: planFields.lock,
   parallel,
   ...readFields,
 });

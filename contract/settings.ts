@@ -51,6 +51,8 @@ export interface Pace {
   maxThreadsRunning?: number;
   maxReplicaLagMs?: number;
   maxSerialBytes: number;
+  /** Whether the seal may take read locks. */
+  lock?: boolean;
 }
 
 export const paceOf = (input: Partial<SnapshotInput>): Pace => ({
@@ -59,4 +61,5 @@ export const paceOf = (input: Partial<SnapshotInput>): Pace => ({
   maxThreadsRunning: input.maxThreadsRunning,
   maxReplicaLagMs: input.maxReplicaLag === undefined ? undefined : ageOf(input.maxReplicaLag),
   maxSerialBytes: sizeOf(input.maxSerialSize ?? defaults.maxSerialSize),
+  lock: input.lock,
 });

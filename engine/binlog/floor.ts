@@ -22,14 +22,14 @@ async function snapshotPosition(session: Session): Promise<LogPosition> {
  * GTID, or else counts as an ongoing anonymous one. So this waits for the GTIDs that are owned now to be executed, and
  * for that count to be zero once.
  */
-async function awaitCommits(session: Session): Promise<boolean> {
+async function awaitCommits(session: Session, waitMs = patienceMs): Promise<boolean> {
   // Each is followed by # and its owner's thread.
   const owned = (await session.row<[string]>('SELECT @@global.gtid_owned'))[0].replace(/#\d+/g, '');
   const conditions = [
     async () => (await session.status('Ongoing_anonymous_transaction_count')) === '0',
     async () => (await session.value(`SELECT GTID_SUBSET(${quoteText(owned)}, @@global.gtid_executed)`)) === '1',
   ];
-  const deadline = performance.now() + patienceMs;
+  const deadline = performance.now() + waitMs;
   for (const holds of conditions) {
     while (!(await holds())) {
       if (performance.now() > deadline) return false;
@@ -37,6 +37,13 @@ async function awaitCommits(session: Session): Promise<boolean> {
     }
   }
   return true;
+}
+
+/** The end of the log, once all before it is visible. Undefined if that takes too long. Not for inside a transaction. */
+export async function visibleEnd(session: Session, waitMs: number): Promise<LogPosition | undefined> {
+  if (session.isMariadb) return snapshotPosition(session);
+  const end = await logEnd(session);
+  return (await awaitCommits(session, waitMs)) ? end : undefined;
 }
 
 /** A position with all before it visible. `earlier` are floors of this log that are known already. */

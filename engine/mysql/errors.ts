@@ -21,6 +21,9 @@ export const isStatementTimeout = (error: unknown): boolean => hasErrno(error, 3
 export const isConnectionLoss = (error: unknown): boolean =>
   hasErrno(error, 0, 1317, 1927) && (error as MysqlError).kind === 'transient';
 
+export const isConnectionLimit = (error: unknown): boolean =>
+  hasErrno(error, ...Object.keys(connectionLimits).map(Number));
+
 /** A table is no longer as the run found it. */
 export class SchemaChanged extends RangesnapError {}
 

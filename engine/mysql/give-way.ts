@@ -3,7 +3,7 @@ import { RangesnapError } from '../../contract/errors.ts';
 import { someOf, tableLabel, type TableName } from '../../contract/names.ts';
 import { errnos, hasErrno } from './errors.ts';
 import { withSession, type Session } from './session.ts';
-import { quoteTable } from './sql.ts';
+import { quoteTable, quoteText } from './sql.ts';
 
 const intervalMs = 500;
 const tablesPerStatement = 200;
@@ -14,14 +14,25 @@ export class GaveWay extends RangesnapError {
   }
 }
 
+function touches(tables: TableName[]): string[] {
+  return Array.from({ length: Math.ceil(tables.length / tablesPerStatement) }, (_, nth) =>
+    tables
+      .slice(nth * tablesPerStatement, (nth + 1) * tablesPerStatement)
+      .map((table) => `(SELECT 1 FROM ${quoteTable(table)} LIMIT 0)`)
+      .join(' UNION ALL '),
+  );
+}
+
 /** Takes each table's metadata lock, for as long as the statement or its transaction lasts, and reads no row. */
 export async function touchTables(session: Session, tables: TableName[]): Promise<void> {
-  for (let start = 0; start < tables.length; start += tablesPerStatement) {
-    const selects = tables
-      .slice(start, start + tablesPerStatement)
-      .map((table) => `(SELECT 1 FROM ${quoteTable(table)} LIMIT 0)`);
-    await session.query(selects.join(' UNION ALL '));
-  }
+  for (const sql of touches(tables)) await session.query(sql);
+}
+
+export interface Company {
+  /** More connections that take part in the read, and end with it. The list may grow meanwhile. */
+  others?: Session[];
+  /** More tables, whose writers are meant to wait. Preparing a statement queues behind a DDL, but not behind those. */
+  locked?: TableName[];
 }
 
 /**
@@ -33,6 +44,7 @@ export async function givingWay<Result>(
   session: Session,
   tables: TableName[],
   read: () => Promise<Result>,
+  { others = [], locked = [] }: Company = {},
 ): Promise<Result> {
   const finished = new AbortController();
   const pause = (): Promise<boolean> => sleep(intervalMs, true, { signal: finished.signal }).catch(() => false);
@@ -40,17 +52,22 @@ export async function givingWay<Result>(
   const watch = async (watcher: Session): Promise<void> => {
     try {
       await watcher.query('SET lock_wait_timeout = 1');
-      do await touchTables(watcher, tables);
-      while (await pause());
+      do {
+        await touchTables(watcher, tables);
+        for (const sql of touches(locked)) await watcher.query(`PREPARE touch FROM ${quoteText(sql)}`);
+      } while (await pause());
     } catch (error) {
       if (finished.signal.aborted || !hasErrno(error, errnos.lockWaitTimeout)) throw error;
-      session.abort(new GaveWay(tables), watcher);
-      await session.close();
+      const [all, gaveWay] = [[session, ...others], new GaveWay([...tables, ...locked])];
+      for (const one of all) one.abort(gaveWay, watcher);
+      await Promise.all(all.map((one) => one.close()));
     }
   };
   const watching = pause()
     .then((isLong) => (isLong ? withSession(session.server, undefined, watch) : undefined))
-    .catch((error: Error) => (finished.signal.aborted ? undefined : session.abort(error)));
+    .catch((error: Error) =>
+      finished.signal.aborted ? undefined : [session, ...others].forEach((one) => one.abort(error)),
+    );
 
   const { patienceMs } = session;
   session.patienceMs = 0;

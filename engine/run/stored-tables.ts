@@ -19,7 +19,7 @@ export interface RunTable extends Table {
 }
 
 export interface SealedTable {
-  /** The number of the table whose plan it has. Unset if it is new or its schema changed: it is then one range. */
+  /** The number of the table whose plan it has. Unset if it is new or its schema changed: it is then stored as one range. */
   tableNumber?: number;
   schema: TableSchema;
   /** By range, the parts of those that were read whole. */

@@ -186,9 +186,9 @@ test('with no usable log a run says so first and is serial; past the limit it is
   });
 });
 
-test('MyISAM is refused by name, unless per-range', async () => {
-  const db = await source.database('CREATE TABLE old (id INT PRIMARY KEY) ENGINE = MyISAM');
-  await expect(beginRun({ tables: [db] })).rejects.toThrow(`and not ${db}.old (MyISAM)`);
+test('an engine whose writes the log may lack is refused by name, unless per-range', async () => {
+  const db = await source.database('CREATE TABLE old (id INT NOT NULL) ENGINE = CSV');
+  await expect(beginRun({ tables: [db] })).rejects.toThrow(`and not ${db}.old (CSV)`);
   expect((await takeSnapshot({ tables: [db], consistency: 'per-range' })).consistency).toBe('per-range');
 });
 

@@ -1,7 +1,7 @@
 import { featuresOf } from '../../../contract/features.ts';
 import type { RunInput } from '../../../contract/input.ts';
 import type { Floor } from '../../../contract/manifest.ts';
-import { paceOf } from '../../../contract/settings.ts';
+import { isSealed, paceOf } from '../../../contract/settings.ts';
 import { takeFloor } from '../../binlog/floor.ts';
 import type { LogSettings } from '../../binlog/status.ts';
 import { noteOutage } from '../../changes/outage.ts';
@@ -16,6 +16,7 @@ import { receipts, workFormats, type Start, type Survey } from '../../run/receip
 import type { Scope } from '../../run/run.ts';
 import { assertWritesOnce, decodeReceipt, encodeReceipt, fixBytes, fixReceipt } from '../../store/receipts.ts';
 import type { Store } from '../../store/store.ts';
+import { assertMayLock } from './grants.ts';
 import { assertSealable } from './serial.ts';
 import { readSourceTables, type SourceOptions } from './source-tables.ts';
 
@@ -43,6 +44,7 @@ export async function surveySource(
   const endpoint = findEndpoint('source', input.source);
   const source = await readSourceTables(endpoint, input, signal, { earlier: base?.earlier, added: base?.added, first });
   const { server, floor, tables, leftOut, cascades, ignoreCase } = source;
+  if (input.lock && isSealed(input)) await assertMayLock({ endpoint, id: server.id }, tables, signal);
   const requires = featuresOf(input);
   const workFormat = requires ? workFormats.withFeatures : workFormats.plain;
   return {
@@ -57,7 +59,7 @@ export async function surveySource(
 /** Fixes a run's tables and its start, unless another attempt has. */
 export async function beginRun(store: Store, id: string, survey: Survey): Promise<Start> {
   const { start, tables } = survey;
-  assertSealable(tables, paceOf(start.input));
+  assertSealable(tables, paceOf(start.input), { ...survey, hasLog: start.floor !== undefined });
   if (start.base) await claimBase(store, id, start.base);
   const receipt = receipts.survey(id);
   const notes = [...fateNotes(['readInSeal'], tables), ...start.notes];

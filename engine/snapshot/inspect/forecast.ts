@@ -1,7 +1,10 @@
 import type { TableSchema } from '../../../contract/manifest.ts';
-import { nameKey } from '../../../contract/names.ts';
+import { nameKey, type TableName } from '../../../contract/names.ts';
 import type { Because, Reason } from '../../../contract/reasons.ts';
+import type { Pace } from '../../../contract/settings.ts';
 import { followedKey } from '../../changes/followed-key.ts';
+import { bytesOfTables, type Table } from '../../mysql/schema.ts';
+import { isViewless, serialTables } from './serial.ts';
 import type { SourceTables } from './source-tables.ts';
 
 /** What can be said of a seal before its run starts. */
@@ -11,9 +14,40 @@ export interface Forecast {
   retentionSeconds: number;
   /** The tables that the seal reads whole: `always`, or if they change during the run. */
   serial: (Because & { always: boolean })[];
+  lock: LockForecast;
 }
 
-export function foresee({ log, tables, cascades, ignoreCase }: SourceTables): Forecast {
+/** What read locks would gain, and what they would cost. */
+export interface LockForecast {
+  isAsked: boolean;
+  /** The InnoDB tables that only a lock lets several connections read: `always`, or while the server is written. */
+  gains: { tables: TableName[]; bytes: number; always: boolean };
+  /** The tables with no view, and about how long their writers would wait. */
+  waits: { tables: TableName[]; bytes: number; seconds: number };
+}
+
+/** About what one connection reads from a near server. */
+const usualBytesPerSecond = 50 * 2 ** 20;
+
+function foreseeLock(source: SourceTables, pace: Pace): LockForecast {
+  const { log, tables } = source;
+  const sized = (some: Table[]): { tables: TableName[]; bytes: number } => ({
+    tables: some.map(({ schema: { database, table } }) => ({ database, table })),
+    bytes: bytesOfTables(some),
+  });
+  const viewed = pace.parallel > 1 ? tables.filter((table) => !isViewless(table)) : [];
+  const serial = serialTables(viewed, { ...pace, lock: false }, { ...source, hasLog: !log.obstacle });
+  const always = serial.length > 0;
+  const waits = sized(tables.filter(isViewless));
+  return {
+    isAsked: pace.lock ?? false,
+    gains: { ...sized(always || log.format === 'ROW' ? serial : viewed), always },
+    waits: { ...waits, seconds: Math.ceil(waits.bytes / usualBytesPerSecond) },
+  };
+}
+
+export function foresee(source: SourceTables, pace: Pace): Forecast {
+  const { log, tables, cascades, ignoreCase } = source;
   const parents = new Map(cascades.map(({ child, parent }) => [nameKey(child, ignoreCase), parent]));
   const whyIfWritten = (schema: TableSchema): Reason | undefined => {
     if (log.format !== 'ROW') return { code: 'statementFormat', format: log.format };
@@ -25,5 +59,5 @@ export function foresee({ log, tables, cascades, ignoreCase }: SourceTables): Fo
     const reason = always ? fate.reason : whyIfWritten(schema);
     return reason ? { name: schema, reason, always } : [];
   });
-  return { isUsable: !log.obstacle, retentionSeconds: log.retentionSeconds, serial };
+  return { isUsable: !log.obstacle, retentionSeconds: log.retentionSeconds, serial, lock: foreseeLock(source, pace) };
 }

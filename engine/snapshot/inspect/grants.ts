@@ -1,11 +1,14 @@
+import { usageError } from '../../../contract/errors.ts';
 import type { PlanInput } from '../../../contract/input.ts';
 import { quoteName, type TableName } from '../../../contract/names.ts';
 import { isWild } from '../../../contract/patterns.ts';
 import { isSealed } from '../../../contract/settings.ts';
 import { readLogSettings } from '../../binlog/status.ts';
 import { findBlindParents } from '../../changes/cascades.ts';
-import { anyTable, missingGrant, readPatterns, type Patterns } from '../../mysql/catalog.ts';
-import type { Session } from '../../mysql/session.ts';
+import { anyTable, grantsFor, missingGrant, readPatterns, type Patterns } from '../../mysql/catalog.ts';
+import { Privileges } from '../../mysql/privileges.ts';
+import type { Table } from '../../mysql/schema.ts';
+import { withSession, type Server, type Session } from '../../mysql/session.ts';
 import { findUnseen } from '../../mysql/unseen-objects.ts';
 
 /** The GRANT statements that a user lacks. */
@@ -16,6 +19,23 @@ export interface MissingGrants {
   log: string[];
   /** Without these a run cannot name all that it leaves out. */
   objects: string[];
+  /** Without these a run that is to lock is refused. */
+  lock: string[];
+}
+
+/** What the user would need to lock these tables. The privilege is granted by database. */
+export async function lockGrants(session: Session, tables: TableName[]): Promise<string[]> {
+  const [privileges, grant] = [await Privileges.read(session), await grantsFor(session)];
+  return [...new Set(tables.map(({ database }) => database))]
+    .filter((database) => !privileges.hasAny(['LOCK TABLES'], { database }))
+    .map((database) => grant('LOCK TABLES', `${quoteName(database)}.*`));
+}
+
+/** So that a run does not find this out after its whole copy. */
+export async function assertMayLock(server: Server, tables: Table[], signal: AbortSignal): Promise<void> {
+  const names = tables.map(({ schema }) => schema);
+  const grants = await withSession(server, signal, (session) => lockGrants(session, names));
+  if (grants.length > 0) throw usageError({ code: 'lockDenied', grants });
 }
 
 /** The tables that the patterns name, hidden ones too, and the databases that they select with a `*`. */
@@ -55,6 +75,7 @@ export async function findMissingGrants(session: Session, input: PlanInput): Pro
   const missing = {
     tables: await missingFor(session, [...wholly, ...tables.filter(({ database }) => !whole.includes(database))]),
     objects: unseen.flatMap(({ grants }) => grants),
+    lock: input.lock && isSealed(input) ? await lockGrants(session, [...wholly, ...tables]) : [],
   };
   if (!isSealed(input)) return { ...missing, log: [] };
 

@@ -17,7 +17,7 @@ import type { Store } from '../../store/store.ts';
 import { beginRun, surveySource } from './begin-run.ts';
 
 /** What a resume may change, because it has no bearing on what the snapshot holds. */
-const adjustable = ['to', 'parallel', 'maxRate', 'maxThreadsRunning', 'maxReplicaLag', 'maxSerialSize'];
+const adjustable = ['to', 'parallel', 'maxRate', 'maxThreadsRunning', 'maxReplicaLag', 'maxSerialSize', 'lock'];
 
 interface Request {
   destination: string;

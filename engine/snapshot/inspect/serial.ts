@@ -1,23 +1,63 @@
+import type { Cause } from '../../../contract/causes.ts';
 import { usageError } from '../../../contract/errors.ts';
+import { nameKey, type TableName } from '../../../contract/names.ts';
 import type { Pace } from '../../../contract/settings.ts';
+import { CascadeGraph } from '../../changes/cascades.ts';
 import { bytesOfTables, type Table } from '../../mysql/schema.ts';
 import { withFate } from '../../run/fate.ts';
+import type { Cascade } from '../../run/receipts.ts';
 import type { RunTable } from '../../run/stored-tables.ts';
 
 // The limits on what a seal reads whole.
 
-/** Any other engine changes inside a transaction. */
-export function assertTransactional(all: Table[]): void {
-  const tables = all
-    .filter(({ schema }) => schema.engine !== 'InnoDB')
-    .map(({ schema: { database, table, engine } }) => ({ database, table, engine }));
-  if (tables.length > 0) throw usageError({ code: 'notTransactional', tables });
+/** These have no view, but keep their rows in the server, and change only by statements that it logs. */
+const viewlessEngines = ['MyISAM', 'Aria', 'MEMORY'];
+
+export const isViewless = ({ schema }: Table): boolean => schema.engine !== 'InnoDB';
+
+const withEngines = (tables: Table[]): (TableName & { engine: string })[] =>
+  tables.map(({ schema: { database, table, engine } }) => ({ database, table, engine }));
+
+export function assertKnownEngines(all: Table[]): void {
+  const others = all.filter((table) => isViewless(table) && !viewlessEngines.includes(table.schema.engine));
+  if (others.length > 0) throw usageError({ code: 'notTransactional', tables: withEngines(others) });
 }
 
-/** Refuses if the seal's one connection would have too much to read. The tables come largest first. */
-export function assertSealable(all: RunTable[], { maxSerialBytes: limit }: Pace): void {
-  const serial = all.filter(({ fate }) => fate.kind === 'readInSeal');
-  assertTransactional(serial);
-  const bytes = bytesOfTables(serial);
-  if (bytes > limit) throw usageError({ code: 'sealTooLarge', bytes, limit, tables: withFate('readInSeal', serial) });
+/** For tables with no view, when there is neither a log nor a lock. */
+export const unprovable = (tables: Table[]): Cause => ({ code: 'viewlessWithoutLog', tables: withEngines(tables) });
+
+/** By `nameKey`, the tables that a cascade from an unreadable parent reaches, with that parent. No log vouches for them. */
+export function blindlyReached(cascades: Cascade[], ignoreCase: boolean): Map<string, TableName> {
+  const graph = new CascadeGraph(cascades, ignoreCase);
+  const blind = cascades.filter(({ isBlind }) => isBlind);
+  return new Map(blind.flatMap((cascade) => graph.reach(cascade).map((key) => [key, cascade.parent] as const)));
+}
+
+/** What decides whether a seal can share a table among several connections. */
+export interface Sharing {
+  hasLog: boolean;
+  cascades: Cascade[];
+  ignoreCase: boolean;
+  /** Once the views are open: whether several of them agree on a table. Before that, they do if they can. */
+  isShared?: (name: TableName) => boolean;
+}
+
+/** Of the tables that a seal reads whole, those that it leaves to one connection. Before the seal: those that it must. */
+export function serialTables(all: RunTable[], { parallel, lock }: Pace, sharing: Sharing): RunTable[] {
+  const { hasLog, cascades, ignoreCase, isShared } = sharing;
+  const blind = blindlyReached(cascades, ignoreCase);
+  const mayShare = (table: Table): boolean =>
+    parallel > 1 && (lock ? !isViewless(table) : hasLog && !blind.has(nameKey(table.schema, ignoreCase)));
+  return all.filter((table) => table.fate.kind === 'readInSeal' && !(isShared?.(table.schema) ?? mayShare(table)));
+}
+
+/** Refuses what a seal cannot read, or would have too much of to read on one connection. The tables come largest first. */
+export function assertSealable(all: RunTable[], pace: Pace, sharing: Sharing): void {
+  const viewless = all.filter((table) => table.fate.kind === 'readInSeal' && isViewless(table));
+  if (viewless.length > 0 && !sharing.hasLog && !pace.lock) throw usageError(unprovable(viewless));
+  const serial = serialTables(all, pace, sharing);
+  const [bytes, limit] = [bytesOfTables(serial), pace.maxSerialBytes];
+  if (bytes <= limit) return;
+  const mayLock = !pace.lock && pace.parallel > 1 && !serial.every(isViewless);
+  throw usageError({ code: 'sealTooLarge', bytes, limit, tables: withFate('readInSeal', serial), mayLock });
 }

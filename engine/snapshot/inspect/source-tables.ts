@@ -6,7 +6,7 @@ import { matchesColumn } from '../../../contract/patterns.ts';
 import type { Reason } from '../../../contract/reasons.ts';
 import { isSealed, planSettings } from '../../../contract/settings.ts';
 import { readLogSettings, type LogSettings } from '../../binlog/status.ts';
-import { CascadeGraph, readCascades } from '../../changes/cascades.ts';
+import { readCascades } from '../../changes/cascades.ts';
 import { selectTables } from '../../mysql/catalog.ts';
 import type { Endpoint } from '../../mysql/endpoint.ts';
 import { describeTable, largestFirst, type Table } from '../../mysql/schema.ts';
@@ -17,7 +17,7 @@ import { planningConnections } from '../../planner/plan-tables.ts';
 import type { Survey } from '../../run/receipts.ts';
 import type { RunTable } from '../../run/stored-tables.ts';
 import { assertNoCopies, type Exclusions } from './exclusions.ts';
-import { assertTransactional } from './serial.ts';
+import { assertKnownEngines, blindlyReached, isViewless } from './serial.ts';
 
 /** Its tables come largest first. */
 export interface SourceTables extends Omit<Survey, 'start'> {
@@ -84,18 +84,19 @@ export async function readSourceTables(
     return { ...source, cascades: [], tables: tables.map((table) => ({ ...table, fate: { kind: 'copied' } })) };
   }
 
-  assertTransactional(tables);
+  assertKnownEngines(tables);
   const hasForeignKeys = tables.some(({ schema }) => schema.createTable.includes(' FOREIGN KEY '));
   const cascades = hasForeignKeys
     ? await withSession(pool.server, signal, (session) => readCascades(session, tables, ignoreCase))
     : [];
-  const graph = new CascadeGraph(cascades, ignoreCase);
-  const blind = new Map<string, Reason>();
-  for (const cascade of cascades.filter(({ isBlind }) => isBlind)) {
-    for (const key of graph.reach(cascade)) blind.set(key, { code: 'blindParent', parent: cascade.parent });
-  }
+  const blind = blindlyReached(cascades, ignoreCase);
+  const whyWhole = (table: Table): Reason | undefined => {
+    if (isViewless(table)) return { code: 'noView', engine: table.schema.engine };
+    const parent = blind.get(nameKey(table.schema, ignoreCase));
+    return log.obstacle ?? (parent && { code: 'blindParent', parent });
+  };
   const withItsFate = (table: Table): RunTable => {
-    const reason = log.obstacle ?? blind.get(nameKey(table.schema, ignoreCase));
+    const reason = whyWhole(table);
     return { ...table, fate: reason ? { kind: 'readInSeal', reason } : { kind: 'copied', floor } };
   };
   return { ...source, cascades, tables: tables.map(withItsFate) };

@@ -19,7 +19,12 @@ const unprobed = (schema: TableSchema, ranges: TablePlan['ranges'], rowBytes = 1
   rowBytes,
 });
 
-export const leftToSeal = (schema: TableSchema): TablePlan => unprobed(schema, [{ estimatedRows: 0, carried: [] }]);
+/** No job copies its ranges. */
+export const leftToSeal = (schema: TableSchema, ranges: { from?: Key }[] = [{}]): TablePlan =>
+  unprobed(
+    schema,
+    ranges.map(({ from }) => ({ from, estimatedRows: 0, carried: [] })),
+  );
 
 export const carriedAsItIs = ({ schema, ranges }: TableIndex): TablePlan =>
   unprobed(

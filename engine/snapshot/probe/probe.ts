@@ -46,7 +46,9 @@ export async function probe(run: Run, report: ReportTables): Promise<PlanSummary
 
   const planByFate = async (session: Session, table: RunTable): Promise<TablePlan> => {
     const { fate, schema } = table;
-    if (fate.kind === 'readInSeal') return leftToSeal(schema);
+    // A MEMORY table is small, and has no estimates to plan by.
+    if (fate.kind === 'readInSeal' && schema.engine === 'MEMORY') return leftToSeal(schema);
+    if (fate.kind === 'readInSeal') return leftToSeal(schema, (await planAfresh(session, table)).ranges);
     if (!base || (fate.kind !== 'carried' && fate.kind !== 'stale')) return planAfresh(session, table);
     const index = await readIndex(store, base, fate.base);
     if (fate.kind === 'stale') return carriedAsItIs(index);
@@ -64,6 +66,7 @@ export async function probe(run: Run, report: ReportTables): Promise<PlanSummary
       })
       .catch(async (error: unknown) => {
         if (!isSealed(start.input) || !(await metSchemaChange(error, table.schema, run))) throw error;
+        if (table.fate.kind === 'readInSeal') return leftToSeal(table.schema);
         // Its copy will meet the change too, and leave the table to the seal.
         return { ...leftToSeal(table.schema), ranges: [{ estimatedRows: 0 }] };
       });

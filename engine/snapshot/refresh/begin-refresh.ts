@@ -19,7 +19,16 @@ import { RefreshBase } from './refresh-base.ts';
 
 export type RefreshFlags = Omit<RefreshInput, 'destination' | 'resume' | 'retryWindow'>;
 
-const notInherited = ['consistency', 'count', 'resume', 'retryWindow', 'ifChanged', 'ignoreChanges', 'keepStale'];
+const notInherited = [
+  'consistency',
+  'count',
+  'resume',
+  'retryWindow',
+  'ifChanged',
+  'ignoreChanges',
+  'keepStale',
+  'lock',
+];
 
 function inherit(base: Manifest): SnapshotInput {
   assertKnownOptions(`The snapshot ${base.id}`, base.input, runInput);

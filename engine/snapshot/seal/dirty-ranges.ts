@@ -1,4 +1,4 @@
-import type { Key, Part } from '../../../contract/manifest.ts';
+import type { Part } from '../../../contract/manifest.ts';
 import { tableLabel } from '../../../contract/names.ts';
 import { rowsIn, sumOf } from '../../../contract/sums.ts';
 import { tagOf, type Turns } from '../../changes/checkpoint.ts';
@@ -6,7 +6,7 @@ import { keyColumnsOf } from '../../changes/followed-key.ts';
 import type { LineSet } from '../../changes/line-set.ts';
 import { SpillWriter, type SpillSpace } from '../../changes/spill.ts';
 import type { Session } from '../../mysql/session.ts';
-import { boundsOfRange, TableKey } from '../../mysql/table-key.ts';
+import { TableKey } from '../../mysql/table-key.ts';
 import type { TableOutline } from '../../run/jobs.ts';
 import { copiedParts } from '../../run/range-state.ts';
 import { receipts, type Survey, type TablePlan } from '../../run/receipts.ts';
@@ -16,7 +16,9 @@ import { needReceipt, putReceipt } from '../../store/receipts.ts';
 import type { ViewedTable } from './judge.ts';
 import { KeysByRange, type DirtyKey, type DirtyRange } from './keys-by-range.ts';
 import { hasOneOf } from './locate-keys.ts';
+import type { View } from './pin.ts';
 import { Rereader } from './rereader.ts';
+import { WholeReads, type WholeRange } from './whole-reads.ts';
 
 type PlannedTable = ViewedTable & { tableNumber: number };
 
@@ -49,7 +51,9 @@ export interface Leavings {
 export class DirtyRanges {
   keys = 0;
   private readonly rereader: Rereader;
-  private readonly reread = new Map<ViewedTable, Map<number, Part[]>>();
+  private readonly whole: WholeReads;
+  /** The ranges that have so many dirty keys that they are read whole. */
+  private readonly mostlyDirty: WholeRange[] = [];
   /** By table number. */
   private readonly ordered = new Map<number, Ordered[]>();
   private last?: { tableNumber: number; plan: TablePlan };
@@ -57,22 +61,28 @@ export class DirtyRanges {
   constructor(
     private readonly run: Run,
     private readonly session: Session,
-    private readonly means: { attempt: string; space: SpillSpace; memory: number },
+    private readonly means: { attempt: string; space: SpillSpace; memory: number; view: View },
   ) {
     this.rereader = new Rereader(run, session, means.memory);
+    this.whole = new WholeReads(run, means.view, means.memory);
   }
 
   get rowsRead(): number {
-    return this.rereader.rowsRead;
+    return this.rereader.rowsRead + this.whole.rowsRead;
   }
 
-  /** Reads the tables whose fate that is whole, and the others by their dirty keys, which this uses up. */
-  async read(tables: ViewedTable[], keys: LineSet, turns: Turns): Promise<void> {
+  /** Reads the tables whose fate is to be read whole. */
+  async readWhole(tables: ViewedTable[]): Promise<void> {
+    const all: WholeRange[] = [];
     for (const table of tables.filter(({ fate }) => fate.kind === 'readInSeal')) {
       const { ranges } = table.tableNumber === undefined ? { ranges: [{}] } : await this.planOf(table.tableNumber);
-      for (const range of ranges.keys()) await this.readWhole(table, ranges, range);
+      all.push(...ranges.map((_, range) => ({ table, ranges, range })));
     }
+    await this.whole.read(all);
+  }
 
+  /** Reads the others by their dirty keys, which this uses up. */
+  async readKeys(tables: ViewedTable[], keys: LineSet, turns: Turns): Promise<void> {
     const byTag = new Map(tables.filter(isPatchable).map((table) => [tagOf(table.tableNumber, turns), table]));
     const byRange = new KeysByRange<PlannedTable>(this.session, this.means.space, (table) =>
       this.planOf(table.tableNumber),
@@ -87,6 +97,9 @@ export class DirtyRanges {
       await open.add(lot);
     }
     await open?.finish();
+    // So that its memory is free for them.
+    if (this.mostlyDirty.length > 0) await this.rereader.settle();
+    await this.whole.read(this.mostlyDirty);
   }
 
   /** Waits for what is still being stored, which needs no transaction. */
@@ -98,7 +111,7 @@ export class DirtyRanges {
     return {
       of: (table) => ({
         ...{ tableNumber: table.tableNumber, schema: table.schema },
-        ...{ reread: new Map(this.reread.get(table)), patched: rangesOf(orderedIn(table.tableNumber)) },
+        ...{ reread: this.whole.partsOf(table), patched: rangesOf(orderedIn(table.tableNumber)) },
       }),
       patches: tables.map(({ schema }, tableNumber) => {
         const ordered = orderedIn(tableNumber);
@@ -116,7 +129,8 @@ export class DirtyRanges {
     const plan = await this.planOf(tableNumber);
     const parts = await copiedParts(run, tableNumber, plan, range);
     if (keys > rowsIn(parts) / 2) {
-      return { add: () => Promise.resolve(), finish: () => this.readWhole(table, plan.ranges, range) };
+      this.mostlyDirty.push({ table, ranges: plan.ranges, range });
+      return { add: () => Promise.resolve(), finish: () => Promise.resolve() };
     }
     const columns = keyColumnsOf(schema);
     const [reread, fingerprints] = [this.rereader.open(schema, range), new SpillWriter(means.space)];
@@ -127,12 +141,8 @@ export class DirtyRanges {
       });
     return {
       async add(lot) {
-        await reread.read(
-          hasOneOf(
-            columns,
-            lot.map(({ key }) => key),
-          ),
-        );
+        const keys = lot.map(({ key }) => key);
+        await reread.read(new TableKey(schema).wherever(hasOneOf(columns, keys)));
         await fingerprints.write(lot.map(({ fingerprint }) => fingerprint));
       },
       finish: () => {
@@ -142,14 +152,6 @@ export class DirtyRanges {
         return reread.finish(true, writeOrder);
       },
     };
-  }
-
-  private async readWhole(table: ViewedTable, ranges: { from?: Key }[], range: number): Promise<void> {
-    const byRange = this.reread.get(table) ?? new Map<number, Part[]>();
-    this.reread.set(table, byRange);
-    const reread = this.rereader.open(table.schema, range);
-    await reread.read(new TableKey(table.schema).within(boundsOfRange({ ranges }, range)));
-    await reread.finish(false, (parts) => void byRange.set(range, parts));
   }
 
   private async planOf(tableNumber: number): Promise<TablePlan> {

@@ -1,4 +1,4 @@
-import { nameKey } from '../../../contract/names.ts';
+import { nameKey, someOf, tableLabel, type TableName } from '../../../contract/names.ts';
 import { tablesInCopy, tablesInSeal, type Turns } from '../../changes/checkpoint.ts';
 import { isSameDefinition, largestFirst, showCreateTable } from '../../mysql/schema.ts';
 import type { Session } from '../../mysql/session.ts';
@@ -7,9 +7,9 @@ import type { Survey } from '../../run/receipts.ts';
 import type { Run } from '../../run/run.ts';
 import type { RunTable } from '../../run/stored-tables.ts';
 import { assertNoCopies, assertStillHidden } from '../inspect/exclusions.ts';
-import { assertSealable } from '../inspect/serial.ts';
+import { assertSealable, isViewless } from '../inspect/serial.ts';
 import { describeSelected } from '../inspect/source-tables.ts';
-import type { View } from './pin.ts';
+import { tablesMoved, type View } from './pin.ts';
 
 /** A table as the view has it. */
 export interface ViewedTable extends RunTable {
@@ -23,15 +23,26 @@ export interface Judgement {
   notes: string[];
 }
 
+/** Names the tables that other connections stood ready for in vain. */
+function serialNotes(tables: ViewedTable[], view: View): string[] {
+  const left = tables.filter(({ schema, fate }) => fate.kind === 'readInSeal' && view.isContested(schema));
+  if (left.length === 0) return [];
+  const names = someOf(
+    left.map(({ schema }) => tableLabel(schema)),
+    5,
+  );
+  return [`${names}: read on one connection, because a write may have come while the seal's views opened.`];
+}
+
 /** Holds the view's tables against those that the run began with, and gives each its last fate. */
 export async function judgeTables(
   run: Run,
   session: Session,
   survey: Survey,
   turns: Turns,
-  { selection }: View,
+  view: View,
 ): Promise<Judgement> {
-  const { ignoreCase } = survey;
+  const { ignoreCase, cascades } = survey;
   const unseen = new Map(
     tablesInSeal(survey, turns).map((table, tableNumber) => [
       nameKey(table.schema, ignoreCase),
@@ -39,14 +50,15 @@ export async function judgeTables(
     ]),
   );
   const tables: ViewedTable[] = [];
-  for (const name of selection.tables) {
+  for (const name of view.selection.tables) {
+    const [reader] = view.readersOf(name);
     const known = unseen.get(nameKey(name, ignoreCase));
     unseen.delete(nameKey(name, ignoreCase));
-    const createTable = known?.fate.kind === 'stale' ? known.schema.createTable : await showCreateTable(session, name);
+    const createTable = known?.fate.kind === 'stale' ? known.schema.createTable : await showCreateTable(reader, name);
     if (known && isSameDefinition(createTable, known.schema.createTable)) {
       tables.push({ ...known, schema: { ...known.schema, createTable } });
     } else {
-      const table = await describeSelected(session, name, run.start.input, ignoreCase);
+      const table = await describeSelected(reader, name, run.start.input, ignoreCase);
       tables.push({ ...table, fate: { kind: 'readInSeal', reason: { code: known ? 'schemaChanged' : 'appeared' } } });
     }
   }
@@ -56,12 +68,17 @@ export async function judgeTables(
   assertNoCopies(now, input, ignoreCase);
   await assertStillHidden(session, { before, exclusions: input, now, toRead, ignoreCase });
   tables.sort(largestFirst);
-  assertSealable(tables, run.pace);
+  if (tables.some((table) => table.fate.kind !== 'stale' && isViewless(table) !== view.isViewless(table.schema))) {
+    throw tablesMoved();
+  }
+  const isShared = (name: TableName): boolean => view.readersOf(name).length > 1;
+  assertSealable(tables, run.pace, { hasLog: view.ceiling !== undefined, cascades, ignoreCase, isShared });
 
   const dropped = [...unseen.values()].map(({ schema }): Fated => ({ schema, fate: { kind: 'dropped' } }));
   const notes = [
     ...fateNotes(['copied'], tablesInCopy(survey, turns)),
     ...fateNotes(['readInSeal', 'dropped'], [...tables, ...dropped]),
+    ...serialNotes(tables, view),
   ];
   return { tables, notes };
 }

@@ -12,7 +12,8 @@ const maxWrites = 8;
 
 /** One range's rows on their way from the sealing transaction into parts. */
 export interface Reread {
-  read(where: string): Promise<void>;
+  /** `rows` is what follows FROM. */
+  read(rows: string): Promise<void>;
   /** `then` gets the parts once they are stored, which the next reads do not wait for. */
   finish(hasOtherParts: boolean, then: (parts: Part[]) => Promise<void> | void): Promise<void>;
 }
@@ -28,10 +29,12 @@ export class Rereader {
     private readonly run: Run,
     private readonly session: Session,
     memory: number,
+    /** How many read at once, and so share the memory and the rate. */
+    readers = 1,
   ) {
-    this.partBytes = partBytesFor(memory);
-    // It is the run's only reader. It never waits for a busy server, which would keep the view open for longer.
-    const throttle = new Throttle({ ...run.pace, parallel: 1 }, run.signal, () => {});
+    this.partBytes = partBytesFor(memory / readers);
+    // It never waits for a busy server, which would keep the view open for longer.
+    const throttle = new Throttle({ ...run.pace, parallel: readers }, run.signal, () => {});
     throttle.assumeAllReading();
     this.batcher = new Batcher(throttle, this.partBytes / 4);
   }
@@ -41,12 +44,11 @@ export class Rereader {
   }
 
   open(schema: TableSchema, range: number): Reread {
-    const key = new TableKey(schema);
-    const decoder = new RowDecoder(key);
+    const decoder = new RowDecoder(new TableKey(schema));
     const output = new PartOutput(this.run, schema, range, this.partBytes);
     const sink = this.batcher.paced(decoder, { add: (batch) => output.add(batch), rest: () => output.rest() });
     return {
-      read: (where) => this.session.readRows(`SELECT ${decoder.selectList} FROM ${key.wherever(where)}`, sink),
+      read: (rows) => this.session.readRows(`SELECT ${decoder.selectList} FROM ${rows}`, sink),
       finish: async (hasOtherParts, then) => {
         await output.add(decoder.batch);
         const isSmall = output.parts.length === 0 && output.heldBytes < this.partBytes / maxWrites;

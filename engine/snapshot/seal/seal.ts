@@ -1,11 +1,14 @@
 import { randomBytes } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { JobProgress, PlanSummary } from '../../../contract/jobs.ts';
 import type { Floor } from '../../../contract/manifest.ts';
 import type { Pace } from '../../../contract/settings.ts';
 import { takeFloor } from '../../binlog/floor.ts';
 import { logEnd } from '../../binlog/status.ts';
+import { tablesInSeal } from '../../changes/checkpoint.ts';
 import { Follower } from '../../changes/follower.ts';
 import { SpillSpace } from '../../changes/spill.ts';
+import { isConnectionLimit } from '../../mysql/errors.ts';
 import { bytesOfTables } from '../../mysql/schema.ts';
 import { withSession, type Session } from '../../mysql/session.ts';
 import { quoteTable } from '../../mysql/sql.ts';
@@ -17,10 +20,16 @@ import { fixReceipt, needReceipt, putReceipt, readReceipt } from '../../store/re
 import { DirtyRanges } from './dirty-ranges.ts';
 import { checkLog } from './follow.ts';
 import { judgeTables, type ViewedTable } from './judge.ts';
-import { pinned } from './pin.ts';
+import { pinned, type View } from './pin.ts';
+import { WrittenWhileRead } from './viewless.ts';
 
 /** A seal gets ten minutes, and the time to scan its tables at this speed. */
 const slowestBytesPerSecond = 5 * 2 ** 20;
+
+/** The least of a thread's memory that a view can work with. */
+const memoryPerView = 8 * 2 ** 20;
+/** How often a seal begins before it gives up on a table with no view that is being written. */
+const maxRounds = 5;
 
 const deadlineOf = ({ tables }: Survey, { maxBytesPerSecond = Infinity }: Pace): number =>
   600_000 + (1000 * bytesOfTables(tables)) / Math.min(slowestBytesPerSecond, maxBytesPerSecond / 2);
@@ -33,20 +42,23 @@ async function catchUp(run: Run, session: Session, follower: Follower): Promise<
   return takeFloor(session, run.start.floor && [run.start.floor]);
 }
 
-async function countTables(run: Run, session: Session, tables: ViewedTable[]): Promise<Map<ViewedTable, number>> {
-  const counts = new Map<ViewedTable, number>();
+async function countTables(run: Run, view: View, tables: ViewedTable[]): Promise<[ViewedTable, number][]> {
+  const counts: [ViewedTable, number][] = [];
   for (const table of run.start.input.count === 'none' ? [] : tables.filter(({ fate }) => fate.kind !== 'stale')) {
-    counts.set(table, Number(await session.value(`SELECT COUNT(*) FROM ${quoteTable(table.schema)}`)));
+    // The main view, for all that it can read. So it checks what the others have read.
+    const [session] = view.readersOf(table.schema);
+    counts.push([table, Number(await session.value(`SELECT COUNT(*) FROM ${quoteTable(table.schema)}`))]);
   }
   return counts;
 }
 
 /** One attempt at a run's seal. It only puts the steps in order, and counts their work. */
 export class Sealer {
-  private readonly attempt = randomBytes(8).toString('hex');
   private readonly space: SpillSpace;
   private follower?: Follower;
   private dirty?: DirtyRanges;
+  /** By the rounds that were given up. */
+  private rowsWasted = 0;
 
   constructor(
     private readonly run: Run,
@@ -58,12 +70,30 @@ export class Sealer {
   get progress(): JobProgress & { work: Sealed['work'] } {
     const { keys: dirtyKeys = 0, rowsRead: rowsReread = 0 } = this.dirty ?? {};
     const work = { events: this.follower?.events ?? 0, dirtyKeys, rowsReread, bytesSpilled: this.space.bytesWritten };
-    return { rows: rowsReread, sourceRowsRead: rowsReread, work };
+    return { rows: rowsReread, sourceRowsRead: this.rowsWasted + rowsReread, work };
   }
 
   /** Brings every range to one instant, on paper. Returns the patches that carry that out. */
   async seal(deadlineMs?: number): Promise<PlanSummary> {
-    const { run, attempt, space, memory } = this;
+    const { pace, signal } = this.run;
+    let width = Math.max(1, Math.min(pace.parallel, Math.floor(this.memory / memoryPerView)));
+    for (let round = 1; ;) {
+      try {
+        return await this.sealOnce(width, deadlineMs);
+      } catch (error) {
+        if (isConnectionLimit(error) && width > 1) width >>= 1;
+        else if (error instanceof WrittenWhileRead && round++ < maxRounds) await sleep(50 * 2 ** round, 0, { signal });
+        else throw error;
+        this.rowsWasted += this.dirty?.rowsRead ?? 0;
+        this.dirty = undefined;
+      }
+    }
+  }
+
+  /** Each round opens all of its views anew, at most `width` of them, and keeps nothing that an earlier one read. */
+  private async sealOnce(width: number, deadlineMs?: number): Promise<PlanSummary> {
+    const { run, space, memory } = this;
+    const attempt = randomBytes(8).toString('hex');
     const { id, store } = run;
     const earlier = await readReceipt(store, receipts.seal(id));
     if (earlier) return earlier.summary;
@@ -75,14 +105,26 @@ export class Sealer {
       run.signal,
       async (session) => {
         const nextFloor = await catchUp(run, session, follower);
-        const options = { survey, hasLog: !!nextFloor, deadlineMs: deadlineMs ?? deadlineOf(survey, run.pace) };
+        const options = {
+          ...{ survey, tables: tablesInSeal(survey, follower.turns), hasManyKeys: follower.keys.spilled.length > 0 },
+          ...{ width, floor: nextFloor, deadlineMs: deadlineMs ?? deadlineOf(survey, run.pace) },
+        };
         return pinned(run, session, options, async (view) => {
           if (view.ceiling) await follower.followTo(view.ceiling, false);
           const { turns, keys } = follower;
           const { tables, notes } = await judgeTables(run, session, survey, turns, view);
-          const dirty = (this.dirty = new DirtyRanges(run, session, { attempt, space, memory }));
-          await dirty.read(tables, keys, turns);
-          return { view, nextFloor, tables, notes, dirty, counts: await countTables(run, session, tables) };
+          const dirty = (this.dirty = new DirtyRanges(run, session, { attempt, space, memory, view }));
+          const viewless = tables.filter(({ schema }) => view.isViewless(schema));
+          const viewed = tables.filter(({ schema }) => !view.isViewless(schema));
+          const counts: [ViewedTable, number][] = [];
+          await view.readViewless(async () => {
+            await dirty.readWhole(viewless);
+            counts.push(...(await countTables(run, view, viewless)));
+          });
+          await dirty.readWhole(viewed);
+          await dirty.readKeys(viewed, keys, turns);
+          counts.push(...(await countTables(run, view, viewed)));
+          return { view, nextFloor, tables, notes, dirty, counts: new Map(counts) };
         });
       },
     );
@@ -98,6 +140,6 @@ export class Sealer {
     });
     const summary = { ...summarize(left.patches, jobs), notes };
     const winner = await fixReceipt(store, receipts.seal(id), { attempt, summary });
-    return { ...winner.summary, sourceRowsRead: work.rowsReread };
+    return { ...winner.summary, sourceRowsRead: this.progress.sourceRowsRead };
   }
 }

@@ -1,0 +1,15 @@
+import { describe } from '@jest/globals';
+import { serverProgram } from '../../dist/dev/tools.js';
+import { ownMysql } from '../support/mysql.ts';
+import { useOwnSource } from '../support/sealing.ts';
+import { testWideSeals } from '../support/wide-seal.ts';
+
+// `npm test` does this on MySQL 8.4.
+describe.each([
+  ['mariadb', ['--log-bin=binlog', '--binlog-format=ROW']],
+  ['mysql-8.0', []],
+  ['mysql-9', []],
+])('%s', (flavour, args) => {
+  const source = useOwnSource(() => ownMysql({ args, program: serverProgram(flavour), durability: 'none' }));
+  testWideSeals(source, flavour === 'mariadb');
+});

@@ -1,0 +1,4 @@
+import { useOwnSource } from '../support/sealing.ts';
+import { testWideSeals } from '../support/wide-seal.ts';
+
+testWideSeals(useOwnSource());
