@@ -30,7 +30,7 @@ const wordSuspect = ({ table, columns, why }: Suspect): string =>
 type WithEngine = TableName & { engine: string };
 
 const wordEngines = (tables: WithEngine[]): string =>
-  someOf(tables.map((table) => `${tableLabel(table)} (${printable(table.engine)})`));
+  someOf(tables.map((table) => `${tableLabel(table)} (${table.engine})`));
 
 const viewlessCures = ({ option }: Speech): string =>
   `Use ${option('lock', true)} to make writers wait for the read, convert to InnoDB, ` +
