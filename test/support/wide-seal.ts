@@ -148,6 +148,16 @@ export function testWideSeals(source, isMariadb = false) {
       expect(seen.readers('t')).toBe(1);
     });
 
+    test('ranges in which most keys are dirty are shared too', async () => {
+      const db = await source.database(`CREATE TABLE t (id CHAR(64) PRIMARY KEY, n INT);
+        INSERT INTO t SELECT LPAD(i, 64, 0), 0 FROM ${seq(20_000)}; ANALYZE TABLE t`);
+      const run = await copiedRun({ tables: [db], ...small, ranges: 4 }, 2 ** 24);
+      await source.sql(`UPDATE ${db}.t SET n = 1`);
+      const seen = record();
+      const result = await run.finish();
+      expect([await valuesIn(result, db, 't'), result.rows, seen.readers('t')]).toEqual([[1], 20_000, 2]);
+    });
+
     test('a lost view fails the attempt, and the next one has another instant throughout', async () => {
       const { db, run } = await dirtyRun();
       source.proxy.hold(/information_schema.PARTITIONS/, async () => {
@@ -333,18 +343,24 @@ export function testWideSeals(source, isMariadb = false) {
       expect(seen.matching(/LOCK TABLES `/)).toHaveLength(locks + 1);
     });
 
+    if (isMariadb) {
+      test('is not trusted while an XA transaction that has lost its client is prepared', async () => {
+        const db = await source.database(partitioned('t'));
+        const run = await copiedRun(await locking(db));
+        await source.sql(`XA START 'l'; UPDATE ${db}.t SET n = 1; XA END 'l'; XA PREPARE 'l'`);
+        source.proxy.hold(helperOpens, () => source.sql("XA COMMIT 'l'"));
+        const result = await run.finish();
+        expect([await valuesIn(result, db, 't'), result.notes]).toEqual([[0], expect.arrayContaining([onOne])]);
+      });
+    }
+
     test('is given up within 3 s behind an open transaction, and one that is lost fails the attempt', async () => {
       const db = await source.database(partitioned('a') + partitioned('t'));
       const [run, blocker] = [await copiedRun(await locking(db)), await connection()];
       await blocker.query(`BEGIN; UPDATE ${db}.t SET n = 1`);
       const failure = run.seal().catch((error) => error);
       await until('the lock to wait', waitingWriters);
-      await source.sql(
-        `SET lock_wait_timeout = 3; SET STATEMENT max_statement_time = 3 FOR UPDATE ${db}.a SET n = 1`.replace(
-          isMariadb ? '' : /SET STATEMENT .* FOR /,
-          '',
-        ),
-      );
+      await source.sql(`SET lock_wait_timeout = 3; UPDATE ${db}.a SET n = 1`);
       expect(await failure).toMatchObject({
         kind: 'transient',
         message: expect.stringContaining('not free within 2 s'),

@@ -4,7 +4,7 @@ import { nameKey, type TableName } from '../../../contract/names.ts';
 import { formatAge } from '../../../contract/units.ts';
 import { selectTables, type Selection } from '../../mysql/catalog.ts';
 import { errnos, hasErrno, isSchemaChange } from '../../mysql/errors.ts';
-import { GaveWay, givingWay } from '../../mysql/give-way.ts';
+import { GaveWay, givingWay, touchTables } from '../../mysql/give-way.ts';
 import type { Table } from '../../mysql/schema.ts';
 import type { Session } from '../../mysql/session.ts';
 import type { Run } from '../../run/run.ts';
@@ -94,6 +94,8 @@ export async function pinned<Result>(
     };
     const inView = async (): Promise<Result> => {
       const exposed = lock ? [] : viewless;
+      // So that a DDL that is under way is not blamed on a writer.
+      if (exposed.length > 0) await touchTables(session, tables);
       const watch = await holdingUp(exposed, () => ViewlessWatch.begin(run, session, exposed));
       const { instant, ceiling, agreed, floor, keeper } = await open();
       const selection = await select();
