@@ -71,8 +71,8 @@ export interface Because {
 const outcomes = {
   copied: 'copied afresh',
   stale: 'carried over from an earlier instant',
-  readInSeal: 'read serially inside the seal',
-  readInSealIfWritten: 'read serially inside the seal if written during the run',
+  readInSeal: 'read whole inside the seal',
+  readInSealIfWritten: 'read whole inside the seal if written during the run',
   dropped: 'left out',
 };
 

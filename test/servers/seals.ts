@@ -72,7 +72,7 @@ export function testSeals(flavour, args = []) {
       ],
       ['ANALYZE UPDATE', table('t'), 'SET binlog_format = MIXED; ANALYZE UPDATE t SET n = -1 WHERE id = 5'],
     ])('%s is not missed', async (_, setup, changes) => {
-      expect((await source.sealAfter(setup, changes)).notes.join()).toMatch(/\bt\b.*: read serially/);
+      expect((await source.sealAfter(setup, changes)).notes.join()).toMatch(/\bt\b.*: read whole/);
     });
 
     test.each([
