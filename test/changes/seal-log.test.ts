@@ -15,7 +15,7 @@ import { grantIn, logGrant, newUser } from '../support/users.ts';
 const source = useOwnSource();
 const { sealAfter } = source;
 const serially = (tables, reason) =>
-  expect.stringMatching(new RegExp(`^${tables}: read serially inside the seal, because .*${reason}`));
+  expect.stringMatching(new RegExp(`^${tables}: read whole inside the seal, because .*${reason}`));
 const gtidModes = (...modes) => source.sql(modes.map((mode) => `SET GLOBAL gtid_mode = ${mode}`).join(';'));
 
 test('a commit that is logged but not yet visible is caught at the floor, and left to a refresh at the ceiling', () =>
@@ -158,7 +158,7 @@ test('cascades are followed through tables outside the snapshot, and only when t
     CREATE TABLE ${db}.of_sets (id INT PRIMARY KEY, s SET('a'), FOREIGN KEY (s) REFERENCES sets (s) ON DELETE CASCADE)`);
   const { stdout } = await rangesnap(['plan', db], { env: { RANGESNAP_SOURCE: user.url } });
   expect(stdout).toMatch(
-    /Binary log: usable, kept for 30d0h.\n.*child: read serially inside the seal, because .*top, which .* may not read/,
+    /Binary log: usable, kept for 30d0h.\n.*child: read whole inside the seal, because .*top, which .* may not read/,
   );
   expect(stdout).toMatch(/keyless: .* if written during the run, because it has no key/);
   expect(stdout).toMatch(/of_sets: .* if written during the run, because changes to .*sets cascade to it by values/);
@@ -185,9 +185,9 @@ test('with no usable log a run says so first and is serial; past the limit it is
   });
 });
 
-test('MyISAM is refused by name, unless per-range', async () => {
-  const db = await source.database('CREATE TABLE old (id INT PRIMARY KEY) ENGINE = MyISAM');
-  await expect(beginRun({ tables: [db] })).rejects.toThrow(`and not ${db}.old (MyISAM)`);
+test('an engine whose writes the log may lack is refused by name, unless per-range', async () => {
+  const db = await source.database('CREATE TABLE old (id INT NOT NULL) ENGINE = CSV');
+  await expect(beginRun({ tables: [db] })).rejects.toThrow(`and not ${db}.old (CSV)`);
   expect((await takeSnapshot({ tables: [db], consistency: 'per-range' })).consistency).toBe('per-range');
 });
 

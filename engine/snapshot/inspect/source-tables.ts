@@ -6,7 +6,6 @@ import { matchesColumn } from '../../../contract/patterns.ts';
 import type { Reason } from '../../../contract/reasons.ts';
 import { isSealed, planSettings } from '../../../contract/settings.ts';
 import { readLogSettings, type LogSettings } from '../../binlog/status.ts';
-import { CascadeGraph } from '../../changes/cascade-graph.ts';
 import { readCascades } from '../../changes/cascades.ts';
 import { selectTables } from '../../mysql/catalog.ts';
 import type { Endpoint } from '../../mysql/endpoint.ts';
@@ -18,7 +17,7 @@ import { planningConnections } from '../../planner/plan-tables.ts';
 import type { Survey } from '../../run/receipts.ts';
 import type { RunTable } from '../../run/stored-tables.ts';
 import { assertNoCopies, excludesAny, type Exclusions } from './exclusions.ts';
-import { assertTransactional } from './serial.ts';
+import { assertKnownEngines, blindlyReached, isViewless } from './serial.ts';
 
 /** Its tables come largest first. */
 export interface SourceTables extends Omit<Survey, 'start'> {
@@ -85,20 +84,21 @@ export async function readSourceTables(
     return { ...source, cascades: [], tables: tables.map((table) => ({ ...table, fate: { kind: 'copied' } })) };
   }
 
-  assertTransactional(tables);
+  assertKnownEngines(tables);
   const hasForeignKeys = tables.some(({ schema }) => schema.createTable.includes(' FOREIGN KEY '));
   const cascades = hasForeignKeys
     ? await withSession(pool.server, signal, (session) =>
         readCascades(session, tables, { ignoreCase, hasExclusions: excludesAny(input) }),
       )
     : [];
-  const graph = new CascadeGraph(cascades, tables, ignoreCase);
-  const blind = new Map<Table | undefined, Reason>();
-  for (const edge of graph.edges.filter(({ isBlind }) => isBlind)) {
-    for (const hit of graph.reach(edge)) blind.set(hit.edge.to, { code: 'blindParent', parent: edge.parent });
-  }
+  const blind = blindlyReached(tables, cascades, ignoreCase);
+  const whyWhole = (table: Table): Reason | undefined => {
+    if (isViewless(table)) return { code: 'noView', engine: table.schema.engine };
+    const parent = blind.get(table);
+    return log.obstacle ?? (parent && { code: 'blindParent', parent });
+  };
   const withItsFate = (table: Table): RunTable => {
-    const reason = log.obstacle ?? blind.get(table);
+    const reason = whyWhole(table);
     return { ...table, fate: reason ? { kind: 'readInSeal', reason } : { kind: 'copied', floor } };
   };
   return { ...source, cascades, tables: tables.map(withItsFate) };

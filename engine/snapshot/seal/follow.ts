@@ -36,10 +36,11 @@ async function asItStands(run: Run, session: Session, table: RunTable, ignoreCas
 }
 
 /** Refuses now what the seal would refuse after the whole copy. */
-async function assertStillSealable(run: Run, survey: Survey, turns: Turns): Promise<void> {
+async function assertStillSealable(run: Run, survey: Survey, turns: Turns, hasLog: boolean): Promise<void> {
   const tables = tablesInSeal(survey, turns);
+  const sharing = { ...survey, hasLog };
   try {
-    assertSealable(tables, run.pace);
+    assertSealable(tables, run.pace, sharing);
   } catch {
     // The seal does not read a table that was dropped, and takes the size of a redefined one anew.
     const standing: RunTable[] = [];
@@ -49,7 +50,7 @@ async function assertStillSealable(run: Run, survey: Survey, turns: Turns): Prom
         standing.push(...(isWhole ? await asItStands(run, session, table, survey.ignoreCase) : [table]));
       }
     });
-    assertSealable(standing.sort(largestFirst), run.pace);
+    assertSealable(standing.sort(largestFirst), run.pace, sharing);
   }
 }
 
@@ -86,7 +87,7 @@ export class LogFollow {
     );
     if (end) await follower.followTo(end, true);
     await follower.save();
-    await assertStillSealable(run, survey, follower.turns);
+    await assertStillSealable(run, survey, follower.turns, end !== false);
     return fateNotes(['copied'], tablesInCopy(survey, follower.turns));
   }
 }
