@@ -1,8 +1,5 @@
 import { chanceFor } from './chance.ts';
 
-/** Whether the engine takes MyISAM, MEMORY and Aria tables, and knows the input field `lock`. */
-const hasViewlessAndLock = false;
-
 /** The share of seeds that has each hazard. Those that make whole tables dirty are rare, since they hide finer faults. */
 const shares = {
   // Schemas
@@ -19,7 +16,7 @@ const shares = {
   keyedByParent: 0.2,
   keyless: 0.12,
   partitioned: 0.1,
-  viewless: hasViewlessAndLock ? 0.12 : 0,
+  viewless: 0.12,
   triggers: 0.15,
   twoDatabases: 0.2,
   outside: 0.15,
@@ -40,7 +37,7 @@ const shares = {
   anyOrder: 0.5,
   busyStart: 0.15,
   busySeal: 0.6,
-  lock: hasViewlessAndLock ? 0.1 : 0,
+  lock: 0.1,
 };
 
 /** Which hazards a seed has. `HAZARDS=xa,ddl` gives every seed those as well. */

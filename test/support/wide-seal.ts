@@ -124,6 +124,18 @@ export function testWideSeals(source, isMariadb = false) {
       expect(await valuesIn(await second.run.finish(), second.db, 't')).toEqual([2]);
     });
 
+    test('and an XA COMMIT whose PREPARE came just before the floor', async () => {
+      const [{ db, run }, writer] = [await dirtyRun(), await connection()];
+      // The definitions are read twice before the views open. The second time is after a floor, and before the window's.
+      const definition = /SHOW CREATE TABLE/;
+      const prepare = () => writer.query(`XA START 'w'; UPDATE ${db}.t SET n = 2; XA END 'w'; XA PREPARE 'w'`);
+      source.proxy.hold(definition, () => source.proxy.hold(definition, prepare));
+      source.proxy.hold(helperOpens, () => writer.query("XA COMMIT 'w'"));
+      const seen = record();
+      expect(await valuesIn(await run.finish(), db, 't')).toEqual([2]);
+      expect(seen.matching(helperOpens)).toHaveLength(6);
+    });
+
     test('a table that is never quiet is left to the main view, and it alone counts against the limit', async () => {
       const { db, run } = await dirtyRun(partitioned('t') + partitioned('u'), { maxSerialSize: '1KB' });
       await source.sql(`UPDATE ${db}.u SET n = 1`);

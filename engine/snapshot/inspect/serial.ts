@@ -49,8 +49,7 @@ export interface Sharing {
 export function serialTables(all: RunTable[], { parallel, lock }: Pace, sharing: Sharing): RunTable[] {
   const { hasLog, cascades, ignoreCase, isShared } = sharing;
   const blind = blindlyReached(all, cascades, ignoreCase);
-  const mayShare = (table: Table): boolean =>
-    parallel > 1 && (lock ? !isViewless(table) : hasLog && !blind.has(table));
+  const mayShare = (table: Table): boolean => parallel > 1 && (lock ? !isViewless(table) : hasLog && !blind.has(table));
   return all.filter((table) => table.fate.kind === 'readInSeal' && !(isShared?.(table.schema) ?? mayShare(table)));
 }
 

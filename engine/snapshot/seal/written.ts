@@ -49,8 +49,8 @@ export async function findWritten(run: Run, stretch: Stretch): Promise<Map<Table
     return reader.readTo(end, changes.onEvent);
   };
   try {
-    await readTo(floor, false);
-    await readTo(ceiling, true);
+    if (isBefore(defined, floor)) await readTo(floor, false);
+    if (isBefore(floor, ceiling)) await readTo(ceiling, true);
   } catch (error) {
     if (error instanceof LogLost) return all(error.reason);
     throw error;
