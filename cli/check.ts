@@ -123,7 +123,8 @@ export async function run(tables: string[], options: { json?: boolean; taskQueue
     const source = missing.tables.length > 0 ? undefined : await record('grants', readTables, describeGrants);
     if (source && isSealed(input)) await check('log', () => checkLog(source, input));
     const serial = missing.log.filter((grant) => !checks.some(({ message }) => message.includes(grant)));
-    const slow = 'Tables are read serially unless the user may read the log, and the parents of their cascades.';
+    const slow =
+      'Tables are read whole inside the seal unless the user may read the log, and the parents of their cascades.';
     if (serial.length > 0) checks.push({ name: source ? 'parents' : 'log', ...granting('warning', slow, serial) });
     const unlocked = 'The user may not lock the tables, as --lock needs.';
     if (missing.lock.length > 0) checks.push({ name: 'lock', ...granting('failed', unlocked, missing.lock) });

@@ -29,7 +29,7 @@ export interface SnapshotResult {
   work: Work;
   /** The 100 with the most rows. The manifest has them all. Unset if a worker of the first release published it. */
   readWhole?: ReadWhole[];
-  /** What was read whole or serially, kept stale or dropped, and why. */
+  /** What was read whole, kept stale or dropped, and why. */
   notes: string[];
   /** What the databases hold besides tables: at most 100 names of each kind. The manifest has them all. */
   leftOut: LeftOut;

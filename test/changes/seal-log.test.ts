@@ -14,7 +14,7 @@ import { grantIn, logGrant, newUser } from '../support/users.ts';
 
 const source = useOwnSource();
 const { sealAfter } = source;
-const serially = (tables, reason) =>
+const whole = (tables, reason) =>
   expect.stringMatching(new RegExp(`^${tables}: read whole inside the seal, because .*${reason}`));
 const gtidModes = (...modes) => source.sql(modes.map((mode) => `SET GLOBAL gtid_mode = ${mode}`).join(';'));
 
@@ -85,7 +85,7 @@ test.each([
     `${table('t')} ${table('u')} ALTER TABLE u ALTER id SET DEFAULT -1`,
     `CREATE DATABASE $db_x; ${changes}`,
   );
-  expect(notes).toEqual([serially(tables, reason)]);
+  expect(notes).toEqual([whole(tables, reason)]);
 });
 
 test('a table that changes its schema before it is copied is read whole too, and a dropped one is named', async () => {
@@ -127,7 +127,7 @@ test('an XA transaction that was prepared before the floor dirties everything wh
   await xa.query(`XA COMMIT 'x'; XA START 'y'; DELETE FROM ${db}.t WHERE id = 2; XA END 'y'; XA PREPARE 'y'`);
   const result = await run.finish();
   await source.expectSame(result, db);
-  expect(result.notes).toEqual([serially('.*', 'XA')]);
+  expect(result.notes).toEqual([whole('.*', 'XA')]);
 
   const later = await copiedRun({ tables: [db] });
   await xa.query(`XA ROLLBACK 'y'; XA START 'z'; DELETE FROM ${db}.t WHERE id = 3; XA END 'z'; XA PREPARE 'z'`);
@@ -151,7 +151,7 @@ test('cascades are followed through tables outside the snapshot, and only when t
   await source.sql(`UPDATE ${outside}.middle SET id = 9 WHERE id = -1`);
   const deletes = `DELETE FROM ${outside}.top WHERE id = 5; UPDATE tree SET n = 1 WHERE id = 2; DELETE FROM tree WHERE id = 1`;
   const { notes, db } = await sealAfter(setup, deletes);
-  expect(notes).toEqual([serially('child', 'middle, and the run cannot tell which rows')]);
+  expect(notes).toEqual([whole('child', 'middle, and the run cannot tell which rows')]);
 
   const user = await newUser([`SELECT ON ${db}.*`, `SELECT ON ${outside}.middle`, logGrant], { server: source.url });
   await source.sql(`CREATE TABLE ${db}.keyless (n INT); CREATE TABLE ${db}.sets (s SET('a') PRIMARY KEY);
@@ -171,7 +171,7 @@ test('with no usable log a run says so first and is serial; past the limit it is
   const input = { tables: [db], source: 'reader' };
   const unseen = expect.stringContaining('may not see triggers');
   const run = await beginRun(input);
-  expect([run.jobs, run.inspection.notes]).toEqual([[], [serially('.*', 'may not read the binary log'), unseen]]);
+  expect([run.jobs, run.inspection.notes]).toEqual([[], [whole('.*', 'may not read the binary log'), unseen]]);
   await source.sql(`DELETE FROM ${db}.t WHERE id = 1`);
   await source.expectSame(await run.finish(), db);
 
@@ -227,7 +227,7 @@ test('a seal goes on from a checkpoint, so the log before that may be purged; on
   const [[file]] = await source.sql(`DELETE FROM ${db}.t WHERE id = 2; SHOW BINARY LOG STATUS`);
   await source.sql(`PURGE BINARY LOGS TO '${file}'`);
   expect(await followed.finish()).toMatchObject({ rows: 98, notes: [], work: { dirtyKeys: 2 } });
-  expect(await late.finish()).toMatchObject({ rows: 98, notes: [serially('.*', 'binlog.\\d+ was purged')] });
+  expect(await late.finish()).toMatchObject({ rows: 98, notes: [whole('.*', 'binlog.\\d+ was purged')] });
 });
 
 test.each([

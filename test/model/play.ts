@@ -65,7 +65,7 @@ export class Play {
   #options() {
     const { chance, profile } = this;
     return {
-      parallel: chance.pick([1, 1, 4]),
+      parallel: profile.wide ? 4 : 1,
       count: chance.pick(['none', 'none', 'all']),
       ...(profile.lock && { lock: true }),
     };

@@ -37,6 +37,7 @@ const shares = {
   anyOrder: 0.5,
   busyStart: 0.15,
   busySeal: 0.6,
+  wide: 0.35,
   lock: 0.1,
 };
 

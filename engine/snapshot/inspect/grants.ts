@@ -15,7 +15,7 @@ import { findUnseen } from '../../mysql/unseen-objects.ts';
 export interface MissingGrants {
   /** Without these a run is refused. */
   tables: string[];
-  /** Without these the seal reads tables serially. */
+  /** Without these the seal reads tables whole. */
   log: string[];
   /** Without these a run cannot name all that it leaves out. */
   objects: string[];
