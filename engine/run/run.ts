@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { z } from 'zod';
 import { permanentError, usageError } from '../../contract/errors.ts';
 import { assertKnownFeatures, assertKnownOptions } from '../../contract/features.ts';
@@ -72,6 +73,8 @@ export async function inRun<Result>(
   scope: Scope,
   step: (run: Run) => Promise<Result>,
 ): Promise<Result | undefined> {
+  // Each of a step's connections listens to it, and Node warns of more than ten.
+  setMaxListeners(0, scope.signal);
   const store = await openRunStore(ref, scope);
   try {
     const start = await readStart(store, ref.id);
