@@ -25,7 +25,7 @@ function describe(table: Omit<TableReport, 'note'> & { note?: string }): string[
   const { key, method, probes, milliseconds, note, skew, ranges } = table;
   const facts = [
     key.length > 0 ? `key (${printable(key.join(', '))})` : 'no key',
-    method === 'whole' ? 'read whole' : `${countOf(ranges.length, 'range')} by ${method}`,
+    countOf(ranges.length, 'range') + (method === 'whole' ? '' : ` by ${method}`),
     `${countOf(probes, 'probe')} in ${formatAge(milliseconds)}`,
     ...(skew === undefined ? [] : [`skew ${skew.toFixed(2)}`]),
   ];

@@ -33,8 +33,10 @@ const wordEngines = (tables: WithEngine[]): string =>
   someOf(tables.map((table) => `${tableLabel(table)} (${table.engine})`));
 
 const viewlessCures = ({ option }: Speech): string =>
-  `Use ${option('lock', true)} to make writers wait for the read, convert to InnoDB, ` +
+  `Add ${option('lock', true)} to make writers wait for the read, convert to InnoDB, ` +
   `or leave out with ${option('exclude')}.`;
+
+const ofStatements: (Reason['code'] | undefined)[] = ['statementWrite', 'unboundedStatement'];
 
 const causes = {
   undefinedServer: ({ variable }: { variable: string }, { isCommand }: Speech) =>
@@ -75,13 +77,20 @@ const causes = {
     `Ask for fewer or larger ranges; ${option('ranges')} counts for each table.`,
   notTransactional: ({ tables }: { tables: WithEngine[] }, { option }: Speech) =>
     `Only InnoDB, MyISAM, Aria and MEMORY tables can be read at one instant, and not ${wordEngines(tables)}. ` +
-    `Convert or exclude those, or use ${option('consistency', 'per-range')}.`,
+    `Convert or exclude those, or take a snapshot with ${option('consistency', 'per-range')}.`,
   viewlessWithoutLog: ({ tables }: { tables: WithEngine[] }, speech: Speech) =>
     `Without a usable binary log, nothing shows whether ${wordEngines(tables)} changed while being read. ` +
     viewlessCures(speech),
   writtenWhileRead: ({ tables, reason }: { tables: WithEngine[]; reason?: Reason }, speech: Speech) =>
     `${wordEngines(tables)} ${reason ? 'may have ' : ''}changed while being read, each time that the seal tried` +
-    `${reason ? `: ${wordReason(reason)}` : ''}. ${viewlessCures(speech)}`,
+    `${reason ? `: ${wordReason(reason)}` : ''}. ${viewlessCures(speech)}` +
+    (ofStatements.includes(reason?.code) ? ' If nothing writes there, setting binlog_format to ROW is enough.' : ''),
+  writersStayedOpen: (
+    { tables, threads, seconds }: { tables: WithEngine[]; threads: string[]; seconds: number },
+    speech: Speech,
+  ) =>
+    `The log cannot show whether ${wordEngines(tables)} changed, because a transaction that has written or locked rows ` +
+    `stayed open for ${seconds} s, on the connection ${someOf(threads)}. It may end by itself. ${viewlessCures(speech)}`,
   lockDenied: ({ grants }: { grants: string[] }, { option }: Speech) =>
     `The user may not lock the tables. Drop ${option('lock')}, or run: ${grants.slice(0, 10).join(' ')}`,
   sealTooLarge: (
@@ -92,7 +101,7 @@ const causes = {
     `${notesOn('readInSeal', tables).slice(0, 2).join(' ')} Remove that cause and start anew, ` +
     (mayLock ? `use ${option('lock', true)} to read them on several, ` : '') +
     `raise ${option('maxSerialSize')}, exclude those tables, ` +
-    `or use ${option('consistency', 'per-range')} on tables that nobody writes.`,
+    `or take a snapshot with ${option('consistency', 'per-range')} if nobody writes them.`,
   writtenPerRange: ({ finding }: { finding: string }, { option }: Speech) =>
     `${finding} A per-range snapshot needs tables that nobody writes: stop the writes, ` +
     `or accept the difference with ${option('count', 'none')}, and start a new snapshot.`,

@@ -61,7 +61,7 @@ const reasons = {
   parentChanged: ({ parent }: { parent: TableName }) => `a change to ${tableLabel(parent)} may have cascaded to it`,
   parentRedefined: ({ parent }: { parent: TableName }) => `a DDL on ${tableLabel(parent)} may have cascaded to it`,
 
-  noView: ({ engine }: { engine: string }) => `its engine, ${printable(engine)}, keeps no earlier versions of rows`,
+  noView: ({ engine }: { engine: string }) => `the engine ${printable(engine)} keeps no earlier versions of rows`,
   writerWaited: () => 'a statement had to wait for the read',
 
   noKey: () => 'it has no key',

@@ -62,7 +62,7 @@ test('a table that has outgrown its one range says so', async () => {
 
 test('following fails a run whose seal would be too large, which a greater limit resumes', async () => {
   const db = await source.database(table('t', 1000));
-  const input = { tables: [db], to: tempDir(), maxSerialSize: '1KB' };
+  const input = { tables: [db], to: tempDir(), maxSerialSize: '1KB', parallel: 1 };
   const run = await beginRun(input);
   await run.follow();
   await source.sql(`SET binlog_format = STATEMENT; UPDATE ${db}.t SET note = 'secret' WHERE id = 1`);
@@ -79,7 +79,7 @@ test('following fails a run whose seal would be too large, which a greater limit
 
 test('it does not fail for a large table that has been dropped, or replaced by a small one', async () => {
   const db = await source.database(table('gone', 3000) + table('shrunk', 3000));
-  const run = await copiedRun({ tables: [db], maxSerialSize: '100KB' });
+  const run = await copiedRun({ tables: [db], maxSerialSize: '100KB', parallel: 1 });
   await source.sql(`USE ${db}; DROP TABLE gone, shrunk; ${table('shrunk', 1, 'more INT')}`);
   await run.follow();
   expect(await run.finish()).toMatchObject({ rows: 1, work: { rowsRead: 6001 } });

@@ -326,7 +326,28 @@ export function testWideSeals(source, isMariadb = false) {
       });
       const seen = record();
       expect(await valuesIn(await run.finish(), db, 't')).toEqual([0]);
-      expect([seen.readers('t'), isDone]).toEqual([4, true]);
+      // The user may not read the parent, so on MariaDB the lock is not trusted.
+      expect([seen.readers('t'), isDone]).toEqual([isMariadb ? 1 : 4, true]);
+    });
+
+    test.each([
+      ['outside the run', false],
+      ['in it', true],
+    ])('leaves one instant when SET NULL sets off ON UPDATE CASCADE by way of a table %s', async (_, isSelected) => {
+      const db = await source.database(`CREATE TABLE top (id INT PRIMARY KEY); INSERT INTO top VALUES (0);
+        CREATE TABLE p (id INT PRIMARY KEY, n INT UNIQUE, FOREIGN KEY (n) REFERENCES top (id) ON DELETE SET NULL);
+        INSERT INTO p VALUES (1, 0); ${filled('t', 'PRIMARY KEY (id), FOREIGN KEY (n) REFERENCES p (n) ON UPDATE CASCADE')}`);
+      const tables = [`${db}.t`, ...(isSelected ? [`${db}.p`] : [])];
+      const run = await copiedRun({ ...(await locking(db)), tables, ranges: 8 });
+      let [written, isDone] = [undefined, false];
+      source.proxy.hold(helperOpens, () => {
+        written = source.sql(`DELETE FROM ${db}.top`).then(() => (isDone = true));
+        return until('the write', async () => isDone || (await waitingWriters()) > 0);
+      });
+      const seen = record();
+      expect(await valuesIn(await run.finish(), db, 't')).toEqual([0]);
+      await written;
+      expect(seen.readers('t')).toBe(isMariadb && !isSelected ? 1 : 4);
     });
 
     test('makes a seal wide under writers in MIXED format, and a refresh does not inherit it', async () => {

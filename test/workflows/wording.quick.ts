@@ -13,7 +13,17 @@ test.each([
     'Use "replace": true, or the input field "rename".',
   ],
   [{ code: 'lagDenied', grant: 'GRANT;' }, 'Drop --max-replica-lag,', 'Drop the input field "maxReplicaLag",'],
-  [{ code: 'notTransactional', tables: [table] }, 'use --consistency per-range.', 'use "consistency": "per-range".'],
+  [{ code: 'notTransactional', tables: [table] }, 'with --consistency per-range.', 'with "consistency": "per-range".'],
+  [
+    { code: 'writersStayedOpen', tables: [table], threads: ['7'] },
+    'connection 7. It may end by itself. Add --lock',
+    'Add "lock": true',
+  ],
+  [
+    { code: 'writtenWhileRead', tables: [table], reason: { code: 'unboundedStatement', database: 'other' } },
+    '--exclude. If nothing writes there, setting binlog_format to ROW',
+    'binlog_format to ROW',
+  ],
   [{ code: 'targetNamesDatabase', subject: 'It' }, 'with --rename old=new.', 'with "rename": ["old=new"].'],
   [{ code: 'undefinedServer', variable: 'X' }, 'With --local,', 'holds that URL.'],
 ])('%j names its remedy as each starter would write it', (cause, toCommand, toTemporal) => {

@@ -15,7 +15,7 @@ const viewlessEngines = ['MyISAM', 'Aria', 'MEMORY'];
 
 export const isViewless = ({ schema }: Table): boolean => schema.engine !== 'InnoDB';
 
-const withEngines = (tables: Table[]): (TableName & { engine: string })[] =>
+export const withEngines = (tables: Table[]): (TableName & { engine: string })[] =>
   tables.map(({ schema: { database, table, engine } }) => ({ database, table, engine }));
 
 export function assertKnownEngines(all: Table[]): void {

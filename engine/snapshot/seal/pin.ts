@@ -88,7 +88,7 @@ export async function pinned<Result>(
     const open = async (): Promise<Opened & { keeper?: Session }> => {
       const { floor } = options;
       const isPlain = candidates.views === 1 && viewless.length === 0;
-      if (lock && !isPlain) return openUnderLock(views, opening, floor !== undefined);
+      if (lock && !isPlain) return openUnderLock(run, views, opening, floor !== undefined);
       if (floor && !isPlain) return openInQuiet(run, views, opening, floor);
       return { ...(await views.open(opening, floor !== undefined)), agreed: [] };
     };

@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { RangesnapError, transientError } from '../../../contract/errors.ts';
 import type { LogPosition } from '../../../contract/manifest.ts';
-import { someOf, tableLabel } from '../../../contract/names.ts';
 import type { Reason } from '../../../contract/reasons.ts';
 import { logEnd } from '../../binlog/status.ts';
 import { isDenied } from '../../mysql/errors.ts';
@@ -9,6 +8,7 @@ import type { Table } from '../../mysql/schema.ts';
 import { withSession, type Session } from '../../mysql/session.ts';
 import { quoteTable } from '../../mysql/sql.ts';
 import type { Run } from '../../run/run.ts';
+import { withEngines } from '../inspect/serial.ts';
 import { findWritten } from './written.ts';
 
 // A table with no view shows every write at once. Unless it is locked, what was read of it is the table at the instant only if
@@ -17,8 +17,7 @@ import { findWritten } from './written.ts';
 /** The seal may start over a few times. After that it is the user's to cure. */
 export class WrittenWhileRead extends RangesnapError {
   constructor(tables: Table[], reason?: Reason) {
-    const names = tables.map(({ schema: { database, table, engine } }) => ({ database, table, engine }));
-    super('usage', { code: 'writtenWhileRead', tables: names, reason });
+    super('usage', { code: 'writtenWhileRead', tables: withEngines(tables), reason });
   }
 }
 
@@ -28,9 +27,9 @@ const listAgeMs = 110;
 
 /**
  * Waits for the transactions that are open now and have written, if the user may list them. One in statement format logs its
- * write to a table with no view only when it ends. False if the time ran out.
+ * write to a table with no view only when it ends. If the time runs out, it returns their connections' ids.
  */
-async function awaitWriters(session: Session): Promise<boolean> {
+async function awaitWriters(session: Session): Promise<string[] | undefined> {
   const deadline = performance.now() + writersPatienceMs;
   let open: Set<string> | undefined;
   await session.query('START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY');
@@ -44,11 +43,11 @@ async function awaitWriters(session: Session): Promise<boolean> {
       WHERE IF(trx_mysql_thread_id = CONNECTION_ID(), INSTR(trx_query, '${mark}'), trx_lock_structs + trx_rows_modified)`);
     if (rows.some(([, isOwn]) => isOwn === '1')) {
       open = new Set(rows.flatMap(([id, isOwn]) => (isOwn !== '1' && (open?.has(id) ?? true) ? id : [])));
-      if (open.size === 0) return true;
+      if (open.size === 0) return undefined;
     }
     await sleep(listAgeMs * (1 + Math.random()));
   }
-  return false;
+  return [...(open ?? ['unknown'])].map((id) => id.replace(/ .*/, ''));
 }
 
 /** Watches tables with no view, from before the views open. */
@@ -76,16 +75,12 @@ export class ViewlessWatch {
     }
     if (changed.length > 0) throw new WrittenWhileRead(changed);
 
-    const haveEnded = await withSession(run.server, run.signal, awaitWriters).catch((error: unknown) => {
-      if (isDenied(error)) return true;
+    const threads = await withSession(run.server, run.signal, awaitWriters).catch((error: unknown) => {
+      if (isDenied(error)) return undefined;
       throw error;
     });
-    if (!haveEnded) {
-      throw transientError(
-        `A transaction that may have written ${someOf(tables.map(({ schema }) => tableLabel(schema)))} ` +
-          `stayed open for ${writersPatienceMs / 1000} s. information_schema.INNODB_TRX lists it.`,
-      );
-    }
+    const seconds = writersPatienceMs / 1000;
+    if (threads) throw transientError({ code: 'writersStayedOpen', tables: withEngines(tables), threads, seconds });
     const ceiling = await logEnd(session);
     const written = await findWritten(run, { tables, cascades: [], ignoreCase, defined: floor, floor, ceiling });
     if (written.size > 0) throw new WrittenWhileRead([...written.keys()], [...written.values()].find(Boolean));
