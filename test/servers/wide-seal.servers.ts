@@ -8,7 +8,8 @@ import { testWideSeals } from '../support/wide-seal.ts';
 describe.each([
   ['mariadb', ['--log-bin=binlog', '--binlog-format=ROW']],
   ['mysql-8.0', []],
-  ['mysql-9', []],
+  // With GTIDs, its default, no transaction may write a table that has no view.
+  ['mysql-9', ['--gtid-mode=OFF', '--enforce-gtid-consistency=OFF']],
 ])('%s', (flavour, args) => {
   const source = useOwnSource(() => ownMysql({ args, program: serverProgram(flavour), durability: 'none' }));
   testWideSeals(source, flavour === 'mariadb');

@@ -317,7 +317,7 @@ export function testWideSeals(source, isMariadb = false) {
         CREATE TABLE p (id INT PRIMARY KEY, FOREIGN KEY (id) REFERENCES top (id) ON UPDATE CASCADE); INSERT INTO p VALUES (0)`);
       const key = `PRIMARY KEY (id), FOREIGN KEY (n) REFERENCES ${outside}.p (id) ON UPDATE CASCADE`;
       const db = await source.database(filled('t', key));
-      const run = await copiedRun({ ...(await locking(db)), ranges: 8, maxSerialSize: '1KB' });
+      const run = await copiedRun({ ...(await locking(db)), ranges: 8, maxSerialSize: isMariadb ? '1MB' : '1KB' });
       let [written, isDone] = [undefined, false];
       source.proxy.hold(helperOpens, () => {
         written = source.sql(`UPDATE ${outside}.top SET id = 1`).then(() => (isDone = true));

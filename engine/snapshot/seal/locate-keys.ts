@@ -67,8 +67,13 @@ export function hasOneOf(columns: FollowedColumn[], keys: Key[]): string {
       .join(', ')})`;
     return isText(column) ? `${among} AND HEX(${column.quoted}) IN ('${keys.join("', '")}')` : among;
   }
-  const equals = (column: FollowedColumn, value: string): string =>
-    column.rule.compare(column.quoted, '=', value) + (isText(column) ? ` AND HEX(${column.quoted}) = '${value}'` : '');
+  // Given `a = 'e' COLLATE x OR a = 'é' COLLATE x`, MySQL 9.6 takes the two for one and looks up only the first. A list of
+  // one would become `=`.
+  const equals = (column: FollowedColumn, value: string): string => {
+    const { quoted, rule } = column;
+    if (!isText(column)) return rule.compare(quoted, '=', value);
+    return `${quoted} IN (${rule.literal(value)}, ${rule.literal(value)}) AND HEX(${quoted}) = '${value}'`;
+  };
   return keys
     .map((key) =>
       zip(columns, key)
