@@ -6,6 +6,7 @@ import { runProgram } from '../dev/commands.ts';
 import { contendersFor, type ContenderName } from './contenders.ts';
 import { load, narrow, orders, tenfold, tiny, wide, type DataSet } from './data-sets.ts';
 import { benchmark, median, printTable, type Bench } from './harness.ts';
+import { startProxy } from './proxy.ts';
 import { sourceTotals } from './totals.ts';
 import { measure, withPeak, type Usage } from './usage.ts';
 
@@ -23,8 +24,9 @@ const dump = 'mysqldump | zstd -1';
 
 /** Slow contenders on which no target rests get fewer turns. */
 function turnsOf(set: DataSet, name: ContenderName): number {
-  if (name.startsWith('rangesnap') && name !== 'rangesnap') return set === orders ? rounds : 0;
-  if (name === 'mydumper --compress') return set === tenfold ? 0 : 1;
+  if (name === 'rangesnap, embedded') return set === orders ? rounds : 0;
+  if (name === 'mydumper --compress' || name === 'rangesnap to S3') return set === tenfold ? 0 : 1;
+  if (name === dump && (set === tiny || set === wide)) return 1;
   return set === tenfold && name.includes('dump') ? 1 : rounds;
 }
 
@@ -32,7 +34,9 @@ async function race(bench: Bench, set: DataSet): Promise<Record<ContenderName, F
   await load(bench, set);
   const [{ file }] = await bench.sql<[{ file: string }]>('SELECT @@pid_file AS file');
   const serverPid = Number(await readFile(file, 'utf8'));
-  const worker = await bench.startWorker();
+  // A real bucket is not on loopback.
+  const s3 = await startProxy(Number(new URL(String(process.env.AWS_ENDPOINT_URL_S3)).port), { delayMs: 20 });
+  const worker = await bench.startWorker([], { AWS_ENDPOINT_URL_S3: `http://127.0.0.1:${s3.port}` });
   const contenders = await contendersFor(bench, worker, set, await sourceTotals(bench, set));
   const names = (Object.keys(contenders) as ContenderName[]).filter((name) => turnsOf(set, name) > 0);
   const runs = names.map((name) => ({ name, figures: new Array<Figures>() }));
@@ -50,6 +54,7 @@ async function race(bench: Bench, set: DataSet): Promise<Record<ContenderName, F
     }
   }
   worker.stop();
+  s3.close();
 
   const mediansOf = (figures: Figures[]): object =>
     Object.fromEntries(fields.map((field) => [field, median(figures.map((one) => one[field]))]));
@@ -84,11 +89,14 @@ await benchmark(
         const ratio = all[name].seconds / ours.seconds;
         target(`${set.name}: at least ${times} times as fast as ${name}`, ratio.toFixed(2), ratio >= times);
       };
-      if (set === tiny) target('tiny: within 60 s', ours.seconds.toFixed(1), ours.seconds <= 60);
-      if (set === narrow || set === wide) atLeast(1, dump);
+      if (set === tiny) atLeast(1, 'mydumper');
+      if (set === narrow) atLeast(1.2, dump);
+      if (set === wide) atLeast(0.8, 'mydumper');
       if (set === orders) {
-        atLeast(1.7, dump);
-        atLeast(1, 'mydumper');
+        atLeast(2.2, dump);
+        atLeast(1.4, 'mydumper');
+        const longer = all['rangesnap, embedded'].seconds - ours.seconds;
+        target('orders: at most 1.35 s longer with its own Temporal', longer.toFixed(2), longer <= 1.35);
         const size = ours.outputBytes / all[dump].outputBytes;
         target(`orders: output no larger than that of ${dump}`, size.toFixed(2), size <= 1);
         smallPeak = ours.peakBytes;

@@ -77,16 +77,18 @@ export const wide: DataSet = {
   sums: ['id', 'n', 'char_length(body) + ascii(substring(body, 1899, 1))'],
 };
 
-export const tiny: DataSet = {
-  ...{ name: 'tiny', database: 'tiny', tables: numbered(2000) },
+export const tinyTables = (count: number, name: string): DataSet => ({
+  ...{ name, database: name, tables: numbered(count) },
   setup() {
     return this.tables.map(
       (table, nth) => `SET sql_log_bin = 0; CREATE TABLE ${table} (id INT PRIMARY KEY, name VARCHAR(40));
-        INSERT INTO ${table} SELECT i, MD5(i + ${nth}) FROM ${counting(10)}`,
+        INSERT INTO ${table} VALUES ${Array.from({ length: 10 }, (_, id) => `(${id}, MD5(${id + nth}))`).join()}`,
     );
   },
   sums: ['id', 'ascii(name)'],
-};
+});
+
+export const tiny = tinyTables(2000, 'tiny');
 
 const exists = ({ sql }: Bench, table: string): Promise<unknown> =>
   sql(`SELECT 1 FROM ${table} LIMIT 1`).catch(() => undefined);

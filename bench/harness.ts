@@ -27,7 +27,7 @@ export interface Bench {
   /** A directory for output, which the workers allow. */
   folder: string;
   /** Starts a worker on a queue of its own. */
-  startWorker: (args?: string[]) => Promise<BenchWorker>;
+  startWorker: (args?: string[], env?: NodeJS.ProcessEnv) => Promise<BenchWorker>;
   /** Prints a figure against its target. A miss fails the benchmark once it has run to its end. */
   target: (what: string, figure: string, isMet: boolean) => void;
 }
@@ -57,10 +57,10 @@ export function benchmark(body: (bench: Bench) => Promise<void>, bufferPool = '4
       source,
       sql: (statements) => runSql(url, statements),
       folder,
-      async startWorker(args = []) {
+      async startWorker(args = [], env) {
         const taskQueue = randomUUID();
         const queue = ['--task-queue', taskQueue];
-        const worker = await startWorker(['--allow', folder, '--allow', `s3://${bucket}`, ...queue, ...args]);
+        const worker = await startWorker(['--allow', folder, '--allow', `s3://${bucket}`, ...queue, ...args], env);
         const run: BenchWorker['run'] = (...command) => rangesnap([...command, ...queue]);
         if (worker.pid === undefined) throw new Error('The worker did not start.');
         return { pid: worker.pid, taskQueue, run, stop: () => worker.kill('SIGKILL') };

@@ -4,7 +4,7 @@ import { planSettings } from '../contract/settings.ts';
 import { formatCount } from '../contract/units.ts';
 import { rangesnap } from '../dev/commands.ts';
 import { findEndpoint } from '../engine/mysql/endpoint.ts';
-import { describeTable } from '../engine/mysql/schema.ts';
+import { describeTable } from '../engine/mysql/describe.ts';
 import { withSession, type Session } from '../engine/mysql/session.ts';
 import { boundariesOf, TableKey } from '../engine/mysql/table-key.ts';
 import { sizingOf, tablePlanner } from '../engine/planner/plan-tables.ts';

@@ -1,7 +1,7 @@
 /** What one run may hold. They keep the parent workflow's state, which has an entry for each, far below Temporal's 2 MB. */
 export const limits = {
-  tables: 10_000,
-  ranges: 20_000,
+  tables: 30_000,
+  ranges: 50_000,
   /** Temporal advises keeping pending children under 500. */
   parallel: 256,
   /** Characters of JSON. */

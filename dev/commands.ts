@@ -25,8 +25,11 @@ export async function rangesnap<Result>(args: string[], loud = false): Promise<R
 }
 
 /** A `rangesnap worker` that is ready, and is killed when this process exits. */
-export async function startWorker(args: string[]): Promise<ChildProcess> {
-  const worker = spawn(process.execPath, [main, 'worker', '--json', ...args], { stdio: ['ignore', 'pipe', 'ignore'] });
+export async function startWorker(args: string[], env: NodeJS.ProcessEnv = {}): Promise<ChildProcess> {
+  const worker = spawn(process.execPath, [main, 'worker', '--json', ...args], {
+    env: { ...process.env, ...env },
+    stdio: ['ignore', 'pipe', 'ignore'],
+  });
   process.once('exit', () => worker.kill('SIGKILL'));
   const [line] = (await once(worker.stdout, 'data', { signal: AbortSignal.timeout(60_000) })) as [Buffer];
   const { error } = JSON.parse(line.toString()) as { error?: { message: string } };

@@ -1,9 +1,7 @@
 import { startDevServer, temporalProgram } from './dev-server.ts';
-import { installRuntime } from './runtime.ts';
 import { freePorts } from './server-process.ts';
 import { workerSettings, type WorkerOptions } from './settings.ts';
 import type { TemporalConfig } from './temporal-config.ts';
-import { connectWorker } from './worker.ts';
 
 export interface Embedded {
   temporal: TemporalConfig;
@@ -16,7 +14,12 @@ export interface Embedded {
 export async function startEmbedded(options: WorkerOptions, say: (message: string) => void): Promise<Embedded> {
   const settings = workerSettings(options);
   const [port] = (await freePorts(1)) as [number];
-  const server = await startDevServer(await temporalProgram(say), { port });
+  // The server takes about as long to start as the worker's code to load.
+  const [server, { installRuntime }, { connectWorker }] = await Promise.all([
+    startDevServer(await temporalProgram(say), { port }),
+    import('./runtime.ts'),
+    import('./worker.ts'),
+  ]);
   const temporal = { namespace: 'default', connection: { address: `127.0.0.1:${port}` } };
   installRuntime({ quiet: true });
   const worker = await connectWorker(settings, temporal);

@@ -3,8 +3,9 @@ import { nameKey, type TableName } from '../../contract/names.ts';
 import { zip } from '../../contract/zip.ts';
 import { findType } from '../columns/types.ts';
 import { CreateTable, type ForeignKey } from '../mysql/create-table.ts';
+import { describeColumns } from '../mysql/describe.ts';
 import { errnos, hasErrno, isDenied } from '../mysql/errors.ts';
-import { describeColumns, showCreateTable, type Table } from '../mysql/schema.ts';
+import { showCreateTable, type Table } from '../mysql/schema.ts';
 import type { Session } from '../mysql/session.ts';
 import type { Cascade, Link } from '../run/receipts.ts';
 
@@ -31,7 +32,7 @@ function definitionOf(createTable: string, columnNames: string[], known: ColumnS
 async function readDefinition(session: Session, name: TableName, isHidden: boolean): Promise<Definition | undefined> {
   try {
     const createTable = await showCreateTable(session, name);
-    const { all } = await describeColumns(session, name);
+    const all = await describeColumns(session, name);
     const names = all.map((column) => column.name);
     return definitionOf(createTable, names, all, isHidden ? [] : all);
   } catch (error) {

@@ -2,10 +2,10 @@ import { setImmediate } from 'node:timers/promises';
 import type { ColumnBatch } from '../columns/batch.ts';
 import type { Table } from '../mysql/schema.ts';
 import { PartReader } from '../parquet/part-reader.ts';
+import { readPlan } from '../run/packing.ts';
 import { copiedParts, usingPart } from '../run/range-state.ts';
-import { receipts, type RunPart, type TablePlan } from '../run/receipts.ts';
+import type { RunPart, TablePlan } from '../run/receipts.ts';
 import type { Run } from '../run/run.ts';
-import { needReceipt } from '../store/receipts.ts';
 
 /** A table's rows as its parts have them before the seal. */
 export class CopiedRows {
@@ -17,7 +17,7 @@ export class CopiedRows {
   ) {}
 
   static async open(run: Run, table: Table, tableNumber: number): Promise<CopiedRows> {
-    const plan = await needReceipt(run.store, receipts.plan(run.id, tableNumber));
+    const plan = await readPlan(run, tableNumber);
     const parts: RunPart[] = [];
     for (const range of plan.ranges.keys()) parts.push(...(await copiedParts(run, tableNumber, plan, range)));
     return new CopiedRows(run, table, plan, parts);

@@ -42,6 +42,7 @@ export class Session {
 
   private connectionId = '';
   private isWide = false;
+  private selectLimitMs = 0;
   private failure?: Error;
   private interrupt?: (error: Error) => void;
   private killed?: Promise<void>;
@@ -155,7 +156,9 @@ export class Session {
 
   /** Has the server end any SELECT after `ms`; 0 lifts the limit. */
   async limitSelects(ms: number): Promise<void> {
+    if (ms === this.selectLimitMs) return;
     await this.query(this.isMariadb ? `SET max_statement_time = ${ms / 1000}` : `SET max_execution_time = ${ms}`);
+    this.selectLimitMs = ms;
   }
 
   /**

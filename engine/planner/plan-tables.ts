@@ -19,10 +19,12 @@ export const sizingOf = (tables: Table[], settings: PlanSettings): Sizing => ({
 
 /** Returns the function that plans any one of a run's tables on a session. */
 export function tablePlanner(sizing: Sizing): (session: Session, table: Table) => Promise<ProbedPlan> {
+  const diving = new WeakSet<Session>();
   return async (session, table) => {
     await session.limitSelects(statementMs);
     // A long list of ENUM positions would otherwise be estimated from statistics.
-    await session.query('SET eq_range_index_dive_limit = 0');
+    if (!diving.has(session)) await session.query('SET eq_range_index_dive_limit = 0');
+    diving.add(session);
     const key = new TableKey(table.schema);
     return planTable(table, key, new MysqlProber(session, key), sizing);
   };

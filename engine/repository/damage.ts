@@ -40,6 +40,12 @@ export async function findDamaged(store: Store, id: string, tables: ManifestTabl
   const objects = await listObjects(store, `${id}/data`);
   const marks = await listObjects(store, marksOf(id));
   const damaged = new Set<ManifestTable>();
+  // One step published all the parts, so the store keeps a checksum of each or of none.
+  let first: Promise<boolean> | undefined;
+  const checkHashIfKept = async (key: string, part: Part): Promise<void> => {
+    if (!first) await (first = checkStoredHash(store, key, part));
+    else if (await first.catch(() => true)) await checkStoredHash(store, key, part);
+  };
   const checkTable = async (entry: ManifestTable): Promise<void> => {
     const parts = partsOf(await readIndex(store, id, entry));
     if (parts.some(({ file }) => marks.has(`${marksOf(id)}/${file}`))) return void damaged.add(entry);
@@ -47,6 +53,8 @@ export async function findDamaged(store: Store, id: string, tables: ManifestTabl
     const isUntouched = tagOfParts(objects, folder, parts) === entry.partsTag;
     const check = async (part: Part): Promise<void> => {
       const key = `${folder}/${part.file}`;
+      // These are the very bytes whose footer was verified.
+      if (isUntouched && store.tagsFollowBytes) return checkHashIfKept(key, part);
       await checkPart(store, key, objects.get(key)?.bytes, part, entry);
       if (!(await checkStoredHash(store, key, part)) && !isUntouched) await checkHash(store, key, part, hashedAtOnce);
     };
@@ -57,6 +65,6 @@ export async function findDamaged(store: Store, id: string, tables: ManifestTabl
       if (!isDamage(error)) throw error;
       damaged.add(entry);
     });
-  await pMap(tables, noting, { concurrency: 4 });
+  await pMap(tables, noting, { concurrency: storeConcurrency });
   return damaged;
 }

@@ -53,7 +53,7 @@ export async function verifySnapshot(store: Store, manifest: Manifest, options: 
   const unnamed = new Set(objects.keys());
   unnamed.delete(snapshotKeys.manifest(id));
   let [done, unhashedParts] = [0, 0];
-  const rewritten = new Set<string>();
+  const [rewritten, allParts] = [new Set<string>(), sumOf(tables, 'parts')];
   const checkTable = async (entry: ManifestTable): Promise<void> => {
     const folder = snapshotKeys.data(id, entry);
     unnamed.delete(snapshotKeys.index(id, entry));
@@ -75,11 +75,11 @@ export async function verifySnapshot(store: Store, manifest: Manifest, options: 
         unhashedParts++;
         if (isRewritten) rewritten.add(tableLabel(entry));
       }
-      options.onPart?.(++done, sumOf(tables, 'parts'));
+      options.onPart?.(++done, allParts);
     };
     await pMap(parts, (part) => noting(() => check(part)), { concurrency: options.deep ? 2 : storeConcurrency });
   };
-  await pMap(tables, checkTable, { concurrency: options.deep ? 1 : 4 });
+  await pMap(tables, checkTable, { concurrency: options.deep ? 1 : storeConcurrency });
 
   const strays = [...unnamed].map((key) => printable(key.slice(id.length + 1))).sort();
   for (const stray of strays.filter((key) => key.startsWith('data/') && /(\.parquet|\/[^/._][^/]*)$/.test(key))) {

@@ -38,6 +38,11 @@ export class RangeReader {
     return this.batcher.bytesRead;
   }
 
+  /** Its connection, for use between two reads. */
+  get idle(): Session | undefined {
+    return this.session?.isOpen ? this.session : undefined;
+  }
+
   /** Reads the rows of a range, or those of them after a key. `rowBytes` is a guess at their size. */
   async read(key: TableKey, bounds: Bounds, after: Key | undefined, rowBytes: number, sink: BatchSink): Promise<void> {
     const decoder = new RowDecoder(key);

@@ -81,7 +81,12 @@ export class PartOutput implements BatchSink {
     const { chunks, ...facts } = written;
     const numbers = [this.range, this.partCount++].map((number) => String(number).padStart(5, '0'));
     const file = `${numbers.join('-')}-${this.attempt}.parquet`;
-    await this.run.store.put(`${workFolders.parts(this.run.id)}/${file}`, chunks, facts.sha256);
-    this.parts = [...this.parts, { file, ...facts }];
+    const part = { file, ...facts };
+    await this.store(`${workFolders.parts(this.run.id)}/${file}`, chunks, part);
+    this.parts = [...this.parts, part];
+  }
+
+  protected store(key: string, chunks: Uint8Array[], part: Part): Promise<void> {
+    return this.run.store.put(key, chunks, part.sha256);
   }
 }

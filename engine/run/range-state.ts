@@ -3,9 +3,10 @@ import type { Key, Part } from '../../contract/manifest.ts';
 import { tableLabel } from '../../contract/names.ts';
 import { usingBasePart } from '../repository/damage.ts';
 import { snapshotKeys } from '../repository/layout.ts';
-import { readReceipt } from '../store/receipts.ts';
+import { needReceipt, readReceipt } from '../store/receipts.ts';
+import { isPacked } from './packing.ts';
 import { receipts, workFolders, type RunPart, type TablePlan } from './receipts.ts';
-import type { Run } from './run.ts';
+import { recall, type Run } from './run.ts';
 
 export interface RangeState {
   /** How many receipts there are. */
@@ -30,6 +31,25 @@ export async function readRangeState(run: Run, tableNumber: number, range: numbe
   return state;
 }
 
+/** What a range's copy has fixed, by the range's own receipts or by its job's. For when the copy is over. */
+async function readCopied(
+  run: Run,
+  tableNumber: number,
+  plan: TablePlan,
+  range: number,
+): Promise<Omit<RangeState, 'steps'>> {
+  const mayShare = run.start.packedFrom !== undefined && plan.ranges.length === 1;
+  const jobs = mayShare ? await recall(run, receipts.jobs(run.id), needReceipt) : [];
+  const job = jobs.find(({ firstTable, tables }) => tableNumber >= firstTable && tableNumber < firstTable + tables);
+  if (!job || !isPacked(run, job)) return readRangeState(run, tableNumber, range);
+  for (let nth = 0; ; nth++) {
+    const step = await recall(run, receipts.jobStep(run.id, job.index, nth), readReceipt);
+    if (!step) return { parts: [], done: false };
+    const copied = step.get(tableNumber);
+    if (copied) return { ...copied, done: true };
+  }
+}
+
 export function rangeOf(plan: TablePlan, range: number): TablePlan['ranges'][number] {
   const planned = plan.ranges[range];
   if (planned) return planned;
@@ -37,7 +57,7 @@ export function rangeOf(plan: TablePlan, range: number): TablePlan['ranges'][num
 }
 
 /** Where a part lies until it is published. */
-const keyOfPart = ({ id, start: { base } }: Run, { schema }: Pick<TablePlan, 'schema'>, part: RunPart): string =>
+export const keyOfPart = ({ id, start: { base } }: Run, { schema }: Pick<TablePlan, 'schema'>, part: RunPart): string =>
   `${part.isCarried && base ? snapshotKeys.data(base, schema) : workFolders.parts(id)}/${part.file}`;
 
 /** Does something with a part, given its key. If it is the base's and proves damaged, the next refresh hears of that. */
@@ -55,7 +75,7 @@ export function usingPart<Result>(
 export async function copiedParts(run: Run, tableNumber: number, plan: TablePlan, range: number): Promise<RunPart[]> {
   const { carried } = rangeOf(plan, range);
   if (carried) return carried.map((part) => ({ ...part, isCarried: true }));
-  const { done, parts, isAbandoned } = await readRangeState(run, tableNumber, range);
+  const { done, parts, isAbandoned } = await readCopied(run, tableNumber, plan, range);
   const name = `Range ${range + 1} of ${tableLabel(plan.schema)}`;
   if (isAbandoned) throw verificationError(`${name} met a change of schema that the log lacks. Start a new run.`);
   if (!done) throw verificationError(`${name} has no last receipt. Resume the run.`);

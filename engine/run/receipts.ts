@@ -23,8 +23,8 @@ import { byNumber, runTable, sealedTable, storedReason } from './stored-tables.t
 // Every receipt of a snapshot or a refresh, in the order in which a run writes them. A table goes by its number.
 // Workers of the first release may share a run, so what is stored changes only by fields that they can do without.
 
-/** A run that requires a feature has the second, which a worker of the first release refuses. */
-export const workFormats = { plain: 1, withFeatures: 2 };
+/** A run that requires a feature, or packs its receipts, has the second, which a worker of the first release refuses. */
+export const workFormats = { first: 1, second: 2 };
 
 const start = z.object({
   workFormat: z.int(),
@@ -37,6 +37,8 @@ const start = z.object({
   /** The snapshot that some tables are carried over from. */
   base: z.string().optional(),
   origin: z.string().optional(),
+  /** Set if the run packs its receipts: the first of the small tables, whose plans are stored in pages. */
+  packedFrom: count.optional(),
   notes: z.array(z.string()),
 });
 
@@ -104,6 +106,12 @@ const rangeStep = z.object({
   isAbandoned: z.boolean().optional(),
 });
 
+/** Its footer was checked as it was stored, and holds for as long as the store lists this `tag`. */
+const taggedPart = storedPart.extend({ tag: z.string().optional() });
+
+/** In a run that packs its receipts, fixes some of the tables that share a job, each of them whole. */
+const jobStep = byNumber(z.object({ parts: z.array(taggedPart), isAbandoned: z.boolean().optional() }));
+
 /** Lines of ASCII, stored in order as compressed chunks. */
 const spill = z.object({ name: z.string().regex(/^\w+$/), chunks: count });
 
@@ -166,7 +174,7 @@ const sealed = z.object({
 const seal = z.object({ attempt: z.string().regex(/^\w+$/), summary: storedSummary });
 
 /** Before it is published, a part that `isCarried` lies in the base's own folder, and any other under `_work/`. */
-const runPart = storedPart.extend({ isCarried: z.boolean().optional() });
+const runPart = taggedPart.extend({ isCarried: z.boolean().optional() });
 
 const patched = z.object({
   parts: z.array(runPart),
@@ -190,11 +198,21 @@ export const receipts = {
   survey: declareReceipt('survey', (id: string) => under(id, 'tables.json'), survey),
   start: declareReceipt('start', workKeys.start, start),
   plan: declareReceipt('plan', (id: string, table: number) => under(id, `plan/${table}.json`), plan),
+  plans: declareReceipt(
+    'plan',
+    (id: string, firstTable: number) => under(id, `plans/${firstTable}.json`),
+    z.array(plan),
+  ),
   jobs: declareReceipt('jobs', (id: string) => under(id, 'jobs.json'), storedJobs),
   rangeStep: declareReceipt(
     'range',
     (id: string, table: number, range: number, step: number) => under(id, `receipts/${table}-${range}-${step}.json`),
     rangeStep,
+  ),
+  jobStep: declareReceipt(
+    'job',
+    (id: string, job: number, step: number) => under(id, `receipts/job-${job}-${step}.json`),
+    jobStep,
   ),
   checkpoint: declareReceipt(
     'checkpoint',
@@ -222,6 +240,7 @@ export type Link = z.infer<typeof link>;
 export type Removal = z.infer<typeof removal>;
 export type Survey = z.infer<typeof survey>;
 export type TablePlan = z.infer<typeof plan>;
+export type JobStep = z.infer<typeof jobStep>;
 export type Spill = z.infer<typeof spill>;
 export type Checkpoint = z.infer<typeof checkpoint>;
 export type Order = z.infer<typeof order>;

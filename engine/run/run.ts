@@ -12,7 +12,7 @@ import type { Server } from '../mysql/session.ts';
 import { workKeys } from '../repository/layout.ts';
 import { hasManifest } from '../repository/read-manifest.ts';
 import { openAllowed } from '../store/destination.ts';
-import { decodeReceipt } from '../store/receipts.ts';
+import { decodeReceipt, type Receipt } from '../store/receipts.ts';
 import type { Store } from '../store/store.ts';
 import { receipts, workFormats, type Start } from './receipts.ts';
 
@@ -33,6 +33,8 @@ export interface Run {
   start: Start;
   server: Server;
   signal: AbortSignal;
+  /** By key, the receipts that `recall` has read in this step. */
+  recalled: Map<string, Promise<unknown>>;
 }
 
 /** Read first, since the rest of a newer run's start may have another shape. */
@@ -52,6 +54,17 @@ export async function readStart(store: Store, id: string): Promise<Start | undef
   assertKnownFeatures(`The run ${id}`, requires);
   assertKnownOptions(`The run ${id}`, input, runInput);
   return decodeReceipt(store.url, receipt, bytes);
+}
+
+/** Reads a receipt that many tables share once for them all. An earlier step must have written it, if any ever does. */
+export function recall<Value, Read extends Value | undefined>(
+  { store, recalled }: Run,
+  receipt: Receipt<Value>,
+  read: (store: Store, receipt: Receipt<Value>) => Promise<Read>,
+): Promise<Read> {
+  const reading = recalled.get(receipt.key) ?? read(store, receipt);
+  recalled.set(receipt.key, reading);
+  return reading as Promise<Read>;
 }
 
 export const sourceOf = ({ input, server }: Start): Server => ({
@@ -84,7 +97,8 @@ export async function inRun<Result>(
           'Every worker must reach the same destination: mount the same file system on each, or use S3.',
       );
     }
-    return await step({ id: ref.id, pace: ref.pace, store, start, server: sourceOf(start), signal: scope.signal });
+    const { id, pace } = ref;
+    return await step({ id, pace, store, start, server: sourceOf(start), signal: scope.signal, recalled: new Map() });
   } catch (error) {
     const isMissingWork = (error as { kind?: string }).kind !== 'transient' && !scope.signal.aborted;
     if (isMissingWork && (await hasManifest(store, ref.id))) return undefined;

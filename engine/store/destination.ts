@@ -1,7 +1,8 @@
 import { isAbsolute, resolve } from 'node:path';
 import { usageError } from '../../contract/errors.ts';
 import { printable } from '../../contract/names.ts';
-import { DirectoryStore, resolveLinks } from './directory.ts';
+import { DirectoryStore } from './directory.ts';
+import { resolveLinks } from './files.ts';
 import type { Store } from './store.ts';
 
 const isS3 = (destination: string): boolean => destination.startsWith('s3://');

@@ -1,40 +1,45 @@
 import { randomUUID } from 'node:crypto';
-import { constants } from 'node:fs';
 import * as fs from 'node:fs/promises';
-import { dirname, join, relative, sep } from 'node:path';
+import { dirname, join } from 'node:path';
 import { permanentError, RangesnapError, transientError, usageError } from '../../contract/errors.ts';
 import { printable } from '../../contract/names.ts';
-import { sumOf } from '../../contract/sums.ts';
 import { waitingFor } from '../../contract/waits.ts';
-import type { Store, StoredObject } from './store.ts';
+import { codeOf, Draft, resolveLinks, syncFolder, unless } from './files.ts';
+import type { Copy, NewObject, Store, StoredObject } from './store.ts';
 
-const codeOf = (error: unknown): string => (error as NodeJS.ErrnoException).code ?? '';
+/** How many files are open, and then synced, together. One commit of the file system's journal serves them all. */
+const filesAtOnce = 128;
 
-/** Settles to `fallback` where the promise fails with one of these codes. */
-const unless = <Value, Fallback>(
-  codes: string[],
-  fallback: Fallback,
-  promise: Promise<Value>,
-): Promise<Value | Fallback> =>
-  promise.catch((error: unknown) => {
-    if (codes.includes(codeOf(error))) return fallback;
-    throw error;
+/** Unlike `Promise.all`, it leaves nothing running when it fails. */
+async function all<Item, Result>(items: Item[], use: (item: Item) => Promise<Result>): Promise<Result[]> {
+  const outcomes = await Promise.allSettled(items.map(use));
+  return outcomes.map((outcome) => {
+    if (outcome.status === 'rejected') throw outcome.reason;
+    return outcome.value;
   });
-
-/** The path with every symbolic link resolved, even if its last folders do not exist yet. */
-export async function resolveLinks(path: string): Promise<string> {
-  const real = await unless(['ENOENT', 'ENOTDIR'], undefined, fs.realpath(path));
-  if (real !== undefined) return real;
-  const parent = await resolveLinks(dirname(path));
-  const own = join(parent, relative(dirname(path), path));
-  const target = await unless(['ENOENT', 'ENOTDIR', 'EINVAL'], undefined, fs.readlink(own));
-  return target === undefined ? own : resolveLinks(target.startsWith(sep) ? target : join(parent, target));
 }
 
-async function syncFolder(path: string): Promise<void> {
-  const folder = await fs.open(path, 'r');
-  await unless(['EINVAL', 'ENOTSUP'], undefined, folder.sync()).finally(() => folder.close());
+async function inLots<Item, Result>(items: Item[], use: (lot: Item[]) => Promise<Result[]>): Promise<Result[]> {
+  const results: Result[] = [];
+  for (let first = 0; first < items.length; first += filesAtOnce) {
+    results.push(...(await use(items.slice(first, first + filesAtOnce))));
+  }
+  return results;
 }
+
+/** Returns the folders that got a new one. */
+async function makeFolder(path: string): Promise<string[]> {
+  const [first, parents] = [await fs.mkdir(path, { recursive: true }), new Array<string>()];
+  for (let made = path; first && made.length >= first.length; made = dirname(made)) parents.push(dirname(made));
+  return parents;
+}
+
+const linkIfAbsent = (from: string, to: string): Promise<boolean> =>
+  unless(
+    ['EEXIST'],
+    false,
+    fs.link(from, to).then(() => true),
+  );
 
 /** A directory on a file system with hard links. A file is synced before it gets its name, so a crash tears nothing. */
 export class DirectoryStore implements Store {
@@ -62,20 +67,45 @@ export class DirectoryStore implements Store {
     });
   }
 
-  put(key: string, chunks: Uint8Array[]): Promise<void> {
-    return this.write(key, chunks, fs.rename);
+  async put(key: string, chunks: Uint8Array[]): Promise<void> {
+    await this.putAll([{ key, chunks }]);
   }
 
-  putIfAbsent(key: string, bytes: Uint8Array): Promise<boolean> {
-    const link = (from: string, to: string): Promise<boolean> => fs.link(from, to).then(() => true);
-    return this.write(key, [bytes], (from, to) => unless(['EEXIST'], false, link(from, to)));
+  async putIfAbsent(key: string, bytes: Uint8Array): Promise<boolean> {
+    return (await this.putAllIfAbsent([{ key, chunks: [bytes] }])).every(Boolean);
   }
 
-  copy(from: string, to: string): Promise<boolean> {
-    return this.at(from, async (source) => {
-      if (!(await unless(['ENOENT'], false, fs.stat(source)))) return false;
-      await this.create(to, (path) => unless(['EEXIST'], undefined, fs.link(source, path)));
-      return true;
+  async copy(from: string, to: string): Promise<boolean> {
+    return (await this.copyAll([{ from, to }])).every(Boolean);
+  }
+
+  putAll(objects: NewObject[]): Promise<undefined[]> {
+    return inLots(objects, (lot) => this.write(lot, (draft, path) => fs.rename(draft, path).then(() => undefined)));
+  }
+
+  putAllIfAbsent(objects: NewObject[]): Promise<boolean[]> {
+    return inLots(objects, (lot) =>
+      this.write(lot, (draft, path) =>
+        linkIfAbsent(draft, path).finally(() => unless(['ENOENT'], 0, fs.unlink(draft))),
+      ),
+    );
+  }
+
+  copyAll(copies: Copy[]): Promise<(object | undefined)[]> {
+    return inLots(copies, async (lot) => {
+      const sources = await all(lot, async ({ from, to }) => ({
+        key: to,
+        source: await this.at(from, (path) =>
+          unless(
+            ['ENOENT'],
+            undefined,
+            fs.access(path).then(() => path),
+          ),
+        ),
+      }));
+      const found = sources.flatMap(({ key, source }) => (source ? { key, source } : []));
+      await this.create(found, ({ source }, path) => linkIfAbsent(source, path));
+      return sources.map(({ source }) => (source ? {} : undefined));
     });
   }
 
@@ -126,42 +156,67 @@ export class DirectoryStore implements Store {
   }
 
   /** Drafts lie in the run's folder under `_work/`, so that a killed writer leaves nothing in a snapshot. */
-  private async write<Result>(
-    key: string,
-    chunks: Uint8Array[],
+  private write<Result>(
+    objects: NewObject[],
     name: (draft: string, path: string) => Promise<Result>,
-  ): Promise<Result> {
-    const run = key.replace(/^_work\//, '').split('/')[0];
-    return this.at(`_work/${run}/${randomUUID()}.draft`, async (draft) => {
-      await this.makeFolder(dirname(draft));
-      const file = await fs.open(draft, constants.O_WRONLY | constants.O_CREAT | constants.O_EXCL);
+  ): Promise<Result[]> {
+    const run = objects[0]?.key.replace(/^_work\//, '').split('/')[0];
+    return this.at(`_work/${run}`, async (folder) => {
+      const drafts: Draft[] = [];
       try {
-        const { bytesWritten } = await file.writev(chunks);
-        // A write that runs out of space part of the way reports success; the rest of it reports why.
-        if (bytesWritten < sumOf(chunks, 'length')) {
-          await file.writeFile(Buffer.concat(chunks).subarray(bytesWritten));
-        }
-        await file.datasync();
-        return await this.create(key, (path) => name(draft, path));
+        await all(await makeFolder(folder), syncFolder);
+        const written = await all(objects, async ({ key, chunks }) => {
+          const draft = await Draft.open(join(folder, `${randomUUID()}.draft`));
+          drafts.push(draft);
+          await draft.write(chunks);
+          return { key, draft };
+        });
+        await all(drafts, (draft) => draft.sync());
+        return await this.create(written, ({ draft }, path) => name(draft.path, path));
+      } catch (error) {
+        await all(drafts, ({ path }) => fs.rm(path, { force: true }));
+        throw error;
       } finally {
-        await file.close();
-        await fs.rm(draft, { force: true });
+        await all(drafts, (draft) => draft.close());
       }
     });
   }
 
-  private create<Result>(key: string, make: (path: string) => Promise<Result>): Promise<Result> {
-    return this.at(key, async (path) => {
-      await this.makeFolder(dirname(path));
-      const result = await make(path);
-      await syncFolder(dirname(path));
-      return result;
+  /** Gives files their names, and then syncs each folder that this has changed. No call of `make` may follow a link. */
+  private create<Item extends { key: string }, Result>(
+    items: Item[],
+    make: (item: Item, path: string) => Promise<Result>,
+  ): Promise<Result[]> {
+    return this.at('', async (root) => {
+      const changed = new Set<string>();
+      const folders = new Map<string, Promise<void>>();
+      const ready = (key: string): Promise<void> => {
+        const readying = folders.get(key) ?? prepare(key);
+        folders.set(key, readying);
+        return readying;
+      };
+      const prepare = async (key: string): Promise<void> => {
+        const path = join(root, key);
+        if (key === '.') return (await makeFolder(path)).forEach((parent) => changed.add(parent));
+        await ready(dirname(key));
+        // One that is new is no link.
+        const isNew = await unless(
+          ['EEXIST'],
+          false,
+          fs.mkdir(path).then(() => true),
+        );
+        if (isNew) changed.add(dirname(path));
+        else await this.at(key, () => Promise.resolve());
+      };
+      const results = await all(items, async (item) => {
+        if (item.key.split('/').includes('..')) throw this.leadsElsewhere(item.key);
+        await ready(dirname(item.key));
+        changed.add(join(root, dirname(item.key)));
+        return make(item, join(root, item.key));
+      });
+      await all([...changed], syncFolder);
+      return results;
     });
-  }
-
-  private async makeFolder(path: string): Promise<void> {
-    const first = await fs.mkdir(path, { recursive: true });
-    for (let made = path; first && made.length >= first.length; made = dirname(made)) await syncFolder(dirname(made));
   }
 
   /** Runs an operation on a key's path, which no symbolic link may lead elsewhere, and classes its errors. */
@@ -170,13 +225,15 @@ export class DirectoryStore implements Store {
       const wait = <Value>(call: Promise<Value>): Promise<Value> =>
         waitingFor(this.signal, { what: `the directory ${printable(this.url)}` }, call);
       const path = join(await wait((this.root ??= resolveLinks(this.url))), key);
-      if (key.split('/').includes('..') || (await wait(resolveLinks(path))) !== path) {
-        throw usageError(`${printable(join(this.url, key))} leads elsewhere through a symbolic link. Remove the link.`);
-      }
+      if (key.split('/').includes('..') || (await wait(resolveLinks(path))) !== path) throw this.leadsElsewhere(key);
       return await wait(operate(path));
     } catch (error) {
       throw error instanceof RangesnapError || !codeOf(error) ? error : this.describe(codeOf(error));
     }
+  }
+
+  private leadsElsewhere(key: string): RangesnapError {
+    return usageError(`${printable(join(this.url, key))} leads elsewhere through a symbolic link. Remove the link.`);
   }
 
   private describe(code: string): RangesnapError {

@@ -21,7 +21,7 @@ export const declareReceipt =
   (...owner: Owner): Receipt<Value> => ({ name, key: keyOf(...owner), schema });
 
 export const encodeReceipt = <Value>({ schema }: Receipt<Value>, value: Value): Buffer =>
-  toJson(z.encode(schema, value));
+  Buffer.from(JSON.stringify(z.encode(schema, value)));
 
 /** Undefined if it is not JSON. */
 export function parseJson(text: Buffer | string): unknown {

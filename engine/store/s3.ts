@@ -2,13 +2,14 @@ import { createHash } from 'node:crypto';
 import { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as s3 from '@aws-sdk/client-s3';
+import pMap from 'p-map';
 import { transientError } from '../../contract/errors.ts';
 import { printable } from '../../contract/names.ts';
 import { sumOf } from '../../contract/sums.ts';
 import { waitingFor } from '../../contract/waits.ts';
 import { clientFor, deleteCommand, encryption, followRedirect } from './s3-client.ts';
 import { describeFailure, statusOf, type SdkError } from './s3-errors.ts';
-import type { Store, StoredObject } from './store.ts';
+import type { Copy, NewObject, Store, StoredObject } from './store.ts';
 
 const tries = 4;
 /** A connection that moves no byte for this long is given up. */
@@ -20,6 +21,13 @@ const isMissingKey = (error: unknown): boolean => (error as Error).name === 'NoS
 const hashOf = (chunks: Uint8Array[]): string =>
   chunks.reduce((hash, chunk) => hash.update(chunk), createHash('sha256')).digest('hex');
 
+/** That of an object which was uploaded in pieces ends in their number, and is no hash of its bytes. */
+const sha256In = ({ ChecksumSHA256: sum = '' }: { ChecksumSHA256?: string } = {}): string | undefined =>
+  /^[\w+/]{43}=$/.test(sum) ? Buffer.from(sum, 'base64').toString('hex') : undefined;
+
+/** For many small objects, whose requests are nearly all latency. */
+const many = { concurrency: 64 };
+
 interface Attempt {
   client: s3.S3Client;
   abortSignal: AbortSignal;
@@ -29,7 +37,9 @@ interface Attempt {
 
 export class S3Store implements Store {
   readonly url: string;
+  readonly tagsFollowBytes = true;
   keepsDeleted = false;
+  private firstCopysChecksum?: Promise<string | undefined>;
 
   constructor(
     private readonly bucket: string,
@@ -58,51 +68,51 @@ export class S3Store implements Store {
     });
   }
 
-  async put(key: string, chunks: Uint8Array[], sha256 = hashOf(chunks)): Promise<void> {
-    await this.send('write', (attempt) => this.upload(attempt, key, chunks, sha256));
+  async put(key: string, chunks: Uint8Array[], sha256?: string): Promise<void> {
+    await this.putAll([{ key, chunks, sha256 }]);
   }
 
-  putIfAbsent(key: string, bytes: Uint8Array): Promise<boolean> {
-    const sha256 = hashOf([bytes]);
-    return this.send('write', async (attempt) => {
+  async putIfAbsent(key: string, bytes: Uint8Array): Promise<boolean> {
+    return (await this.putAllIfAbsent([{ key, chunks: [bytes] }])).every(Boolean);
+  }
+
+  async copy(from: string, to: string): Promise<boolean> {
+    return (await this.copyOne({ from, to })) !== undefined;
+  }
+
+  putAll(objects: NewObject[]): Promise<(string | undefined)[]> {
+    return pMap(objects, (object) => this.send('write', (attempt) => this.upload(attempt, object)), many);
+  }
+
+  putAllIfAbsent(objects: NewObject[]): Promise<boolean[]> {
+    const putOne = async (attempt: Attempt, object: NewObject): Promise<boolean> => {
       try {
-        await this.upload(attempt, key, [bytes], sha256, '*');
+        await this.upload(attempt, object, '*');
         return true;
       } catch (error) {
         if (statusOf(error) === 412) return false;
         throw error;
       }
-    });
+    };
+    return pMap(objects, (object) => this.send('write', (attempt) => putOne(attempt, object)), many);
   }
 
-  copy(from: string, to: string): Promise<boolean> {
-    const CopySource = `${this.bucket}/${this.at(from).Key.split('/').map(encodeURIComponent).join('/')}`;
-    const command = new s3.CopyObjectCommand({
-      ...this.at(to),
-      CopySource,
-      ChecksumAlgorithm: 'SHA256',
-      ...encryption(),
-    });
-    return this.send('write', async ({ client, abortSignal }) => {
-      try {
-        await client.send(command, { abortSignal });
-        return true;
-      } catch (error) {
-        // Servers differ in how they refuse a missing source.
-        if (statusOf(error) >= 400 && statusOf(error) < 500 && !(await this.get(from, { start: 0, length: 1 })))
-          return false;
-        throw error;
-      }
-    });
+  copyAll(copies: Copy[]): Promise<({ sha256?: string } | undefined)[]> {
+    const copyAndHash = async (copy: Copy): Promise<{ sha256?: string } | undefined> => {
+      const copied = await this.copyOne(copy);
+      if (!copied || copied.sha256) return copied;
+      // Amazon's reply has it. Another server may keep it all the same, but then for every copy.
+      if (!this.firstCopysChecksum) return { sha256: await (this.firstCopysChecksum = this.checksum(copy.to)) };
+      return { sha256: (await this.firstCopysChecksum) && (await this.checksum(copy.to)) };
+    };
+    return pMap(copies, copyAndHash, many);
   }
 
   checksum(key: string): Promise<string | undefined> {
     const command = new s3.HeadObjectCommand({ ...this.at(key), ChecksumMode: 'ENABLED' });
     return this.send('read', async ({ client, abortSignal }) => {
       try {
-        const { ChecksumSHA256: sum = '' } = await client.send(command, { abortSignal });
-        // That of an object which was uploaded in pieces ends in their number, and is no hash of its bytes.
-        return /^[\w+/]{43}=$/.test(sum) ? Buffer.from(sum, 'base64').toString('hex') : undefined;
+        return sha256In(await client.send(command, { abortSignal }));
       } catch (error) {
         if (statusOf(error) === 404) return undefined;
         throw error;
@@ -163,13 +173,32 @@ export class S3Store implements Store {
     return { Bucket: this.bucket, Key: this.prefix ? `${this.prefix}/${key}` : key };
   }
 
+  private copyOne({ from, to }: Copy): Promise<{ sha256?: string } | undefined> {
+    const CopySource = `${this.bucket}/${this.at(from).Key.split('/').map(encodeURIComponent).join('/')}`;
+    const command = new s3.CopyObjectCommand({
+      ...this.at(to),
+      CopySource,
+      ChecksumAlgorithm: 'SHA256',
+      ...encryption(),
+    });
+    return this.send('write', async ({ client, abortSignal }) => {
+      try {
+        return { sha256: sha256In((await client.send(command, { abortSignal })).CopyObjectResult) };
+      } catch (error) {
+        // Servers differ in how they refuse a missing source.
+        if (statusOf(error) >= 400 && statusOf(error) < 500 && !(await this.get(from, { start: 0, length: 1 })))
+          return undefined;
+        throw error;
+      }
+    });
+  }
+
+  /** Returns the object's tag. */
   private async upload(
     { client, abortSignal, touch }: Attempt,
-    key: string,
-    chunks: Uint8Array[],
-    sha256: string,
+    { key, chunks, sha256 = hashOf(chunks) }: NewObject,
     IfNoneMatch?: string,
-  ): Promise<void> {
+  ): Promise<string | undefined> {
     const ContentLength = sumOf(chunks, 'length');
     function* slices(): Generator<Uint8Array> {
       for (const chunk of chunks) {
@@ -183,7 +212,7 @@ export class S3Store implements Store {
     const Body = ContentLength < 2 ** 20 ? Buffer.concat(chunks) : Readable.from(slices(), { objectMode: false });
     const ChecksumSHA256 = Buffer.from(sha256, 'hex').toString('base64');
     const request = { ...this.at(key), Body, ContentLength, ChecksumSHA256, IfNoneMatch, ...encryption() };
-    await client.send(new s3.PutObjectCommand(request), { abortSignal });
+    return (await client.send(new s3.PutObjectCommand(request), { abortSignal })).ETag;
   }
 
   private async send<Result>(verb: string, request: (attempt: Attempt) => Promise<Result>): Promise<Result> {

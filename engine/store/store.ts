@@ -7,8 +7,22 @@ export interface StoredObject {
   tag: string;
 }
 
+export interface NewObject {
+  key: string;
+  chunks: Uint8Array[];
+  /** The content's hash in hex, if that is at hand, for a store that can check it on arrival. */
+  sha256?: string;
+}
+
+export interface Copy {
+  from: string;
+  to: string;
+}
+
 /** A destination. Keys are relative to it and separated by `/`. An object appears whole or not at all. */
 export interface Store {
+  /** Whether an object's tag changes with its bytes, and not only with a write of them. */
+  readonly tagsFollowBytes?: boolean;
   /** `s3://bucket/prefix` or an absolute path. */
   readonly url: string;
   /** Set once a delete has shown that it frees nothing, because the bucket keeps versions. */
@@ -21,6 +35,14 @@ export interface Store {
   putIfAbsent(key: string, bytes: Uint8Array): Promise<boolean>;
   /** Copies without passing the bytes through this process. `to` may already hold them. False if `from` is missing. */
   copy(from: string, to: string): Promise<boolean>;
+
+  // The same for many objects, which a directory syncs together. After a failure, any of them may have been written.
+  /** Returns each one's tag, if that follows from its bytes. */
+  putAll(objects: NewObject[]): Promise<(string | undefined)[]>;
+  putAllIfAbsent(objects: NewObject[]): Promise<boolean[]>;
+  /** Gives each copy's SHA-256 too, if the store takes one. Undefined for each whose source is missing. */
+  copyAll(copies: Copy[]): Promise<({ sha256?: string } | undefined)[]>;
+
   /** The store's own SHA-256 of an object, in hex, if it keeps one. */
   checksum?(key: string): Promise<string | undefined>;
   /** Every object under a folder, in no particular order. */

@@ -64,14 +64,14 @@ test('a destination that has been moved is not taken for a damaged one', async (
   expect(await takeRefresh({ destination: moved })).toMatchObject({ base: id, sourceRowsRead: 0, notes: [] });
 });
 
-test('a refresh downloads no more of an untouched part than its end', async () => {
+test('a refresh downloads nothing of an untouched part', async () => {
   const destination = s3Prefix();
   const db = await database(table('t', 5000));
   expect((await takeSnapshot({ tables: [db], to: destination })).bytes).toBeGreaterThan(2 ** 17);
   const ranges = [];
   const end = s3.intercept(/^GET .*\.parquet/, (call) => (ranges.push(call.response.req.headers.range), call.pass()));
   await takeRefresh({ destination }).finally(end);
-  expect(ranges).toEqual([1, 2].map(() => expect.stringMatching(/^bytes=[1-9]/)));
+  expect(ranges).toEqual([]);
 });
 
 /** Answers as S3 does for objects that have a SHA-256: that of `seen(bytes)`. */

@@ -53,6 +53,26 @@ describe.each([
     expect(String(await store.get('to/@20/x'))).toBe('bytes');
   });
 
+  test('writes and copies many objects at once, and answers for each', async () => {
+    const numbers = Array.from({ length: 140 }, (_, n) => n);
+    const objects = (some, mark) => some.map((n) => ({ key: `a/${n % 70}/${n}`, chunks: [text(mark), text(`${n}`)] }));
+    const isEven = (n) => n % 2 === 0;
+    const tags = await store.putAll(objects(numbers.filter(isEven), 'first '));
+    const listed = new Map((await store.list('a')).map(({ key, tag }) => [key, store.tagsFollowBytes && tag]));
+    expect(tags).toEqual(objects(numbers.filter(isEven), '').map(({ key }) => listed.get(key)));
+
+    const copies = objects(numbers, '').map(({ key }) => ({ from: key, to: `b/${key}` }));
+    expect((await store.copyAll(copies)).map(Boolean)).toEqual(numbers.map(isEven));
+    expect(await store.putAllIfAbsent(objects(numbers, 'second '))).toEqual(numbers.map((n) => !isEven(n)));
+    const read = async (key) => String(await store.get(key));
+    expect(await Promise.all(['a/68/138', 'a/69/139', 'b/a/68/138'].map(read))).toEqual([
+      'first 138',
+      'second 139',
+      'first 138',
+    ]);
+    expect([(await keys('a')).length, (await keys('b')).length, await keys('_work')]).toEqual([140, 70, []]);
+  });
+
   test('lists and removes a folder of over 1,000 objects, and leaves its look-alike', async () => {
     const many = Array.from({ length: 1010 }, (_, n) => `a/${n % 3}/${n}`);
     for (let start = 0; start < many.length; start += 50) {

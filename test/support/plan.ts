@@ -2,7 +2,7 @@ import { expect } from '@jest/globals';
 import { wordPlanNote } from '../../cli/plan.ts';
 import { planSettings } from '../../contract/settings.ts';
 import { findEndpoint } from '../../engine/mysql/endpoint.ts';
-import { describeTable } from '../../engine/mysql/schema.ts';
+import { describeTable } from '../../engine/mysql/describe.ts';
 import { withSession } from '../../engine/mysql/session.ts';
 import { boundsOfRange, TableKey } from '../../engine/mysql/table-key.ts';
 import { MysqlProber } from '../../engine/planner/mysql-prober.ts';

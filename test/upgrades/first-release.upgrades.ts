@@ -143,6 +143,18 @@ test('a run or a snapshot that requires a feature is refused by every command of
   expect((await released('verify', plain.url)).code).toBe(0);
 });
 
+test('the first release refuses a run that packs its receipts, and verifies its snapshot', async () => {
+  const db = await database(Array.from({ length: 16 }, (_, nth) => table(`t${nth}`)).join(''));
+  const [input, taskQueue] = [{ tables: [db], to: tempDir() }, unique('queue')];
+  await workerOf('released', taskQueue);
+  const run = await beginRun(input);
+  const task = { ref: run.ref, job: run.jobs[0] };
+  const copy = await client.workflow.start('copyRange', { workflowId: unique('job'), taskQueue, args: [task] });
+  expect((await failureOf(copy)).message).toContain('was begun by another version of rangesnap');
+  const { url } = await (await run.copy()).finish();
+  expect((await released('verify', url, '--deep')).code).toBe(0);
+});
+
 test.concurrent.each(['released', 'today'])(
   'a cascade that the %s worker has followed is not lost when the other seals',
   async (from) => {

@@ -7,7 +7,7 @@ import { tempDir } from '../support/stack.ts';
 const worker = useWorker({ args: ['--threads', '1'] });
 
 test.each([
-  [{ ranges: limits.ranges + 1 }, '"ranges" must be a whole number from 1 to 20,000'],
+  [{ ranges: limits.ranges + 1 }, '"ranges" must be a whole number from 1 to 50,000'],
   [{ parallel: limits.parallel + 1 }, '"parallel" must be a whole number from 1 to 256'],
   [{ tables: Array(limits.inputLength / 4).fill('a.b') }, 'The input is longer than 20,000 characters'],
 ])('input beyond a limit is refused by the first attempt of the first step: %#', async (beyond, message) => {

@@ -80,12 +80,12 @@ test(`${tables} tables`, async () => {
 test('a range size that makes too many ranges is refused before any is copied', async () => {
   const db = await database(
     `CREATE TABLE t (id INT PRIMARY KEY, note TEXT);
-    INSERT INTO t SELECT i, REPEAT('x', 1100) FROM ${seq(30_000)}; ANALYZE TABLE t`,
+    INSERT INTO t SELECT i, REPEAT('x', 1100) FROM ${seq(70_000)}; ANALYZE TABLE t`,
     server.url,
   );
   const to = `${root}/${unique('to')}`;
   const handle = await startRun({ taskQueue }, { tables: [db], to, rangeSize: '1KB', minRangeRows: 1 });
-  const message = expect.stringContaining('a snapshot holds at most 20,000');
+  const message = expect.stringContaining('a snapshot holds at most 50,000');
   expect(await failureOf(handle)).toMatchObject({ kind: 'usage', message });
   expect((await historiesOf(handle)).children).toEqual([]);
   await expectNoManifest(to);
@@ -97,6 +97,6 @@ test('more tables than the limit are refused before anything is written', async 
   await sql('SET GLOBAL default_storage_engine = MEMORY', server.url);
   await createTables(db, 0, limits.tables + 1);
   const { message } = await failureOf(await startRun({ taskQueue }, { tables: [db], to }));
-  expect(message).toContain('10,001 tables match, and a snapshot holds at most 10,000');
+  expect(message).toContain('30,001 tables match, and a snapshot holds at most 30,000');
   expect(filesUnder(root).filter((file) => `${root}/${file}` === to)).toEqual([]);
 });

@@ -8,11 +8,14 @@ import { boundsOfRange, TableKey } from '../../mysql/table-key.ts';
 import { RangeReader } from '../../rows/range-reader.ts';
 import { Throttle } from '../../rows/throttle.ts';
 import { tableNumbersOf } from '../../run/jobs.ts';
+import { isPacked, readPlan } from '../../run/packing.ts';
+import type { PartOutput } from '../../run/part-output.ts';
 import { partBytesFor } from '../../run/part-size.ts';
-import { rangeOf, readRangeState } from '../../run/range-state.ts';
+import { rangeOf, readRangeState, type RangeState } from '../../run/range-state.ts';
 import { receipts, type TablePlan } from '../../run/receipts.ts';
 import type { Run } from '../../run/run.ts';
-import { fixReceipt, needReceipt } from '../../store/receipts.ts';
+import { fixReceipt } from '../../store/receipts.ts';
+import { JobReceipts, PackedOutput } from './job-receipts.ts';
 import { LostRace, RangeOutput } from './range-output.ts';
 import { reencode } from './reencode.ts';
 
@@ -21,7 +24,7 @@ export class JobCopy {
   private readonly reader: RangeReader;
   private readonly partBytes: number;
   private readonly rows: number[] = [];
-  private output?: RangeOutput;
+  private output?: PartOutput;
   private waiting?: string;
 
   constructor(
@@ -47,11 +50,16 @@ export class JobCopy {
   async copy(): Promise<JobResult> {
     const { run, job } = this;
     const failures: TableFailure[] = [];
+    const packed = isPacked(run, job) ? await JobReceipts.open(run, job, this.partBytes) : undefined;
     try {
       for (const [offset, tableNumber] of tableNumbersOf(job).entries()) {
-        const plan = await needReceipt(run.store, receipts.plan(run.id, tableNumber));
+        const plan = await readPlan(run, tableNumber);
         try {
-          this.rows.push(await this.copyRange(tableNumber, plan));
+          if (rangeOf(plan, job.range).carried) this.rows.push(0);
+          else
+            this.rows.push(
+              await (packed ? this.copyPacked(tableNumber, plan, packed) : this.copyRange(tableNumber, plan)),
+            );
         } catch (error) {
           // A table that fails for good does not stop the others that share its job.
           if (!(error instanceof RangesnapError) || error.kind === 'transient' || job.tables === 1) throw error;
@@ -59,46 +67,76 @@ export class JobCopy {
           this.rows.push(0);
         }
       }
+    } catch (error) {
+      // So that the next attempt need not read those tables again. Its failure would hide the first one.
+      await packed?.fix().catch(() => undefined);
+      throw error;
     } finally {
       await this.reader.close();
     }
+    await packed?.fix();
+    for (const [tableNumber, { parts }] of packed?.fixed ?? []) this.rows[tableNumber - job.firstTable] = rowsIn(parts);
     const result = { rows: [...this.rows], sourceRowsRead: this.reader.rowsRead };
-    const [first, ...others] = failures;
+    const [first, ...others] = failures.filter(({ offset }) => !packed?.fixed.has(job.firstTable + offset));
     if (first) throw new TablesFailed(result, [first, ...others]);
     return result;
   }
 
   private async copyRange(tableNumber: number, plan: TablePlan): Promise<number> {
     const { range } = this.job;
-    const { carried, outdated } = rangeOf(plan, range);
-    if (carried) return 0;
-    const key = new TableKey(plan.schema);
     for (;;) {
       const state = await readRangeState(this.run, tableNumber, range);
       if (state.done) return rowsIn(state.parts);
       const output = new RangeOutput(this.run, { schema: plan.schema, tableNumber, range }, state, this.partBytes);
-      this.output = output;
       try {
-        if (outdated && state.steps === 0) await reencode(this.run, plan, outdated, 2 * this.partBytes, output);
-        else await this.reader.read(key, boundsOfRange(plan, range), state.lastKey, plan.rowBytes, output);
-        await output.finish();
-        return output.rows;
+        if (await this.fill(plan, output, state)) return output.rows;
+        await this.abandon(tableNumber);
       } catch (error) {
-        if (error instanceof LostRace) continue;
-        await this.reader.close();
-        if (!isSealed(this.run.start.input) || !(await metSchemaChange(error, plan.schema, this.run))) throw error;
-        await this.abandon(tableNumber, output);
-      } finally {
-        await output.settle();
-        this.output = undefined;
+        if (!(error instanceof LostRace)) throw error;
       }
     }
   }
 
+  private async copyPacked(tableNumber: number, plan: TablePlan, packed: JobReceipts): Promise<number> {
+    const earlier = packed.fixed.get(tableNumber);
+    if (earlier) return rowsIn(earlier.parts);
+    const output = new PackedOutput(this.run, plan.schema, this.partBytes, packed);
+    const isFilled = await this.fill(plan, output, { steps: 0 }, () => (output.idle = this.reader.idle));
+    await packed.add(tableNumber, isFilled ? { parts: [...output.parts] } : { parts: [], isAbandoned: true });
+    return isFilled ? output.rows : 0;
+  }
+
+  /** Writes the rest of a range. False if its table's schema has changed, and a seal will read it whole. */
+  private async fill(
+    plan: TablePlan,
+    output: PartOutput,
+    { steps, lastKey }: Pick<RangeState, 'steps' | 'lastKey'>,
+    onRead?: () => void,
+  ): Promise<boolean> {
+    const { run, reader } = this;
+    const { range } = this.job;
+    const { outdated } = rangeOf(plan, range);
+    this.output = output;
+    try {
+      if (outdated && steps === 0) await reencode(run, plan, outdated, 2 * this.partBytes, output);
+      else await reader.read(new TableKey(plan.schema), boundsOfRange(plan, range), lastKey, plan.rowBytes, output);
+      onRead?.();
+      await output.finish();
+      return true;
+    } catch (error) {
+      if (error instanceof LostRace) throw error;
+      await reader.close();
+      if (isSealed(run.start.input) && (await metSchemaChange(error, plan.schema, run))) return false;
+      throw error;
+    } finally {
+      await output.settle();
+      this.output = undefined;
+    }
+  }
+
   /** Ends a range whose table the seal will read whole, under its new schema. */
-  private async abandon(tableNumber: number, output: RangeOutput): Promise<void> {
+  private async abandon(tableNumber: number): Promise<void> {
     const { run, job } = this;
-    await output.settle();
     const { steps, done } = await readRangeState(run, tableNumber, job.range);
     const receipt = receipts.rangeStep(run.id, tableNumber, job.range, steps);
     if (!done) await fixReceipt(run.store, receipt, { parts: [], isAbandoned: true });

@@ -12,6 +12,7 @@ import type { Session } from '../../mysql/session.ts';
 import { unseenNotes } from '../../mysql/unseen-objects.ts';
 import { claimBase } from '../../repository/claims.ts';
 import { fateNotes } from '../../run/fate.ts';
+import { packedFrom } from '../../run/packing.ts';
 import { receipts, workFormats, type Start, type Survey } from '../../run/receipts.ts';
 import type { Scope } from '../../run/run.ts';
 import { assertWritesOnce, decodeReceipt, encodeReceipt, fixBytes, fixReceipt } from '../../store/receipts.ts';
@@ -46,9 +47,10 @@ export async function surveySource(
   const { server, floor, tables, leftOut, cascades, ignoreCase } = source;
   if (input.lock && isSealed(input)) await assertMayLock({ endpoint, id: server.id }, tables, signal);
   const requires = featuresOf(input);
-  const workFormat = requires ? workFormats.withFeatures : workFormats.plain;
+  const packed = { packedFrom: packedFrom(tables) };
+  const workFormat = requires || packed.packedFrom !== undefined ? workFormats.second : workFormats.first;
   return {
-    start: { workFormat, requires, input, server, startedAt, floor, notes: unseenNotes(source.unseen) },
+    start: { workFormat, requires, ...packed, input, server, startedAt, floor, notes: unseenNotes(source.unseen) },
     tables,
     leftOut,
     cascades,

@@ -8,8 +8,9 @@ import { isSealed, planSettings } from '../../../contract/settings.ts';
 import { readLogSettings, type LogSettings } from '../../binlog/status.ts';
 import { readCascades } from '../../changes/cascades.ts';
 import { selectTables } from '../../mysql/catalog.ts';
+import { describeTable, describeTables } from '../../mysql/describe.ts';
 import type { Endpoint } from '../../mysql/endpoint.ts';
-import { describeTable, largestFirst, type Table } from '../../mysql/schema.ts';
+import { largestFirst, type Table } from '../../mysql/schema.ts';
 import { mapWithSessions } from '../../mysql/session-pool.ts';
 import { withFirstSession, withSession, type Session } from '../../mysql/session.ts';
 import { findUnseen, type Unseen } from '../../mysql/unseen-objects.ts';
@@ -36,15 +37,30 @@ export interface SourceOptions {
   first?: (session: Session, log: LogSettings) => Promise<Floor | undefined>;
 }
 
+const excludedBy =
+  ({ excludeColumn = [] }: PlanInput, ignoreCase: boolean) =>
+  (name: TableName, column: string): boolean =>
+    excludeColumn.some((pattern) => matchesColumn(pattern, name, column, ignoreCase));
+
 export const describeSelected = (
   session: Session,
   name: TableName,
   input: PlanInput,
   ignoreCase: boolean,
-): Promise<Table> =>
-  describeTable(session, name, (column) =>
-    (input.excludeColumn ?? []).some((pattern) => matchesColumn(pattern, name, column, ignoreCase)),
-  );
+): Promise<Table> => describeTable(session, name, excludedBy(input, ignoreCase));
+
+const describedAtOnce = 250;
+
+/** Neighbours of one database, which are described together. */
+function inLots(names: TableName[]): { database: string; tables: string[] }[] {
+  const lots: { database: string; tables: string[] }[] = [];
+  for (const { database, table } of names) {
+    const last = lots.at(-1);
+    if (last?.database === database && last.tables.length < describedAtOnce) last.tables.push(table);
+    else lots.push({ database, tables: [table] });
+  }
+  return lots;
+}
 
 /** Reads the schemas of the tables that an input selects, and what a seal must know of them, and gives each its fate in a full snapshot. */
 export async function readSourceTables(
@@ -62,9 +78,10 @@ export async function readSourceTables(
   });
   const { ignoreCase, leftOut } = selection;
   const pool = { server: { endpoint, id: server.id }, connections: planningConnections(planSettings(input)), signal };
-  const tables = await mapWithSessions(pool, selection.tables, (session, name) =>
-    describeSelected(session, name, input, ignoreCase),
+  const described = await mapWithSessions(pool, inLots(selection.tables), (session, lot) =>
+    describeTables(session, lot.database, lot.tables, excludedBy(input, ignoreCase)),
   );
+  const tables = described.flat();
   for (const pattern of added.excludeColumn ?? []) {
     const excludes = ({ schema }: Table): boolean =>
       schema.excludedColumns.some((column) => matchesColumn(pattern, schema, column, ignoreCase));

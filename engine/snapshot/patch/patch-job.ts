@@ -1,6 +1,7 @@
 import type { Job, JobProgress, JobResult } from '../../../contract/jobs.ts';
 import { rowsIn, sum } from '../../../contract/sums.ts';
 import { tableNumbersOf } from '../../run/jobs.ts';
+import { readPlan } from '../../run/packing.ts';
 import { receipts, type Order, type Patched } from '../../run/receipts.ts';
 import type { Run } from '../../run/run.ts';
 import { fixReceipt, needReceipt, readReceipt } from '../../store/receipts.ts';
@@ -38,7 +39,7 @@ export class JobPatch {
     const receipt = receipts.patched(run.id, tableNumber, job.range);
     const earlier = await readReceipt(run.store, receipt);
     if (earlier) return earlier;
-    const plan = await needReceipt(run.store, receipts.plan(run.id, tableNumber));
+    const plan = await readPlan(run, tableNumber);
     const patched = await new RangePatch(run, plan, job.range, this.memory).apply(tableNumber, order);
     this.partsRewritten += patched.partsRewritten;
     return fixReceipt(run.store, receipt, patched);

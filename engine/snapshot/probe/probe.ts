@@ -1,7 +1,10 @@
+import pMap from 'p-map';
 import type { Job, PlanSummary, ReportTables } from '../../../contract/jobs.ts';
+import type { TableIndex } from '../../../contract/manifest.ts';
 import { tableLabel } from '../../../contract/names.ts';
 import { isSealed, planSettings } from '../../../contract/settings.ts';
 import { sumOf } from '../../../contract/sums.ts';
+import { zip } from '../../../contract/zip.ts';
 import { readCheckpoint, tablesInCopy } from '../../changes/checkpoint.ts';
 import { assertIncreasing } from '../../mysql/boundaries.ts';
 import { isSameDefinition, metSchemaChange } from '../../mysql/schema.ts';
@@ -12,10 +15,12 @@ import { planningConnections, sizingOf, tablePlanner } from '../../planner/plan-
 import { assertRangeCount } from '../../planner/sizing.ts';
 import { readIndex } from '../../repository/read-manifest.ts';
 import { jobsAt, packJobs, summarize, type TableOutline } from '../../run/jobs.ts';
+import { fixPlans, pageOf } from '../../run/packing.ts';
 import { receipts, type TablePlan } from '../../run/receipts.ts';
 import type { Run } from '../../run/run.ts';
 import type { RunTable } from '../../run/stored-tables.ts';
-import { fixReceipt, needReceipt, readReceipt } from '../../store/receipts.ts';
+import { fixReceipt, needReceipt } from '../../store/receipts.ts';
+import { storeConcurrency } from '../../store/store.ts';
 import { assertAsJudged } from '../inspect/exclusions.ts';
 import { carriedAsItIs, carryOver, leftToSeal } from './carry-over.ts';
 import { reencodeOutdated } from './outdated.ts';
@@ -44,21 +49,22 @@ export async function probe(run: Run, report: ReportTables): Promise<PlanSummary
   const planAfresh = tablePlanner(sizing);
   let [tablesDone, ranges] = [0, 0];
 
-  const planByFate = async (session: Session, table: RunTable): Promise<TablePlan> => {
+  const indexInBase = async ({ fate }: RunTable): Promise<TableIndex | undefined> =>
+    base && 'base' in fate ? readIndex(store, base, fate.base) : undefined;
+  const planByFate = async (session: Session, table: RunTable, index?: TableIndex): Promise<TablePlan> => {
     const { fate, schema } = table;
     // A MEMORY table is small, and has no estimates to plan by.
     if (fate.kind === 'readInSeal' && schema.engine === 'MEMORY') return leftToSeal(schema);
     if (fate.kind === 'readInSeal') return leftToSeal(schema, (await planAfresh(session, table)).ranges);
-    if (!base || (fate.kind !== 'carried' && fate.kind !== 'stale')) return planAfresh(session, table);
-    const index = await readIndex(store, base, fate.base);
+    if (!index || !('base' in fate)) return planAfresh(session, table);
     if (fate.kind === 'stale') return carriedAsItIs(index);
     const isSame = isSameDefinition(index.schema.createTable, schema.createTable);
     if (!isSame) return planAfresh(session, table);
     const carried = await carryOver(session, table, index, sizing);
     return fate.base.plainPages ? carried : reencodeOutdated(run, carried);
   };
-  const plan = (session: Session, table: RunTable): Promise<TablePlan> =>
-    planByFate(session, table)
+  const plan = (session: Session, table: RunTable, index?: TableIndex): Promise<TablePlan> =>
+    planByFate(session, table, index)
       .then(async (planned) => {
         // Its boundaries are values.
         if (planned.ranges.length > 1 && table.fate.kind !== 'stale') await assertAsJudged(run, table.schema, session);
@@ -72,14 +78,27 @@ export async function probe(run: Run, report: ReportTables): Promise<PlanSummary
       });
 
   const pool = { server, connections: planningConnections(run.pace), signal };
-  const outlines = await mapWithSessions(pool, tables, async (session, table, tableNumber) => {
-    const receipt = receipts.plan(id, tableNumber);
-    const fixed = (await readReceipt(store, receipt)) ?? (await fixReceipt(store, receipt, await plan(session, table)));
-    assertRangeCount((ranges += fixed.ranges.length));
-    await assertIncreasing(session, fixed);
-    report({ tablesDone: ++tablesDone, tables: tables.length });
-    return outline(fixed);
+  const pages = new Map<number, RunTable[]>();
+  for (const [tableNumber, table] of tables.entries()) {
+    const first = pageOf(run, tableNumber) ?? tableNumber;
+    pages.set(first, [...(pages.get(first) ?? []), table]);
+  }
+  const planPage = async (session: Session, page: RunTable[]): Promise<TablePlan[]> => {
+    const indexes = await pMap(page, indexInBase, { concurrency: storeConcurrency });
+    const plans: TablePlan[] = [];
+    for (const [table, index] of zip(page, indexes)) plans.push(await plan(session, table, index));
+    return plans;
+  };
+  const byPage = await mapWithSessions(pool, [...pages], async (session, [first, page]) => {
+    const plans = await fixPlans(run, first, () => planPage(session, page));
+    for (const fixed of plans) {
+      assertRangeCount((ranges += fixed.ranges.length));
+      await assertIncreasing(session, fixed);
+    }
+    report({ tablesDone: (tablesDone += page.length), tables: tables.length });
+    return plans.map(outline);
   });
+  const outlines = byPage.flat();
   return summarize(outlines, await fixReceipt(store, receipts.jobs(id), packJobs(outlines, 'range')));
 }
 

@@ -6,19 +6,20 @@ import { newestFormat, type Manifest, type ManifestTable } from '../../../contra
 import { tableLabel } from '../../../contract/names.ts';
 import type { SnapshotResult } from '../../../contract/results.ts';
 import { rowsIn, sumOf } from '../../../contract/sums.ts';
+import { zip } from '../../../contract/zip.ts';
 import { addressOf, findEndpoint, isDefined } from '../../mysql/endpoint.ts';
-import { checkStoredHash, listObjects, tagOfParts } from '../../repository/check-parts.ts';
+import { checkChecksum, checkStoredHash, listObjects, tagOfParts } from '../../repository/check-parts.ts';
 import { fixVerdict } from '../../repository/claims.ts';
 import { snapshotUrl } from '../../repository/find-snapshot.ts';
 import { snapshotKeys, workKeys } from '../../repository/layout.ts';
 import { encodingNotes, hasManifest, readManifest } from '../../repository/read-manifest.ts';
 import { tablesReadWhole } from '../../repository/read-whole.ts';
-import { usingPart } from '../../run/range-state.ts';
-import { receipts, type RunPart } from '../../run/receipts.ts';
+import { keyOfPart, usingPart } from '../../run/range-state.ts';
+import { receipts } from '../../run/receipts.ts';
 import { inRun, openRunStore, type Run, type Scope } from '../../run/run.ts';
-import { fixBytes, needReceipt, sha256Of, toJson } from '../../store/receipts.ts';
-import { storeConcurrency, type Store } from '../../store/store.ts';
-import { assemble, readOutcome } from './table-index.ts';
+import { needReceipt, sha256Of, toJson } from '../../store/receipts.ts';
+import { storeConcurrency, type Store, type StoredObject } from '../../store/store.ts';
+import { assemble, readOutcome, type Assembled } from './table-index.ts';
 
 /** Publishes a verified run, unless that is done, and then removes its work. */
 export async function publish(
@@ -56,42 +57,81 @@ async function removeWork(store: Store, id: string): Promise<string[]> {
   }
 }
 
+type Published = Assembled & { entry: ManifestTable };
+
+const tablesAtOnce = 512;
+
+async function writeIndexes({ id, store }: Run, tables: Published[]): Promise<void> {
+  const assertVerified = (entry: ManifestTable, bytes: Buffer | undefined): void => {
+    if (bytes && sha256Of(bytes) === entry.indexSha256) return;
+    throw verificationError(
+      `The index of ${tableLabel(entry)} is not the one that was verified. If another table's name differs from ` +
+        'it only by case, use a destination that tells the two apart.',
+    );
+  };
+  const indexes = tables.map(({ entry, index }) => {
+    const bytes = toJson(index);
+    assertVerified(entry, bytes);
+    return { entry, key: snapshotKeys.index(id, entry), chunks: [bytes], sha256: entry.indexSha256 };
+  });
+  const won = await store.putAllIfAbsent(indexes);
+  await pMap(
+    indexes.filter((_, nth) => !won[nth]),
+    async ({ entry, key }) => assertVerified(entry, await store.get(key)),
+    { concurrency: storeConcurrency },
+  );
+}
+
+/** `published` is what an earlier attempt has copied. */
+async function copyParts(run: Run, tables: Published[], published: Map<string, StoredObject>): Promise<void> {
+  const { id, store } = run;
+  const all = tables.flatMap(({ entry, index, parts }) =>
+    parts.map((part) => ({
+      index,
+      part,
+      from: keyOfPart(run, index, part),
+      to: `${snapshotKeys.data(id, entry)}/${part.file}`,
+    })),
+  );
+  const missing = all.filter(({ part, to }) => published.get(to)?.bytes !== part.bytes);
+  const copies = new Map(zip(missing, await store.copyAll(missing)));
+  const check = (one: (typeof all)[number]): Promise<unknown> =>
+    usingPart(run, one.index, one.part, async () => {
+      const [{ index, part, to }, copy] = [one, copies.get(one)];
+      if (!copies.has(one)) return checkStoredHash(store, to, part);
+      // S3 hashes the bytes as it copies them.
+      if (copy) return checkChecksum(store, to, part, copy.sha256);
+      throw verificationError(
+        `The part ${part.file} of ${tableLabel(index.schema)} was removed after it was verified.`,
+      );
+    });
+  await pMap(all, check, { concurrency: storeConcurrency });
+}
+
 /** The index first, then the parts that it names, and the manifest last. */
 async function publishRun(run: Run, report: ReportTables): Promise<void> {
   const { id, store, start } = run;
   const { checks, work, tables: verified } = await needReceipt(store, receipts.verified(id));
   const { leftOut, sealed, finals } = await readOutcome(run);
   const published = await listObjects(store, `${id}/data`);
-  let tablesDone = 0;
-
-  const publishTable = async (entry: ManifestTable, nth: number): Promise<[ManifestTable, RunPart[]]> => {
-    const final = finals[nth];
-    if (!final) throw verificationError(`${tableLabel(entry)} was verified, but is not among the run's tables.`);
-    const { index, parts } = await assemble(run, final);
-    const isVerified = (bytes: Buffer): boolean => sha256Of(bytes) === entry.indexSha256;
-    const bytes = toJson(index);
-    if (!isVerified(bytes) || !isVerified(await fixBytes(store, snapshotKeys.index(id, entry), bytes))) {
-      throw verificationError(
-        `The index of ${tableLabel(entry)} is not the one that was verified. If another table's name differs from ` +
-          'it only by case, use a destination that tells the two apart.',
-      );
-    }
-    const copy = (part: RunPart): Promise<void> =>
-      usingPart(run, index, part, async (from) => {
-        const key = `${snapshotKeys.data(id, entry)}/${part.file}`;
-        if (published.get(key)?.bytes !== part.bytes && !(await store.copy(from, key))) {
-          throw verificationError(`The part ${part.file} of ${tableLabel(entry)} was removed after it was verified.`);
-        }
-        // S3 hashes the bytes as it copies them.
-        await checkStoredHash(store, key, part);
-      });
-    await pMap(parts, copy, { concurrency: storeConcurrency });
-    report({ tablesDone: ++tablesDone, tables: verified.length });
-    return [entry, parts];
-  };
-  const copied = await pMap(verified, publishTable, { concurrency: 8 });
+  const copied: Published[] = [];
+  for (let first = 0; first < verified.length; first += tablesAtOnce) {
+    const some = await pMap(
+      verified.slice(first, first + tablesAtOnce),
+      async (entry, nth) => {
+        const final = finals[first + nth];
+        if (!final) throw verificationError(`${tableLabel(entry)} was verified, but is not among the run's tables.`);
+        return { entry, ...(await assemble(run, final)) };
+      },
+      { concurrency: 8 },
+    );
+    await writeIndexes(run, some);
+    await copyParts(run, some, published);
+    copied.push(...some);
+    report({ tablesDone: copied.length, tables: verified.length });
+  }
   const objects = await listObjects(store, `${id}/data`);
-  const tables = copied.map(([entry, parts]) => ({
+  const tables = copied.map(({ entry, parts }) => ({
     ...entry,
     partsTag: tagOfParts(objects, snapshotKeys.data(id, entry), parts),
   }));

@@ -1,8 +1,9 @@
 import pMap from 'p-map';
 import { wordReason } from '../../../contract/reasons.ts';
 import { rowsIn } from '../../../contract/sums.ts';
+import { readPlan } from '../../run/packing.ts';
 import { receipts } from '../../run/receipts.ts';
-import type { Run } from '../../run/run.ts';
+import { recall, type Run } from '../../run/run.ts';
 import { needReceipt } from '../../store/receipts.ts';
 import { storeConcurrency } from '../../store/store.ts';
 import type { FinalTable } from './table-index.ts';
@@ -16,14 +17,14 @@ export interface Reads {
 }
 
 /** `reportedRows` has the rows that the copy wrote for each table, which include those that it only encoded anew. */
-export async function tallyReads({ id, store }: Run, reportedRows: number[]): Promise<Reads> {
-  const { tables } = await needReceipt(store, receipts.survey(id));
+export async function tallyReads(run: Run, reportedRows: number[]): Promise<Reads> {
+  const { tables } = await recall(run, receipts.survey(run.id), needReceipt);
   const tallies = await pMap(
     tables,
     async ({ fate }, tableNumber) => {
       const rows = reportedRows[tableNumber] ?? 0;
       if (fate.kind !== 'carried' || rows === 0) return { rows, isReplanned: false };
-      const { ranges } = await needReceipt(store, receipts.plan(id, tableNumber));
+      const { ranges } = await readPlan(run, tableNumber);
       return {
         rows: Math.max(0, rows - rowsIn(ranges.flatMap(({ outdated = [] }) => outdated))),
         isReplanned: ranges.every(({ carried, outdated }) => !carried && !outdated),

@@ -3,9 +3,10 @@ import type { Key, LeftOut, TableIndex } from '../../../contract/manifest.ts';
 import { isSealed } from '../../../contract/settings.ts';
 import { rowsIn, sumOf } from '../../../contract/sums.ts';
 import type { Fate } from '../../run/fate.ts';
+import { readPlan } from '../../run/packing.ts';
 import { copiedParts } from '../../run/range-state.ts';
 import { receipts, type RunPart, type Sealed, type TablePlan } from '../../run/receipts.ts';
-import type { Run } from '../../run/run.ts';
+import { recall, type Run } from '../../run/run.ts';
 import type { SealedTable } from '../../run/stored-tables.ts';
 import { needReceipt } from '../../store/receipts.ts';
 import { storeConcurrency } from '../../store/store.ts';
@@ -20,7 +21,7 @@ export interface FinalTable extends SealedTable {
 
 /** A run whose jobs are all done. Without a seal, its tables are those that it began with. */
 export async function readOutcome(run: Run): Promise<{ finals: FinalTable[]; leftOut: LeftOut; sealed?: Sealed }> {
-  const { tables, leftOut } = await needReceipt(run.store, receipts.survey(run.id));
+  const { tables, leftOut } = await recall(run, receipts.survey(run.id), needReceipt);
   const sealed = isSealed(run.start.input) ? await readSealed(run) : undefined;
   const finals: SealedTable[] =
     sealed?.tables ??
@@ -50,8 +51,7 @@ export async function assemble(
   { tableNumber, schema, reread, patched, begunAs }: FinalTable,
 ): Promise<Assembled> {
   const { id, store } = run;
-  const plan =
-    tableNumber === undefined ? leftToSeal(schema) : await needReceipt(store, receipts.plan(id, tableNumber));
+  const plan = tableNumber === undefined ? leftToSeal(schema) : await readPlan(run, tableNumber);
   const isReplaced = reread.size === plan.ranges.length;
   const finalRange = async ({ from, carried }: TablePlan['ranges'][number], range: number): Promise<FinalRange> => {
     const hasReceipts = tableNumber !== undefined && !isReplaced;

@@ -8,11 +8,12 @@ import { SpillWriter, type SpillSpace } from '../../changes/spill.ts';
 import type { Session } from '../../mysql/session.ts';
 import { TableKey } from '../../mysql/table-key.ts';
 import type { TableOutline } from '../../run/jobs.ts';
+import { readPlan } from '../../run/packing.ts';
 import { copiedParts } from '../../run/range-state.ts';
 import { receipts, type Survey, type TablePlan } from '../../run/receipts.ts';
 import type { Run } from '../../run/run.ts';
 import type { SealedTable } from '../../run/stored-tables.ts';
-import { needReceipt, putReceipt } from '../../store/receipts.ts';
+import { putReceipt } from '../../store/receipts.ts';
 import type { ViewedTable } from './judge.ts';
 import { KeysByRange, type DirtyKey, type DirtyRange } from './keys-by-range.ts';
 import { hasOneOf } from './locate-keys.ts';
@@ -155,9 +156,8 @@ export class DirtyRanges {
   }
 
   private async planOf(tableNumber: number): Promise<TablePlan> {
-    const { id, store } = this.run;
     if (this.last?.tableNumber !== tableNumber)
-      this.last = { tableNumber, plan: await needReceipt(store, receipts.plan(id, tableNumber)) };
+      this.last = { tableNumber, plan: await readPlan(this.run, tableNumber) };
     return this.last.plan;
   }
 }

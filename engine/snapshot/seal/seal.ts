@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { JobProgress, PlanSummary } from '../../../contract/jobs.ts';
 import type { Floor } from '../../../contract/manifest.ts';
 import type { Pace } from '../../../contract/settings.ts';
+import { zip } from '../../../contract/zip.ts';
 import { takeFloor } from '../../binlog/floor.ts';
 import { logEnd } from '../../binlog/status.ts';
 import { tablesInSeal } from '../../changes/checkpoint.ts';
@@ -43,12 +44,19 @@ async function catchUp(run: Run, session: Session, follower: Follower): Promise<
   return takeFloor(session, run.start.floor && [run.start.floor]);
 }
 
+const countsPerStatement = 50;
+
 async function countTables(run: Run, view: View, tables: ViewedTable[]): Promise<[ViewedTable, number][]> {
   const counts: [ViewedTable, number][] = [];
-  for (const table of run.start.input.count === 'none' ? [] : tables.filter(({ fate }) => fate.kind !== 'stale')) {
-    // The main view, for all that it can read. So it checks what the others have read.
-    const [session] = view.readersOf(table.schema);
-    counts.push([table, Number(await session.value(`SELECT COUNT(*) FROM ${quoteTable(table.schema)}`))]);
+  const counted = run.start.input.count === 'none' ? [] : tables.filter(({ fate }) => fate.kind !== 'stale');
+  // The main view, for all that it can read. So it checks what the others have read.
+  const readerOf = ({ schema }: ViewedTable): Session => view.readersOf(schema)[0];
+  for (const session of new Set(counted.map(readerOf))) {
+    const own = counted.filter((table) => readerOf(table) === session);
+    for (let some; (some = own.splice(0, countsPerStatement)).length > 0;) {
+      const list = some.map(({ schema }) => `(SELECT COUNT(*) FROM ${quoteTable(schema)}) AS n`);
+      counts.push(...zip(some, (await session.row(`SELECT ${list.join(', ')}`)).map(Number)));
+    }
   }
   return counts;
 }

@@ -1,0 +1,62 @@
+import { deepStrictEqual } from 'node:assert';
+import { join } from 'node:path';
+import { formatCount, formatSize } from '../contract/units.ts';
+import { zip } from '../contract/zip.ts';
+import { rangesnap } from '../dev/commands.ts';
+import { load, tiny, tinyTables, type DataSet } from './data-sets.ts';
+import { benchmark, printTable, timed, type Bench } from './harness.ts';
+import { checkSnapshot, sourceTotals } from './totals.ts';
+import { fixedOverhead, withPeak } from './usage.ts';
+
+// How the time of each command grows with ten times as many tables.
+
+const memory = 128 * 2 ** 20;
+
+interface Figure {
+  command: string;
+  seconds: number;
+  peak: number;
+}
+
+async function everyCommand(bench: Bench, set: DataSet): Promise<Figure[]> {
+  await load(bench, set);
+  const worker = await bench.startWorker(['--threads', '2', '--memory', String(memory)]);
+  const figures: Figure[] = [];
+  async function measured<Result>(command: string, work: () => Promise<Result>): Promise<Result> {
+    const [peak, [seconds, result]] = await withPeak(worker.pid, () => timed(work));
+    console.error(`${set.name}: ${command} took ${seconds.toFixed(1)} s.`);
+    figures.push({ command, seconds, peak });
+    return result;
+  }
+  const [destination, copy] = [join(bench.folder, set.name), { ...set, database: `${set.database}_restored` }];
+
+  await sourceTotals(bench, set);
+  await measured('snapshot', () => worker.run('snapshot', set.database, '--to', destination));
+  await bench.sql(`UPDATE ${set.database}.t7 SET name = MD5(name)`);
+  const { url } = await measured('refresh', () => worker.run('refresh', destination));
+  const totals = await sourceTotals(bench, set);
+  await checkSnapshot(bench, url, set, totals);
+  await measured('verify', () => rangesnap(['verify', url]));
+  await measured('restore', () => worker.run('restore', url, '--rename', `${set.database}=${copy.database}`));
+  deepStrictEqual(await sourceTotals(bench, copy), totals);
+  worker.stop();
+  return figures;
+}
+
+await benchmark(async (bench) => {
+  process.env.RANGESNAP_TARGET = bench.source;
+  const sets = [tiny, tinyTables(20_000, 'many')] as const;
+  const pairs = zip(await everyCommand(bench, sets[0]), await everyCommand(bench, sets[1]));
+  printTable([
+    ['', ...sets.map(({ tables }) => `${formatCount(tables.length)} tables, s`)],
+    ...pairs.map(([few, many]) => [few.command, few.seconds.toFixed(1), many.seconds.toFixed(1)]),
+  ]);
+  for (const [few, { command, seconds, peak }] of pairs) {
+    const times = seconds / few.seconds;
+    bench.target(`${command}: at most 12 times as long`, times.toFixed(1), times <= 12);
+    // It runs in the command, and not in the worker.
+    if (command === 'verify') continue;
+    const bound = `${formatSize(memory)} + ${formatSize(fixedOverhead)}`;
+    bench.target(`${command}: within ${bound}`, formatSize(peak), peak <= memory + fixedOverhead);
+  }
+});

@@ -1,0 +1,110 @@
+import type { Job } from '../../../contract/jobs.ts';
+import type { Part, TableSchema } from '../../../contract/manifest.ts';
+import { sum } from '../../../contract/sums.ts';
+import { zip } from '../../../contract/zip.ts';
+import type { Session } from '../../mysql/session.ts';
+import { checkFooter } from '../../repository/check-parts.ts';
+import { PartOutput } from '../../run/part-output.ts';
+import { receipts, type JobStep, type RunPart } from '../../run/receipts.ts';
+import type { Run } from '../../run/run.ts';
+import { fixReceipt, readReceipt } from '../../store/receipts.ts';
+import { assertAsJudged } from '../inspect/exclusions.ts';
+
+type Copied = NonNullable<ReturnType<JobStep['get']>>;
+
+interface HeldPart {
+  key: string;
+  chunks: Uint8Array[];
+  part: RunPart;
+}
+
+/** Stores the parts of a packed job's tables together, and fixes many whole tables with one receipt. */
+export class JobReceipts {
+  /** By table number, whichever attempt fixed it. */
+  readonly fixed = new Map<number, Copied>();
+  private readonly unfixed = new Map<number, Copied>();
+  private held: HeldPart[] = [];
+  private steps = 0;
+  private bytesUnfixed = 0;
+
+  private constructor(
+    private readonly run: Run,
+    private readonly job: Job,
+    private readonly partBytes: number,
+  ) {}
+
+  static async open(run: Run, job: Job, partBytes: number): Promise<JobReceipts> {
+    const opened = new JobReceipts(run, job, partBytes);
+    for (let step; (step = await readReceipt(run.store, receipts.jobStep(run.id, job.index, opened.steps)));) {
+      opened.adopt(step);
+    }
+    return opened;
+  }
+
+  /** It holds half of a part's size at most, beside the part that is being filled. */
+  async hold(held: HeldPart): Promise<void> {
+    this.held.push(held);
+    this.bytesUnfixed += held.part.bytes;
+    if (sum(this.held.map(({ part }) => part.bytes)) >= this.partBytes / 2) await this.storeHeld();
+  }
+
+  /** So a failure costs about one part, as it does a range. */
+  async add(tableNumber: number, copied: Copied): Promise<void> {
+    this.unfixed.set(tableNumber, copied);
+    if (this.bytesUnfixed >= this.partBytes) await this.fix();
+  }
+
+  /** Of what another attempt has fixed meanwhile, that attempt's parts stand. */
+  async fix(): Promise<void> {
+    const { run, job, unfixed } = this;
+    await this.storeHeld();
+    while (unfixed.size > 0) {
+      this.adopt(await fixReceipt(run.store, receipts.jobStep(run.id, job.index, this.steps), unfixed));
+    }
+    this.bytesUnfixed = 0;
+  }
+
+  private adopt(step: JobStep): void {
+    this.steps++;
+    for (const [tableNumber, copied] of step) {
+      this.fixed.set(tableNumber, copied);
+      this.unfixed.delete(tableNumber);
+    }
+  }
+
+  /** A part stays held until it is stored, so no receipt names one that is not. */
+  private async storeHeld(): Promise<void> {
+    const { held } = this;
+    const tags = await this.run.store.putAll(
+      held.map(({ key, chunks, part }) => ({ key, chunks, sha256: part.sha256 })),
+    );
+    for (const [{ key, chunks, part }, tag] of zip(held, tags)) {
+      if (tag === undefined) continue;
+      // Here it costs no request.
+      const bytes = Buffer.concat(chunks);
+      await checkFooter(key, part, (start, length) => Promise.resolve(bytes.subarray(start, start + length)));
+      part.tag = tag;
+    }
+    this.held = [];
+  }
+}
+
+/** The output of one table of a packed job. */
+export class PackedOutput extends PartOutput {
+  /** The reader's connection, once it has read all. */
+  idle?: Session;
+
+  constructor(
+    run: Run,
+    schema: TableSchema,
+    partBytes: number,
+    private readonly receipts: JobReceipts,
+  ) {
+    super(run, schema, 0, partBytes);
+  }
+
+  protected override async store(key: string, chunks: Uint8Array[], part: Part): Promise<void> {
+    if (part.rows > 0) await assertAsJudged(this.run, this.schema, this.idle);
+    await this.receipts.hold({ key, chunks, part });
+  }
+}
