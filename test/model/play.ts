@@ -1,5 +1,6 @@
 import { rmSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { packing } from '../../engine/run/packing.ts';
 import { readSealed } from '../../engine/snapshot/seal/sealed.ts';
 import { beginRefresh, beginRun } from '../support/engine.ts';
 import { tempDir } from '../support/stack.ts';
@@ -20,6 +21,7 @@ const sealMoments = [
 ];
 const startMoments = [['a table is looked at', /SHOW CREATE TABLE|EXPLAIN/, 0.1]];
 const sealAttempts = 4;
+const { leastTables } = packing;
 
 /** One seed: a schema, a snapshot and some refreshes, with writes throughout. */
 export class Play {
@@ -40,6 +42,7 @@ export class Play {
   /** Rejects with the seed, what was wrong, and the SQL that led to it. */
   async play() {
     const { chance, history, profile } = this;
+    packing.leastTables = profile.packed ? 1 : leastTables;
     try {
       await history.begin();
       await this.#snapshot();
@@ -51,6 +54,7 @@ export class Play {
       const lines = [`SEED=${this.seed} fails, with ${hazards.join(', ')}.`, what, '', ...history.journal];
       throw new Error(lines.join('\n'), { cause: error });
     } finally {
+      packing.leastTables = leastTables;
       await this.#clear();
     }
   }
@@ -132,9 +136,10 @@ export class Play {
 
   async #copy(run, isSealed) {
     const { chance, profile, history } = this;
-    const jobs = run.jobs.flatMap((job) =>
-      Array.from({ length: job.tables }, (_, nth) => ({ ...job, firstTable: job.firstTable + nth, tables: 1 })),
-    );
+    const apart = (job) =>
+      Array.from({ length: job.tables }, (_, nth) => ({ ...job, firstTable: job.firstTable + nth, tables: 1 }));
+    // So that writes fall between the tables of a job, unless one receipt fixes them all.
+    const jobs = profile.packed ? run.jobs : run.jobs.flatMap(apart);
     const between = async (likelihood) => {
       if (chance.odds(likelihood)) await history.write(1 + chance.below(3), { mayRedefine: isSealed });
       if (!run.inspection.follows || !chance.odds(likelihood / 4)) return;
@@ -145,7 +150,7 @@ export class Play {
       await between(Math.min(0.6, 3 / jobs.length));
       history.note(`copy table ${job.firstTable}, of "${job.label}"`);
       const { rows } = await run.copyJob(job);
-      run.rows[job.firstTable] += rows[0];
+      rows.forEach((count, offset) => (run.rows[job.firstTable + offset] += count));
     }
     await between(0.7);
   }

@@ -34,6 +34,7 @@ const shares = {
   keepStale: 0.2,
   ifChanged: 0.1,
   tinyMemory: 0.12,
+  packed: 0.2,
   anyOrder: 0.5,
   busyStart: 0.15,
   busySeal: 0.6,
