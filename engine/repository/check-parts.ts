@@ -1,10 +1,11 @@
+import pMap from 'p-map';
 import { verificationError } from '../../contract/errors.ts';
-import type { Part } from '../../contract/manifest.ts';
+import type { ManifestTable, Part } from '../../contract/manifest.ts';
 import { tableLabel, type TableName } from '../../contract/names.ts';
 import { countOf } from '../../contract/units.ts';
 import { damagedPart, hasDeltaPages, readFooter, type ReadBytes } from '../parquet/footer.ts';
 import { sha256Of, toJson } from '../store/receipts.ts';
-import type { Store, StoredObject } from '../store/store.ts';
+import { storeConcurrency, type Store, type StoredObject } from '../store/store.ts';
 
 /** The objects under a folder, by key. */
 export async function listObjects(store: Store, folder: string): Promise<Map<string, StoredObject>> {
@@ -14,6 +15,24 @@ export async function listObjects(store: Store, folder: string): Promise<Map<str
 /** Changes if any of a table's parts is overwritten, and may if they are all moved to another store. */
 export const tagOfParts = (objects: Map<string, StoredObject>, folder: string, parts: Part[]): string =>
   sha256Of(toJson(parts.map(({ file }) => objects.get(`${folder}/${file}`)?.tag))).slice(0, 32);
+
+/** Whether a part is listed with its size, and with a tag that would change with its bytes. */
+export const isTagged = (store: Store, listed: StoredObject | undefined, part: Part): boolean =>
+  store.tagsFollowBytes === true && listed?.bytes === part.bytes && listed.tag !== '';
+
+/** For a check that goes through a table's parts `storeConcurrency` at a time. At most four times as many run at once. */
+export async function checkTables(
+  tables: ManifestTable[],
+  check: (table: ManifestTable) => Promise<void>,
+): Promise<void> {
+  const isSmall = ({ parts }: ManifestTable): boolean => parts <= 4;
+  await pMap(
+    tables.filter((table) => !isSmall(table)),
+    check,
+    { concurrency: 4 },
+  );
+  await pMap(tables.filter(isSmall), check, { concurrency: storeConcurrency });
+}
 
 /** Holds a part to a checksum that the store has taken of it. False if there is none. */
 export function checkChecksum(store: Store, key: string, part: Part, stored: string | undefined): boolean {

@@ -3,7 +3,7 @@ import { RangesnapError, verificationError } from '../../contract/errors.ts';
 import type { ManifestTable, Part } from '../../contract/manifest.ts';
 import { checkHash } from '../parquet/part-reader.ts';
 import { storeConcurrency, type Store } from '../store/store.ts';
-import { checkPart, checkStoredHash, listObjects, tagOfParts } from './check-parts.ts';
+import { checkPart, checkStoredHash, checkTables, isTagged, listObjects, tagOfParts } from './check-parts.ts';
 import { snapshotKeys, workKeys } from './layout.ts';
 import { hasManifest, partsOf, readIndex } from './read-manifest.ts';
 
@@ -54,7 +54,7 @@ export async function findDamaged(store: Store, id: string, tables: ManifestTabl
     const check = async (part: Part): Promise<void> => {
       const key = `${folder}/${part.file}`;
       // These are the very bytes whose footer was verified.
-      if (isUntouched && store.tagsFollowBytes) return checkHashIfKept(key, part);
+      if (isUntouched && isTagged(store, objects.get(key), part)) return checkHashIfKept(key, part);
       await checkPart(store, key, objects.get(key)?.bytes, part, entry);
       if (!(await checkStoredHash(store, key, part)) && !isUntouched) await checkHash(store, key, part, hashedAtOnce);
     };
@@ -65,6 +65,6 @@ export async function findDamaged(store: Store, id: string, tables: ManifestTabl
       if (!isDamage(error)) throw error;
       damaged.add(entry);
     });
-  await pMap(tables, noting, { concurrency: storeConcurrency });
+  await checkTables(tables, noting);
   return damaged;
 }

@@ -6,7 +6,7 @@ import { rowsIn, sumOf } from '../../contract/sums.ts';
 import { formatAge } from '../../contract/units.ts';
 import { PartReader } from '../parquet/part-reader.ts';
 import { storeConcurrency, type Store } from '../store/store.ts';
-import { checkPart, checkStoredHash, listObjects, tagOfParts } from './check-parts.ts';
+import { checkPart, checkStoredHash, checkTables, listObjects, tagOfParts } from './check-parts.ts';
 import { isDamage } from './damage.ts';
 import { snapshotKeys } from './layout.ts';
 import { partsOf, readIndex } from './read-manifest.ts';
@@ -79,7 +79,7 @@ export async function verifySnapshot(store: Store, manifest: Manifest, options: 
     };
     await pMap(parts, (part) => noting(() => check(part)), { concurrency: options.deep ? 2 : storeConcurrency });
   };
-  await pMap(tables, checkTable, { concurrency: options.deep ? 1 : storeConcurrency });
+  await (options.deep ? pMap(tables, checkTable, { concurrency: 1 }) : checkTables(tables, checkTable));
 
   const strays = [...unnamed].map((key) => printable(key.slice(id.length + 1))).sort();
   for (const stray of strays.filter((key) => key.startsWith('data/') && /(\.parquet|\/[^/._][^/]*)$/.test(key))) {

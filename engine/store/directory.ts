@@ -34,11 +34,12 @@ async function makeFolder(path: string): Promise<string[]> {
   return parents;
 }
 
-const linkIfAbsent = (from: string, to: string): Promise<boolean> =>
+/** False if it was there already. */
+const isMade = (making: Promise<unknown>): Promise<boolean> =>
   unless(
     ['EEXIST'],
     false,
-    fs.link(from, to).then(() => true),
+    making.then(() => true),
   );
 
 /** A directory on a file system with hard links. A file is synced before it gets its name, so a crash tears nothing. */
@@ -85,8 +86,8 @@ export class DirectoryStore implements Store {
 
   putAllIfAbsent(objects: NewObject[]): Promise<boolean[]> {
     return inLots(objects, (lot) =>
-      this.write(lot, (draft, path) =>
-        linkIfAbsent(draft, path).finally(() => unless(['ENOENT'], 0, fs.unlink(draft))),
+      this.write(lot, (draft, path, key) =>
+        this.linkIfAbsent(draft, key, path).finally(() => unless(['ENOENT'], 0, fs.unlink(draft))),
       ),
     );
   }
@@ -104,7 +105,7 @@ export class DirectoryStore implements Store {
         ),
       }));
       const found = sources.flatMap(({ key, source }) => (source ? { key, source } : []));
-      await this.create(found, ({ source }, path) => linkIfAbsent(source, path));
+      await this.create(found, ({ source, key }, path) => this.linkIfAbsent(source, key, path));
       return sources.map(({ source }) => (source ? {} : undefined));
     });
   }
@@ -155,10 +156,20 @@ export class DirectoryStore implements Store {
     }
   }
 
+  private async linkIfAbsent(from: string, key: string, path: string): Promise<boolean> {
+    const isNew = await isMade(fs.link(from, path));
+    if (!isNew) await this.assertNoLink(key);
+    return isNew;
+  }
+
+  private assertNoLink(key: string): Promise<void> {
+    return this.at(key, () => Promise.resolve());
+  }
+
   /** Drafts lie in the run's folder under `_work/`, so that a killed writer leaves nothing in a snapshot. */
   private write<Result>(
     objects: NewObject[],
-    name: (draft: string, path: string) => Promise<Result>,
+    name: (draft: string, path: string, key: string) => Promise<Result>,
   ): Promise<Result[]> {
     const run = objects[0]?.key.replace(/^_work\//, '').split('/')[0];
     return this.at(`_work/${run}`, async (folder) => {
@@ -172,7 +183,7 @@ export class DirectoryStore implements Store {
           return { key, draft };
         });
         await all(drafts, (draft) => draft.sync());
-        return await this.create(written, ({ draft }, path) => name(draft.path, path));
+        return await this.create(written, ({ draft, key }, path) => name(draft.path, path, key));
       } catch (error) {
         await all(drafts, ({ path }) => fs.rm(path, { force: true }));
         throw error;
@@ -199,14 +210,10 @@ export class DirectoryStore implements Store {
         const path = join(root, key);
         if (key === '.') return (await makeFolder(path)).forEach((parent) => changed.add(parent));
         await ready(dirname(key));
-        // One that is new is no link.
-        const isNew = await unless(
-          ['EEXIST'],
-          false,
-          fs.mkdir(path).then(() => true),
-        );
-        if (isNew) changed.add(dirname(path));
-        else await this.at(key, () => Promise.resolve());
+        const isNew = await isMade(fs.mkdir(path));
+        if (!isNew) await this.assertNoLink(key);
+        // A lot that was cut short may have left many folders unsynced.
+        if (isNew || items.length > 1) changed.add(dirname(path));
       };
       const results = await all(items, async (item) => {
         if (item.key.split('/').includes('..')) throw this.leadsElsewhere(item.key);

@@ -152,3 +152,14 @@ test('an excluded column that is renamed onto a copied one is not stored', async
   ]);
   await expect(run.seal()).rejects.toThrow('Excluded values may be in');
 });
+
+test('a table that is swapped away just while its columns are read keeps them all', async () => {
+  const db = await source.database(`${tables(2)} CREATE TABLE spare (id INT PRIMARY KEY)`);
+  const swap = () => source.sql(`USE ${db}; RENAME TABLE t1 TO away, spare TO t1, away TO spare`);
+  source.proxy.hold(/information_schema\.COLUMNS/, swap);
+  const run = await beginRun({ tables: [`${db}.t*`] });
+  await swap();
+  const { url, notes } = await (await run.copy()).finish();
+  expect(notes).toContainEqual(expect.stringMatching(/t1: .*schema/));
+  await expectSameRows(url, db, 't1', source.url);
+});

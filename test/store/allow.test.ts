@@ -51,6 +51,14 @@ test('a dangling link that climbs out through another link writes nothing outsid
   expect([readdirSync(root), readdirSync(outside)]).toEqual([['backups', 'outside'], []]);
 });
 
+test('a link where an object belongs is not taken for that object', async () => {
+  const store = await openAllowed(join(allowed, 'planted'), worker.allowed, worker.signal);
+  await store.put('run/part', [Buffer.from('ours')]);
+  symlinkSync(outside, join(store.url, 'run/copy'));
+  await expect(store.copy('run/part', 'run/copy')).rejects.toThrow('leads elsewhere');
+  await expect(store.putIfAbsent('run/copy', Buffer.from('ours'))).rejects.toThrow('leads elsewhere');
+});
+
 test('an allowed destination and all under it are taken', async () => {
   expect((await begin('ROOT/backups/a/../b/')).ref.destination).toBe(join(allowed, 'b'));
   for (const to of [allowed, 's3://backups/shop', 's3://backups/shop/eu']) {

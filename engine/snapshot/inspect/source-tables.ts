@@ -49,10 +49,10 @@ export const describeSelected = (
   ignoreCase: boolean,
 ): Promise<Table> => describeTable(session, name, excludedBy(input, ignoreCase));
 
-const describedAtOnce = 250;
-
 /** Neighbours of one database, which are described together. */
 function inLots(names: TableName[]): { database: string; tables: string[] }[] {
+  // For each lot the server walks the names of all the database's tables, so their number must not grow.
+  const describedAtOnce = Math.max(250, names.length / 16);
   const lots: { database: string; tables: string[] }[] = [];
   for (const { database, table } of names) {
     const last = lots.at(-1);

@@ -59,7 +59,19 @@ async function removeWork(store: Store, id: string): Promise<string[]> {
 
 type Published = Assembled & { entry: ManifestTable };
 
-const tablesAtOnce = 512;
+const objectsAtOnce = 1024;
+
+/** Neighbours that are published together, each with its number. */
+function lotsOf(tables: ManifestTable[]): [number, ManifestTable][][] {
+  const lots: { tables: [number, ManifestTable][]; objects: number }[] = [];
+  for (const [nth, table] of tables.entries()) {
+    let lot = lots.at(-1);
+    if (!lot || lot.objects >= objectsAtOnce) lots.push((lot = { tables: [], objects: 0 }));
+    lot.tables.push([nth, table]);
+    lot.objects += 1 + table.parts;
+  }
+  return lots.map((lot) => lot.tables);
+}
 
 async function writeIndexes({ id, store }: Run, tables: Published[]): Promise<void> {
   const assertVerified = (entry: ManifestTable, bytes: Buffer | undefined): void => {
@@ -93,7 +105,8 @@ async function copyParts(run: Run, tables: Published[], published: Map<string, S
       to: `${snapshotKeys.data(id, entry)}/${part.file}`,
     })),
   );
-  const missing = all.filter(({ part, to }) => published.get(to)?.bytes !== part.bytes);
+  // A directory links them all again, since that attempt may not have synced its links.
+  const missing = all.filter(({ part, to }) => !store.tagsFollowBytes || published.get(to)?.bytes !== part.bytes);
   const copies = new Map(zip(missing, await store.copyAll(missing)));
   const check = (one: (typeof all)[number]): Promise<unknown> =>
     usingPart(run, one.index, one.part, async () => {
@@ -115,11 +128,11 @@ async function publishRun(run: Run, report: ReportTables): Promise<void> {
   const { leftOut, sealed, finals } = await readOutcome(run);
   const published = await listObjects(store, `${id}/data`);
   const copied: Published[] = [];
-  for (let first = 0; first < verified.length; first += tablesAtOnce) {
+  for (const lot of lotsOf(verified)) {
     const some = await pMap(
-      verified.slice(first, first + tablesAtOnce),
-      async (entry, nth) => {
-        const final = finals[first + nth];
+      lot,
+      async ([nth, entry]) => {
+        const final = finals[nth];
         if (!final) throw verificationError(`${tableLabel(entry)} was verified, but is not among the run's tables.`);
         return { entry, ...(await assemble(run, final)) };
       },

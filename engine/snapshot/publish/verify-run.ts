@@ -12,7 +12,7 @@ import { isUnchanged } from '../../mysql/schema.ts';
 import { mapWithSessions } from '../../mysql/session-pool.ts';
 import type { Session } from '../../mysql/session.ts';
 import { TableKey } from '../../mysql/table-key.ts';
-import { checkPart, listObjects, tagOfParts, type Footer } from '../../repository/check-parts.ts';
+import { checkPart, isTagged, listObjects, tagOfParts, type Footer } from '../../repository/check-parts.ts';
 import { snapshotKeys } from '../../repository/layout.ts';
 import { Throttle } from '../../rows/throttle.ts';
 import { usingPart } from '../../run/range-state.ts';
@@ -75,14 +75,12 @@ export async function verifyRun(run: Run, reportedRows: number[], report: Report
     const base = begunAs && 'base' in begunAs && begunAs.base.plainPages ? begunAs.base : undefined;
     // The refresh began by checking its base's parts, and these are still the objects that were published.
     const isAsBegun =
-      store.tagsFollowBytes &&
-      start.base &&
-      base?.partsTag === tagOfParts(objects, snapshotKeys.data(start.base, schema), parts);
+      start.base && base?.partsTag === tagOfParts(objects, snapshotKeys.data(start.base, schema), parts);
     const check = (part: RunPart): Promise<Footer> =>
       usingPart(run, index, part, async (key) => {
-        const { bytes, tag } = objects.get(key) ?? {};
-        const isChecked = bytes === part.bytes && (isAsBegun || tag === part.tag);
-        return isChecked ? { rows: part.rows, plainPages: true } : checkPart(store, key, bytes, part, schema);
+        const listed = objects.get(key);
+        const isChecked = isTagged(store, listed, part) && (isAsBegun || listed?.tag === part.tag);
+        return isChecked ? { rows: part.rows, plainPages: true } : checkPart(store, key, listed?.bytes, part, schema);
       });
     const footers = await pMap(parts, check, { concurrency: storeConcurrency });
     const rows = rowsIn(footers);

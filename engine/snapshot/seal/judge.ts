@@ -1,6 +1,7 @@
+import { isDeepStrictEqual } from 'node:util';
 import { nameKey, someOf, tableLabel, type TableName } from '../../../contract/names.ts';
 import { tablesInCopy, tablesInSeal, type Turns } from '../../changes/checkpoint.ts';
-import { isSameDefinition, largestFirst, showCreateTable } from '../../mysql/schema.ts';
+import { isSameDefinition, largestFirst, showCreateTable, type Table } from '../../mysql/schema.ts';
 import type { Session } from '../../mysql/session.ts';
 import { fateNotes, type Fated } from '../../run/fate.ts';
 import type { Survey } from '../../run/receipts.ts';
@@ -22,6 +23,9 @@ export interface Judgement {
   tables: ViewedTable[];
   notes: string[];
 }
+
+/** As a receipt has it, which drops what is undefined. */
+const shapeOf = ({ schema: { columns, key } }: Table): unknown => JSON.parse(JSON.stringify({ columns, key }));
 
 /** Names the tables that other connections stood ready for in vain. */
 function serialNotes(tables: ViewedTable[], view: View): string[] {
@@ -55,10 +59,18 @@ export async function judgeTables(
     const known = unseen.get(nameKey(name, ignoreCase));
     unseen.delete(nameKey(name, ignoreCase));
     const createTable = known?.fate.kind === 'stale' ? known.schema.createTable : await showCreateTable(reader, name);
-    if (known && isSameDefinition(createTable, known.schema.createTable)) {
-      tables.push({ ...known, schema: { ...known.schema, createTable } });
-    } else {
-      const table = await describeSelected(reader, name, run.start.input, ignoreCase);
+    const same =
+      known && isSameDefinition(createTable, known.schema.createTable)
+        ? { ...known, schema: { ...known.schema, createTable } }
+        : undefined;
+    if (same && same.fate.kind !== 'readInSeal') {
+      tables.push(same);
+      continue;
+    }
+    // The survey read the definition before the columns. A DDL between the two, undone since, has brought its table here.
+    const table = await describeSelected(reader, name, run.start.input, ignoreCase);
+    if (same && isDeepStrictEqual(shapeOf(same), shapeOf(table))) tables.push(same);
+    else {
       tables.push({ ...table, fate: { kind: 'readInSeal', reason: { code: known ? 'schemaChanged' : 'appeared' } } });
     }
   }
