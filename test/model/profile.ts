@@ -26,6 +26,7 @@ const shares = {
   statements: 0.08,
   statementsElsewhere: 0.15,
   minimalImages: 0.2,
+  replaces: 0.03,
   xa: 0.15,
   longTransactions: 0.25,
   ddl: 0.12,

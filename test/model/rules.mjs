@@ -114,14 +114,14 @@ export const rules = [
     text: "kind.change === 'update' && !kind.hasExtra && after.starts[ordinal] === absent",
     without: 'false',
     server: 'mariadb',
-    hazards: 'minimalImages,triggers',
+    hazards: 'minimalImages,uniqueTargets,replaces',
   },
   {
     name: 'a key is read again by its bytes, not by its collation',
     file: 'engine/snapshot/seal/locate-keys.ts',
     text: "rule.kind === 'text'",
     without: 'false',
-    hazards: 'textKeys',
+    hazards: 'textKeys,tinyMemory',
   },
   {
     name: 'a checkpoint keeps the dirty keys',
@@ -177,7 +177,7 @@ export const rules = [
     name: 'a statement dirties every database of its list',
     file: 'engine/binlog/writes.ts',
     text: '? opened : undefined',
-    without: '? opened.slice(0, 1) : undefined',
+    without: '? opened.slice(-1) : undefined',
     hazards: 'statementsElsewhere,triggers',
   },
   {

@@ -10,7 +10,7 @@ export function addColumn(table, type, more = {}) {
 }
 
 /** SET NULL needs columns that may be NULL. */
-export function drawActions(chance, { columns }) {
+export function drawActions(chance, { columns, target, isMariadb }) {
   const mayBeNull = columns.every(({ isRequired }) => !isRequired);
   const action = (cascades) =>
     chance.weighted([
@@ -18,7 +18,9 @@ export function drawActions(chance, { columns }) {
       [mayBeNull ? 3 : 0, 'SET NULL'],
       [1, 'RESTRICT'],
     ]);
-  return { onDelete: action(9), onUpdate: action(6) };
+  // MariaDB refuses a key that could cascade a NULL into a NOT NULL column.
+  const isRefused = isMariadb && columns.some(({ isRequired }, nth) => isRequired && !target[nth].isRequired);
+  return { onDelete: action(9), onUpdate: action(isRefused ? 0 : 6) };
 }
 
 /**
@@ -60,7 +62,14 @@ export function drawSchema(chance, profile, { prefix, isMariadb }) {
     const shareable = [...table.foreignKeys.flatMap(({ columns }) => columns), ...(table.key?.slice(0, -1) ?? [])];
     const shared = profile.overlaps && shareable.find(({ type }) => type === target[0].type);
     const columns = target.map(({ type, domain }, nth) => (nth === 0 && shared) || addColumn(table, type, { domain }));
-    const foreignKey = { name: `${table.name}_fk${table.foreignKeys.length}`, table, columns, parent, target };
+    const foreignKey = {
+      name: `${table.name}_fk${table.foreignKeys.length}`,
+      table,
+      columns,
+      parent,
+      target,
+      isMariadb,
+    };
     table.foreignKeys.push(foreignKey);
     return foreignKey;
   }

@@ -53,6 +53,10 @@ export function drawWrites(chance, profile, { tables, foreignKeys }, doors, rows
       if (isNew) return [`INSERT ${into(child, [last.row])}`];
       return [`UPDATE ${nameOf(child)} SET ${assigning(child, values)} WHERE ${finding(child, other)}`];
     };
+    const replaceUnderDefaultKey = () => {
+      const others = table.columns.filter((one) => one !== table.key.at(-1));
+      return [`REPLACE ${into(table, [becomes({ ...fresh, ...valuesOf(table.targets[1], row) })], others)}`];
+    };
     return chance.weighted([
       [2, () => [`INSERT ${into(table, [becomes(fresh)], given)}`]],
       [2, () => [update(valuesOf([table.plain], fresh))]],
@@ -68,6 +72,7 @@ export function drawWrites(chance, profile, { tables, foreignKeys }, doors, rows
       [5, () => [remove()]],
       [2, () => [remove(), `INSERT ${into(table, [becomes(sameKey)])}`]],
       [1, () => [`REPLACE ${into(table, [becomes(sameKey)], given)}`]],
+      [profile.replaces && table.key && table.targets.length > 1 ? 12 : 0, replaceUnderDefaultKey],
       [1, () => [`INSERT ${into(table, [sameKey])} ON DUPLICATE KEY UPDATE ${assigning(table, moved)}`]],
       [1, () => [pick([`DELETE FROM ${name}`, `UPDATE ${name} SET ${plain} = ${plain} + 1`]) + ` WHERE ${some}`]],
     ])();

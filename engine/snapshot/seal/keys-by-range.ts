@@ -8,6 +8,7 @@ import { KeyLocator } from './locate-keys.ts';
 
 /** Far longer lists become scans, and MariaDB rewrites those from 1,000 up. */
 const keysPerStatement = 500;
+const usualKeyBytes = 128;
 
 export interface DirtyKey {
   key: Key;
@@ -32,7 +33,7 @@ export class KeysByRange<Owner> {
 
   constructor(
     private readonly session: Session,
-    space: SpillSpace,
+    private readonly space: SpillSpace,
     private readonly planOf: (table: Owner) => Promise<TablePlan>,
   ) {
     this.located = new LineSet(space);
@@ -59,7 +60,8 @@ export class KeysByRange<Owner> {
 
   /** Lots that one statement can hold. Those of one range come together, each with the same object for it. */
   async *drain(): AsyncGenerator<[DirtyRange<Owner>, DirtyKey[]], void> {
-    for await (const [head, lines] of lotsOf(this.located.drain(), keysPerStatement)) {
+    const most = Math.min(keysPerStatement, Math.ceil(this.space.budget / usualKeyBytes));
+    for await (const [head, lines] of lotsOf(this.located.drain(), most)) {
       const dirty = this.ranges.get(head);
       if (!dirty) throw new RangeError();
       const keys = lines.map((line) => {
