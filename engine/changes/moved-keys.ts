@@ -1,5 +1,6 @@
 import { quoteName } from '../../contract/names.ts';
 import { zip } from '../../contract/zip.ts';
+import { equalsAmongOthers } from '../columns/key-rules.ts';
 import { typeOf } from '../columns/types.ts';
 import type { Table } from '../mysql/schema.ts';
 import type { Session } from '../mysql/session.ts';
@@ -30,7 +31,10 @@ export async function findMovedKeys(
   const columns = columnsAt(table, ordinals);
   const has = (line: string): string =>
     zip(columns, line.split(valueSeparator))
-      .map(([[column], value]) => typeOf(column).key?.compare(quoteName(column.name), '=', value))
+      .map(([[column], value]) => {
+        const { key } = typeOf(column);
+        return key && equalsAmongOthers(key, quoteName(column.name), value);
+      })
       .join(' AND ');
   let isSure = true;
   for await (const lines of arrived.read()) {

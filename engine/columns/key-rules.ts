@@ -66,6 +66,15 @@ export function textKey(charset: string, collation: string | undefined): KeyRule
   return charset.startsWith('utf8') ? { ...text, fromBatch: hexOf } : text;
 }
 
+/**
+ * An equality that may stand in an OR with others. Given `a = 'e' COLLATE x OR a = 'é' COLLATE x`, MySQL and MariaDB take the
+ * two for one, and look up only the first. They may turn BETWEEN and IN into `=`, but not two inequalities.
+ */
+export function equalsAmongOthers(rule: KeyRule, column: string, value: string): string {
+  const operators: Operator[] = rule.kind === 'text' ? ['>=', '<='] : ['='];
+  return operators.map((operator) => rule.compare(column, operator, value)).join(' AND ');
+}
+
 /** An ENUM sorts by position, and its index serves only equality, so a comparison lists the positions that pass. */
 export function enumKey(labels: number): KeyRule {
   return {

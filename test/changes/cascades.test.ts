@@ -57,6 +57,17 @@ async function snapshotAround(setup, first, changes, memory = undefined) {
 }
 
 describe('a refresh reads by key what', () => {
+  test('updates moved to two keys that differ only by an accent', async () => {
+    const text = 'VARCHAR(6) COLLATE utf8mb4_bin';
+    const result = await refreshAfter(
+      `CREATE TABLE p (id ${text} PRIMARY KEY); INSERT INTO p SELECT i FROM ${seq(40)};
+       CREATE TABLE c (id ${text} PRIMARY KEY, n INT, FOREIGN KEY (id) REFERENCES p (id) ON UPDATE CASCADE);
+       INSERT INTO c SELECT id, id FROM p`,
+      "UPDATE p SET id = 'e' WHERE id = '1'; UPDATE p SET id = 'é' WHERE id = '2'",
+    );
+    expect(result).toMatchObject({ notes: [], sourceRowsRead: 4, rows: 80 });
+  });
+
   test.each(Object.keys(keys))('a delete cascaded to through two levels, under keys of kind %s', async (key) => {
     const result = await refreshAfter(shop({ key }), 'DELETE FROM customers WHERE n IN (3, 77)');
     expect(result).toMatchObject({ notes: [], sourceRowsRead: 0, rows: 2548, work: { dirtyKeys: 2 + 10 + 40 } });

@@ -106,7 +106,8 @@ export class Play {
       ...(profile.ifChanged && { ifChanged: true }),
     };
     // What an open transaction has written to a table with no view shows before it is in the log.
-    if (profile.ifChanged && profile.viewless) await history.endTransaction();
+    // With either hazard `#racing` would end it during a refresh that may be skipped, and so has no instant.
+    if (profile.ifChanged && (profile.viewless || profile.lock)) await history.endTransaction();
     history.note(`refresh ${JSON.stringify(input)}`);
     const moments = profile.busyStart && !profile.ifChanged ? startMoments : [];
     const run = await this.#racing(moments, () => beginRefresh({ ...input, destination: to }, this.memory));

@@ -1,6 +1,7 @@
 import type { Key } from '../../../contract/manifest.ts';
 import { zip } from '../../../contract/zip.ts';
 import { keyColumnsOf, valueSeparator, type FollowedColumn } from '../../changes/followed-key.ts';
+import { equalsAmongOthers } from '../../columns/key-rules.ts';
 import type { Session } from '../../mysql/session.ts';
 import { boundariesOf, TableKey } from '../../mysql/table-key.ts';
 import type { TablePlan } from '../../run/receipts.ts';
@@ -67,13 +68,9 @@ export function hasOneOf(columns: FollowedColumn[], keys: Key[]): string {
       .join(', ')})`;
     return isText(column) ? `${among} AND HEX(${column.quoted}) IN ('${keys.join("', '")}')` : among;
   }
-  // Given `a = 'e' COLLATE x OR a = 'é' COLLATE x`, MySQL 9.6 takes the two for one and looks up only the first. A list of
-  // one would become `=`.
-  const equals = (column: FollowedColumn, value: string): string => {
-    const { quoted, rule } = column;
-    if (!isText(column)) return rule.compare(quoted, '=', value);
-    return `${quoted} IN (${rule.literal(value)}, ${rule.literal(value)}) AND HEX(${quoted}) = '${value}'`;
-  };
+  const equals = (column: FollowedColumn, value: string): string =>
+    equalsAmongOthers(column.rule, column.quoted, value) +
+    (isText(column) ? ` AND HEX(${column.quoted}) = '${value}'` : '');
   return keys
     .map((key) =>
       zip(columns, key)
