@@ -46,6 +46,10 @@ async function catchUp(run: Run, session: Session, follower: Follower): Promise<
 
 const countsPerStatement = 50;
 
+/** MySQL starts threads for a COUNT(*), which takes longer than reading a small table does. */
+const counterFor = ({ statistics }: ViewedTable): string =>
+  statistics.bytes <= 2 ** 18 ? 'COALESCE(SUM(1), 0)' : 'COUNT(*)';
+
 async function countTables(run: Run, view: View, tables: ViewedTable[]): Promise<[ViewedTable, number][]> {
   const counts: [ViewedTable, number][] = [];
   const counted = run.start.input.count === 'none' ? [] : tables.filter(({ fate }) => fate.kind !== 'stale');
@@ -54,7 +58,7 @@ async function countTables(run: Run, view: View, tables: ViewedTable[]): Promise
   for (const session of new Set(counted.map(readerOf))) {
     const own = counted.filter((table) => readerOf(table) === session);
     for (let some; (some = own.splice(0, countsPerStatement)).length > 0;) {
-      const list = some.map(({ schema }) => `(SELECT COUNT(*) FROM ${quoteTable(schema)}) AS n`);
+      const list = some.map((table) => `(SELECT ${counterFor(table)} FROM ${quoteTable(table.schema)}) AS n`);
       counts.push(...zip(some, (await session.row(`SELECT ${list.join(', ')}`)).map(Number)));
     }
   }
