@@ -50,6 +50,9 @@ export async function startTcpProxy(targetPort) {
 
 const prepareCommand = 0x16;
 
+/** For `hold`: a request that prepares a statement which begins so. */
+export const preparing = (pattern) => new RegExp(String.fromCharCode(prepareCommand) + pattern);
+
 /** A proxy to MySQL without TLS. Only reads of rows are prepared, so `reads` lists those, and `link.read` is the latest. */
 export async function startMysqlProxy(url = sourceUrl) {
   const through = new URL(url);

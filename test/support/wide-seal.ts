@@ -7,6 +7,7 @@ import { expectSameDatabase, restoreSnapshot } from './round-trip.ts';
 import { table } from './sealing.ts';
 import { tempDir, unique, until } from './stack.ts';
 import { grantIn, logGrant, newUser } from './users.ts';
+import { preparing } from './tcp-proxy.ts';
 
 // The wide seal, tables with no view, and locks, on any kind of server. `source` is from `useOwnSource`.
 
@@ -219,7 +220,7 @@ export function testWideSeals(source, isMariadb = false) {
   /** Its first table has no view. */
   const mixed = (engine = 'MyISAM') =>
     filled('a', 'PRIMARY KEY (id)', `ENGINE = ${engine}`) + filled('t', 'PRIMARY KEY (id)');
-  const readOfA = /\x16SELECT .* FROM `\w+`.`a`/;
+  const readOfA = preparing('SELECT .* FROM `\\w+`.`a`');
   const unsplit = { minRangeRows: 50_000, count: 'none' };
 
   describe('a table with no view', () => {
@@ -321,7 +322,7 @@ export function testWideSeals(source, isMariadb = false) {
       let [written, isDone] = [undefined, false];
       source.proxy.hold(helperOpens, () => {
         written = source.sql(`UPDATE ${outside}.top SET id = 1`).then(() => (isDone = true));
-        source.proxy.hold(/\x16SELECT/, () => written);
+        source.proxy.hold(preparing('SELECT'), () => written);
         return until('the write', async () => isDone || (await waitingWriters()) > 0);
       });
       const seen = record();
