@@ -85,7 +85,7 @@ async function withStalledSeal(meanwhile, use) {
   process.env.RANGESNAP_SOURCE_STALLED = proxy.url;
   const run = await copiedRun({ tables: [db], source: 'stalled' });
   let done;
-  proxy.hold(/SELECT COUNT/, () => (done = meanwhile(db)));
+  proxy.hold(/SELECT (COUNT|COALESCE\(SUM)\(/, () => (done = meanwhile(db)));
   await use(run, () => done);
   const result = await run.finish();
   for (const name of ['t', 'u']) await expectSameRows(result.url, db, name);
