@@ -105,8 +105,7 @@ async function copyParts(run: Run, tables: Published[], published: Map<string, S
       to: `${snapshotKeys.data(id, entry)}/${part.file}`,
     })),
   );
-  // A directory links them all again, since that attempt may not have synced its links.
-  const missing = all.filter(({ part, to }) => !store.tagsFollowBytes || published.get(to)?.bytes !== part.bytes);
+  const missing = all.filter(({ part, to }) => published.get(to)?.bytes !== part.bytes);
   const copies = new Map(zip(missing, await store.copyAll(missing)));
   const check = (one: (typeof all)[number]): Promise<unknown> =>
     usingPart(run, one.index, one.part, async () => {
@@ -126,7 +125,8 @@ async function publishRun(run: Run, report: ReportTables): Promise<void> {
   const { id, store, start } = run;
   const { checks, work, tables: verified } = await needReceipt(store, receipts.verified(id));
   const { leftOut, sealed, finals } = await readOutcome(run);
-  const published = await listObjects(store, `${id}/data`);
+  // A directory links every part again, since an earlier attempt may not have synced its links.
+  const published = store.tagsFollowBytes ? await listObjects(store, `${id}/data`) : new Map<string, StoredObject>();
   const copied: Published[] = [];
   for (const lot of lotsOf(verified)) {
     const some = await pMap(
