@@ -11,7 +11,7 @@ const engineLines = [
   ['run'],
   ['repository'],
   ['planner', 'rows'],
-  ['binlog'],
+  ['binlog', 'iceberg'],
   ['mysql', 'parquet'],
   ['columns', 'store'],
 ];

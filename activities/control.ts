@@ -1,35 +1,41 @@
+import { parseInput, pruneInput } from '../contract/input.ts';
 import type { Job, PlanSummary, ReportTables, RunRef, SnapshotInspection } from '../contract/jobs.ts';
-import type { SnapshotResult } from '../contract/results.ts';
+import type { PruneResult, SnapshotResult } from '../contract/results.ts';
 import type { ExpectedServer, Starter } from '../contract/starter.ts';
+import { wordPruned } from '../contract/why-kept.ts';
+import { prune } from '../engine/repository/prune.ts';
 import { inRun, type Run } from '../engine/run/run.ts';
 import { inspect } from '../engine/snapshot/inspect/inspect.ts';
 import { probe, readJobs } from '../engine/snapshot/probe/probe.ts';
 import { publish } from '../engine/snapshot/publish/publish.ts';
 import { verifyRun } from '../engine/snapshot/publish/verify-run.ts';
-import { inspectRefresh } from '../engine/snapshot/refresh/inspect-refresh.ts';
+import { inspectMirror, inspectRefresh } from '../engine/snapshot/refresh/inspect-refresh.ts';
 import { readPatchJobs } from '../engine/snapshot/seal/sealed.ts';
+import { openAllowed } from '../engine/store/destination.ts';
 import { adapt, adaptInspection } from './adapt.ts';
 import { noteSuccess } from './meter.ts';
 
+type Inspect = (
+  input: unknown,
+  newId: string,
+  starter?: Starter,
+  expects?: ExpectedServer[],
+) => Promise<SnapshotInspection>;
+
+/** So many of the newest runs are listed in a prune's result, which has to fit into a history. */
+const listedInResult = 2000;
+
 /** The activities on the workflows' own queue. Those that can return nothing do so if the snapshot already exists. */
 export interface ControlActivities {
-  inspect: (
-    input: unknown,
-    newId: string,
-    starter?: Starter,
-    expects?: ExpectedServer[],
-  ) => Promise<SnapshotInspection>;
-  inspectRefresh: (
-    input: unknown,
-    newId: string,
-    starter?: Starter,
-    expects?: ExpectedServer[],
-  ) => Promise<SnapshotInspection>;
+  inspect: Inspect;
+  inspectRefresh: Inspect;
+  inspectMirror: Inspect;
   probe: (ref: RunRef) => Promise<PlanSummary | undefined>;
   readJobs: (ref: RunRef, indexes: number[]) => Promise<Job[] | undefined>;
   readPatchJobs: (ref: RunRef, indexes: number[]) => Promise<Job[] | undefined>;
   verify: (ref: RunRef, reportedRows: number[]) => Promise<void>;
   publish: (ref: RunRef) => Promise<Omit<SnapshotResult, 'sourceRowsRead'>>;
+  prune: (input: unknown) => Promise<PruneResult>;
 }
 
 export function controlActivities(allowed: string[]): ControlActivities {
@@ -39,11 +45,15 @@ export function controlActivities(allowed: string[]): ControlActivities {
   ): Promise<Result | undefined> =>
     adapt(ref, (signal, report) => inRun(ref, { allowed, signal }, (run) => work(run, report)));
 
+  const first =
+    (enter: typeof inspect): Inspect =>
+    (input, newId, starter, expects) =>
+      adaptInspection((signal) => enter(input, newId, { allowed, signal, expects }), starter);
+
   return {
-    inspect: (input, newId, starter, expects) =>
-      adaptInspection((signal) => inspect(input, newId, { allowed, signal, expects }), starter),
-    inspectRefresh: (input, newId, starter, expects) =>
-      adaptInspection((signal) => inspectRefresh(input, newId, { allowed, signal, expects }), starter),
+    inspect: first(inspect),
+    inspectRefresh: first(inspectRefresh),
+    inspectMirror: first(inspectMirror),
     probe: (ref) => step(ref, probe),
     readJobs: (ref, indexes) => step(ref, (run) => readJobs(run, indexes)),
     readPatchJobs: (ref, indexes) => step(ref, (run) => readPatchJobs(run, indexes)),
@@ -53,6 +63,13 @@ export function controlActivities(allowed: string[]): ControlActivities {
         const result = await publish(ref, { allowed, signal }, report);
         noteSuccess(ref.destination);
         return result;
+      }),
+    prune: (raw) =>
+      adapt({}, async (signal) => {
+        const input = parseInput(pruneInput, raw);
+        const store = await openAllowed(input.destination, allowed, signal);
+        const result = wordPruned(await prune(store, input, signal), 'temporal');
+        return { ...result, removed: result.removed.slice(-listedInResult), kept: result.kept.slice(-listedInResult) };
       }),
   };
 }

@@ -22,6 +22,8 @@ function cells(snapshot: ListedSnapshot): string[] {
     work.rowsRead === undefined ? '' : formatCount(work.rowsRead),
     ...counts,
     base ?? '',
+    // What an Iceberg reader asks for, to see this snapshot in every table.
+    ...(snapshot.isMirror ? [snapshot.instant ?? ''] : []),
   ];
 }
 
@@ -44,6 +46,7 @@ export async function run(destination: string, { json }: { json?: boolean }): Pr
     'REUSED',
     'REWRITTEN',
     'BASE',
+    ...(snapshots.some((one) => one.status === 'complete' && one.isMirror) ? ['INSTANT'] : []),
   ];
   print(alignColumns([heading, ...snapshots.map(cells)], [4, 5, 6, 7, 8, 9, 10, 11]).join('\n'));
   for (const snapshot of snapshots) {

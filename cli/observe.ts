@@ -26,7 +26,7 @@ export async function describeRun(client: Client, workflowId: string): Promise<W
       if (!(error instanceof WorkflowNotFoundError)) throw error;
       throw usageError(`There is no workflow ${name} in the namespace ${client.options.namespace}. Check its id.`);
     });
-  if (['snapshot', 'refresh', 'restore'].includes(description.type)) return description;
+  if (['snapshot', 'refresh', 'mirror', 'restore'].includes(description.type)) return description;
   const parent = description.parentExecution?.workflowId;
   throw usageError(`${name} is not a run of rangesnap${parent ? `. Give its parent's id, ${printable(parent)}` : ''}.`);
 }

@@ -1,8 +1,8 @@
 import { namesInResult } from '../contract/limits.ts';
 import { someOf } from '../contract/names.ts';
-import type { SnapshotResult } from '../contract/results.ts';
+import type { RefreshResult, SnapshotResult } from '../contract/results.ts';
 import { countOf, formatAge, formatCount, formatSize } from '../contract/units.ts';
-import { print, unsaid } from './output.ts';
+import { print, printJson, unsaid } from './output.ts';
 import { readWholeLines } from './read-whole.ts';
 
 export function printSnapshot(result: SnapshotResult): void {
@@ -27,4 +27,12 @@ export function printSnapshot(result: SnapshotResult): void {
   for (const [kind, names] of Object.entries(result.leftOut)) {
     if (names.length > 0) print(`Not copied, ${kind}: ${someOf(names)}`);
   }
+}
+
+export function printRefresh(result: RefreshResult, json = false): void {
+  if (json) return printJson(result);
+  if (!result.skipped) return printSnapshot(result);
+  print(
+    `${result.url}\nNo table that counts for --if-changed has changed since that snapshot, so no new one was written.`,
+  );
 }

@@ -76,32 +76,63 @@ function reading(added: Command, count: string): Command {
     );
 }
 
-reading(
-  planning(command('snapshot', 'copy tables to a destination', () => import('./snapshot.ts'))).requiredOption(
-    '--to <destination>',
-    's3://bucket/prefix or a directory',
-  ),
-  'all',
-);
+const writing = (added: Command): Command =>
+  planning(added).requiredOption('--to <destination>', 's3://bucket/prefix or a directory');
 
-reading(
-  command(
-    'refresh <destination>',
-    'make a new snapshot from the newest, reading only what changed',
-    () => import('./refresh.ts'),
-  )
+function refreshing(added: Command): Command {
+  return added
     .option('--if-changed', 'write no snapshot if nothing changed')
     .option(
       '--ignore-changes <pattern>',
       'with --if-changed, changes to these tables do not count; may be repeated',
       list,
     )
+    .option('--keep-stale <pattern>', 'carry these tables over as they are; may be repeated', list);
+}
+
+function retaining(added: Command): Command {
+  return added
+    .option('--keep <n>', 'keep the newest N snapshots', whole)
+    .option('--keep-within <age>', 'keep those begun within this time')
+    .option(
+      '--grace <age>',
+      `how long a mirror's replaced files stay, for queries under way (default: ${defaults.grace})`,
+    );
+}
+
+reading(writing(command('snapshot', 'copy tables to a destination', () => import('./snapshot.ts'))), 'all');
+
+reading(
+  refreshing(
+    command(
+      'refresh <destination>',
+      'make a new snapshot from the newest, reading only what changed',
+      () => import('./refresh.ts'),
+    ),
+  )
     .option('--exclude <pattern>', 'leave these tables out too, from now on; may be repeated', list)
     .option('--exclude-column <pattern>', 'leave these columns out too, from now on; may be repeated', list)
     .option('--lock', lockHelp)
-    .option('--keep-stale <pattern>', 'carry these tables over as they are; may be repeated', list)
     .option('--parallel <n>', "most connections, across all workers (default: the newest snapshot's)", whole),
   'none',
+);
+
+reading(
+  retaining(
+    refreshing(
+      writing(
+        command(
+          'mirror',
+          'make Iceberg tables at a stable path, or bring them up to date',
+          () => import('./mirror.ts'),
+        ),
+      ),
+    ),
+  )
+    .option('--deletes <how>', 'mark, or rewrite for readers that know no deletes (default: mark)')
+    .option('--catalog <name>', 'keep the tables registered in RANGESNAP_CATALOG_<NAME>')
+    .option('--full', 'copy every table afresh'),
+  'all in a first or full run, else none',
 );
 
 planning(command('plan', 'show how tables would be split, without copying', () => import('./plan.ts')))
@@ -125,9 +156,7 @@ command('verify <snapshot>', "check a snapshot, or a destination's newest", () =
   .option('--deep', 'also check every SHA-256 and decode every page')
   .option('--max-age <age>', 'fail if it began longer ago than this');
 
-command('prune <destination>', 'remove old snapshots', () => import('./prune.ts'))
-  .option('--keep <n>', 'keep the newest N', whole)
-  .option('--keep-within <age>', 'keep those begun within this time')
+retaining(command('prune <destination>', 'remove old snapshots', () => import('./prune.ts')))
   .option('--abandoned <age>', 'remove unfinished runs that have written nothing for this long')
   .option('--dry-run', 'say what would be removed, and remove nothing');
 

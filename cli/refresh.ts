@@ -3,19 +3,12 @@ import type { RefreshResult } from '../contract/results.ts';
 import { normalizeDestination } from '../engine/store/destination.ts';
 import { inputFromFlags } from './flags.ts';
 import { launch, splitOptions, type LaunchFlags } from './launch.ts';
-import { print, printJson } from './output.ts';
-import { printSnapshot } from './print-snapshot.ts';
+import { printRefresh } from './print-snapshot.ts';
 
 export async function run(destination: string, options: LaunchFlags): Promise<void> {
   const [flags, fields] = splitOptions(options);
   const input = inputFromFlags(refreshInput, { destination, ...fields });
   input.destination = normalizeDestination(input.destination, process.cwd());
   const result = await launch<RefreshResult>({ type: 'refresh', input, destination: input.destination, flags });
-  if (!result) return;
-  if (flags.json) printJson(result);
-  else if (result.skipped)
-    print(
-      `${result.url}\nNo table that counts for --if-changed has changed since that snapshot, so no new one was written.`,
-    );
-  else printSnapshot(result);
+  if (result) printRefresh(result, flags.json);
 }

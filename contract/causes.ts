@@ -65,7 +65,7 @@ const causes = {
     `Start a new run that leaves out those that hold some, with ${option('excludeColumn')} or ${option('exclude')}.` +
     (suspects.some(({ why }) => why === 'derived' || why === 'shadow')
       ? ''
-      : ' If they hold none, take a full snapshot, which accepts the tables as they are now.'),
+      : ` If they hold none, take a full snapshot, which accepts the tables as they are now; in a mirror, use ${option('full', true)}.`),
   idlePattern: ({ field, pattern }: { field: string; pattern: string }, { option }: Speech) =>
     `"${printable(pattern)}" of ${option(field)} matches none of the snapshot's tables. Write it as db.table, or drop it.`,
   unknownType: ({ table, column, type }: { table: TableName; column: string; type: string }, { option }: Speech) =>
@@ -108,6 +108,11 @@ const causes = {
   noRunToResume: ({ url, id }: { url: string; id: string }, { option }: Speech) =>
     `${url} has no run ${id} to resume. Check the id and the destination, or drop ${option('resume')}.`,
 
+  overtaken: ({ url }: { url: string }) =>
+    `Another run has committed to the mirror ${url} since this one began. Start a new run, and let only one write at a time.`,
+  mirrorDamaged: ({ problem }: { problem: string }, { option }: Speech) =>
+    `${problem} Run the mirror with ${option('full', true)}, which copies every table afresh.`,
+
   noRestoreToResume: ({ id }: { id: string }, { option }: Speech) =>
     `The target has no restore ${id} to resume. Check the id, or drop ${option('resume')}.`,
   targetNamesDatabase: ({ subject }: { subject: string }, { option }: Speech) =>
@@ -121,6 +126,8 @@ const causes = {
     `${what} are not the snapshot's after loading, so nothing was changed. Find what alters them on the target, ` +
     `or accept the difference with ${option('compare', 'count')}, and start a new restore.`,
 
+  graceWithoutMirror: ({ url }: { url: string }, { option }: Speech) =>
+    `${url} is no mirror, and only a mirror's files wait for queries. Drop ${option('grace')}.`,
   noPruneRule: (_: object, { option }: Speech) =>
     `Nothing says what to remove. Give ${option('keep')}, ${option('keepWithin')} or ${option('abandoned')}.`,
 };

@@ -10,7 +10,7 @@ import { printable, someOf } from './names.ts';
  * if ignoring it would change what a snapshot holds or means: the first release ignores the options that it does not
  * know, and is stopped only by the greater `formatVersion` and `workFormat` that any feature brings.
  */
-export const features = new Map<string, (input: RunInput) => boolean>();
+export const features = new Map<string, (input: RunInput) => boolean>([['mirror', ({ mirror }) => mirror === true]]);
 
 /** Undefined if there are none. */
 export function featuresOf(input: RunInput): string[] | undefined {

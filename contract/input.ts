@@ -94,11 +94,15 @@ const readFields = {
 
 export const snapshotInput = z.strictObject({ ...planFields, to: destination, ...readFields }).check(oneSizing);
 
-export const refreshInput = z.strictObject({
-  destination,
+const changeFields = {
   ifChanged: flag.optional(),
   ignoreChanges: tablePatterns.optional(),
   keepStale: tablePatterns.optional(),
+};
+
+export const refreshInput = z.strictObject({
+  destination,
+  ...changeFields,
   exclude: planFields.exclude,
   excludeColumn: planFields.excludeColumn,
   lock: planFields.lock,
@@ -106,16 +110,35 @@ export const refreshInput = z.strictObject({
   ...readFields,
 });
 
-/** A snapshot's input, or what a refresh makes of its own and of its base's. Runs and manifests store it. */
-export const runInput = z.strictObject({
-  ...snapshotInput.shape,
-  ...refreshInput.pick({ ifChanged: true, ignoreChanges: true, keepStale: true }).shape,
-});
+const retentionFields = {
+  keep: whole(1, 1e9).optional(),
+  keepWithin: longAge.optional(),
+  grace: z.union([z.literal(0), longAge], { error: longAgeError }).optional(),
+};
+
+export const mirrorInput = z
+  .strictObject({
+    ...snapshotInput.shape,
+    ...changeFields,
+    ...retentionFields,
+    deletes: choice('mark', 'rewrite').optional(),
+    catalog: serverName('RANGESNAP_CATALOG').optional(),
+    full: flag.optional(),
+  })
+  .check(
+    oneSizing,
+    z.refine(({ consistency }) => consistency !== 'per-range', {
+      path: ['consistency'],
+      error: 'cannot be per-range, since a mirror has every table at one instant. Drop it, or take a snapshot',
+    }),
+  );
+
+/** A snapshot's or a mirror's input, or what a refresh makes of its own and of its base's. Runs and manifests store it. */
+export const runInput = z.strictObject({ ...mirrorInput.shape, mirror: z.literal(true).optional() });
 
 export const pruneInput = z.strictObject({
   destination,
-  keep: whole(1, 1e9).optional(),
-  keepWithin: longAge.optional(),
+  ...retentionFields,
   abandoned: longAge.optional(),
   dryRun: flag.optional(),
 });
@@ -135,6 +158,7 @@ export const restoreInput = z.strictObject({
 });
 
 export type RefreshInput = z.infer<typeof refreshInput>;
+export type MirrorInput = z.infer<typeof mirrorInput>;
 export type PruneInput = z.infer<typeof pruneInput>;
 export type RestoreInput = z.infer<typeof restoreInput>;
 export type RunInput = z.infer<typeof runInput>;

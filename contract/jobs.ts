@@ -14,6 +14,8 @@ export interface RunRef {
   pace: Pace;
   /** Decides how errors are worded. Unset means Temporal. */
   starter?: Starter;
+  /** Set if it is a mirror's: the place among the mirror's snapshots that it is to take. */
+  sequence?: number;
 }
 
 export interface RestoreRef extends RunRef {
@@ -62,6 +64,8 @@ export interface Job {
   /** Which range, if the job has one table; else 0. */
   range: number;
   connections: number;
+  /** The tables that it only spans, by their offset from its first. */
+  idle?: number[];
 }
 
 export interface JobResult {

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { idPattern } from './names.ts';
 
 // The stored format; docs/format.md describes it. Readers ignore fields that they do not know.
 
@@ -6,7 +7,8 @@ import { z } from 'zod';
 export const newestFormat = 2;
 
 export const count = z.int().nonnegative();
-const sha256 = z.string().regex(/^[0-9a-f]{64}$/);
+export const sha256 = z.string().regex(/^[0-9a-f]{64}$/);
+export const runId = z.string().regex(idPattern);
 const word = z.string().regex(/^\w+$/);
 const consistency = z.enum(['point-in-time', 'per-range']);
 export const tableName = { database: z.string(), table: z.string() };
@@ -45,13 +47,16 @@ export const tableSchema = z.object({
 /** A value for each of the key's leading columns, as text: digits, a date or time, or the hex of stored bytes. */
 export const keyValues = z.array(z.string());
 
-export const storedPart = z.object({
-  file: z.string().regex(/^[\w-]+\.parquet$/),
-  rows: count,
-  bytes: count,
-  sha256,
+const parquetFile = z.object({ file: z.string().regex(/^[\w-]+\.parquet$/), rows: count, bytes: count, sha256 });
+
+/** Its `rows` leave out those that `deletes` marks. */
+export const storedPart = parquetFile.extend({
   /** How many of its values Parquet could not hold as they are, so that its metadata does. */
   originals: count,
+  /** In a mirror: the file with the positions of its rows that are gone. */
+  deletes: parquetFile.optional(),
+  /** In a mirror: a small part of rows that have changed since its range was last written. */
+  isNew: z.boolean().optional(),
 });
 
 export const tableIndex = z.object({
@@ -112,6 +117,16 @@ export const manifestTable = z.object({
   plainPages: z.boolean().optional(),
   /** Stands for its parts' ETags, or their files' times, as they were published. */
   partsTag: z.string().optional(),
+  /** In a mirror: where its index is, and what spares a run the reading of it. */
+  mirror: z
+    .object({
+      /** The run that last changed it. */
+      id: runId,
+      schemaSha256: sha256,
+      largestRange: count,
+      deletedRows: count,
+    })
+    .optional(),
 });
 
 export const serverFacts = z.object({ id: z.string(), version: z.string() });
@@ -145,6 +160,7 @@ export type ColumnSchema = z.infer<typeof columnSchema>;
 export type KeySchema = z.infer<typeof keySchema>;
 export type TableSchema = z.infer<typeof tableSchema>;
 export type Key = z.infer<typeof keyValues>;
+export type ParquetFile = z.infer<typeof parquetFile>;
 export type Part = z.infer<typeof storedPart>;
 export type TableIndex = z.infer<typeof tableIndex>;
 export type Checks = z.infer<typeof checksRun>;

@@ -26,7 +26,8 @@ export const someOf = (names: string[], shown = 10): string =>
   names.slice(0, shown).join(', ') + (names.length > shown ? ` and ${names.length - shown} more` : '');
 
 /** A snapshot's id: the UTC time of its start, so that ids sort by time, and six hex digits that set it apart. */
-export const idPattern = /^\d{8}T\d{9}Z-[0-9a-f]{6}$/;
+export const idInText = /\d{8}T\d{9}Z-[0-9a-f]{6}/;
+export const idPattern = new RegExp(`^${idInText.source}$`);
 
 export const makeId = (start: Date, hex: string): string =>
   `${start.toISOString().replace(/[-:.]/g, '')}-${hex.slice(-6)}`;

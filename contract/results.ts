@@ -40,6 +40,13 @@ export interface RefreshResult extends SnapshotResult {
   skipped: boolean;
 }
 
+export interface PruneResult {
+  dryRun: boolean;
+  removed: { id: string; status: 'complete' | 'unfinished' }[];
+  kept: { id: string; reason: string }[];
+  notes: string[];
+}
+
 export interface RestoreResult {
   /** The restore's own id, for a resume. */
   id: string;

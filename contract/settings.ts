@@ -10,6 +10,7 @@ export const defaults = {
   probeTime: '2m',
   retryWindow: '24h',
   maxSerialSize: '10GB',
+  grace: '1h',
 };
 
 export const dataQueue = (taskQueue: string): string => `${taskQueue}-data`;

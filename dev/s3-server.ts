@@ -41,7 +41,8 @@ async function createBucket(port: number): Promise<void> {
   }
 }
 
-export async function startS3(folder: string, port: number): Promise<ServerProcess> {
+/** With a `catalogPort`, SeaweedFS also serves an Iceberg REST catalog. */
+export async function startS3(folder: string, port: number, catalogPort = 0): Promise<ServerProcess> {
   const program = findProgram('weed');
   if (!program) {
     const container = await startContainer('s3', { S3_PORT: String(port) });
@@ -57,7 +58,7 @@ export async function startS3(folder: string, port: number): Promise<ServerProce
     program,
     [
       ...[`-logdir=${folder}`, 'server', `-dir=${folder}`, '-ip=127.0.0.1', '-ip.bind=127.0.0.1', '-master.peers=none'],
-      ...['-s3', `-s3.port=${port}`, '-s3.ip.bind=127.0.0.1', '-s3.port.iceberg=0'],
+      ...['-s3', `-s3.port=${port}`, '-s3.ip.bind=127.0.0.1', `-s3.port.iceberg=${catalogPort}`],
       ...['-master.volumeSizeLimitMB=1024', '-volume.max=64', '-volume.minFreeSpace=100MiB', '-master.telemetry=false'],
       ...[`-filer.localSocket=${join(folder, 'filer.sock')}`, `-s3.localSocket=${join(folder, 's3.sock')}`],
       ...inner.map((flag, index) => `-${flag}=${ports[index]}`),

@@ -66,6 +66,13 @@ export const nodeProgram = (major: number): string => programApart(`node-${major
 export const sparkPython = (): string =>
   programApart('spark-3.5.5', 'python', 'pyspark=3.5.5', 'openjdk=17', 'python=3.11');
 
+/** A Python that has pyiceberg and Polars, and moto to stand in for Glue. */
+export const icebergPython = (): string =>
+  programApart('iceberg', 'python', 'pyiceberg=0.11', 'polars=1', 'pyarrow', 'moto=5');
+
+/** The Java of an environment that has Trino in `opt/trino-server`. */
+export const trinoJava = (): string => programApart('trino', 'java', 'trino-server=434');
+
 /** A program of a certain version, in an environment of its own. */
 function programApart(environment: string, name: string, ...specs: string[]): string {
   const program = join(toolsFolder, environment, 'bin', name);

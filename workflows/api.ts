@@ -1,8 +1,10 @@
 // What `import 'rangesnap/workflows'` gives: the workflows that users start, without their internal second argument.
-import type { RefreshInput, RestoreInput, SnapshotInput } from '../contract/input.ts';
-import type { RefreshResult, RestoreResult, SnapshotResult } from '../contract/results.ts';
+import type { MirrorInput, PruneInput, RefreshInput, RestoreInput, SnapshotInput } from '../contract/input.ts';
+import type { PruneResult, RefreshResult, RestoreResult, SnapshotResult } from '../contract/results.ts';
 import * as workflows from './index.ts';
 
 export const snapshot: (input: SnapshotInput) => Promise<SnapshotResult> = workflows.snapshot;
 export const refresh: (input: RefreshInput) => Promise<RefreshResult> = workflows.refresh;
 export const restore: (input: RestoreInput) => Promise<RestoreResult> = workflows.restore;
+export const mirror: (input: MirrorInput) => Promise<RefreshResult> = workflows.mirror;
+export const prune: (input: PruneInput) => Promise<PruneResult> = workflows.prune;

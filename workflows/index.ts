@@ -1,3 +1,4 @@
 export { copyRange, loadPart, patchRange } from './job-workflows.ts';
+export { prune } from './prune.ts';
 export { restore } from './restore.ts';
-export { refresh, snapshot } from './snapshot.ts';
+export { mirror, refresh, snapshot } from './snapshot.ts';

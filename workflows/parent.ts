@@ -1,6 +1,6 @@
 import * as workflow from '@temporalio/workflow';
 import { failureTypes, type ErrorKind } from '../contract/errors.ts';
-import { rootCause } from '../contract/failure-chain.ts';
+import { failedFor, rootCause } from '../contract/failure-chain.ts';
 import type { Inspection, Job, PlanSummary } from '../contract/jobs.ts';
 import { makeId } from '../contract/names.ts';
 import type { Phase } from '../contract/results.ts';
@@ -13,11 +13,17 @@ import { Supervisor, type JobOptions, type Supervised } from './supervisor.ts';
 /** Raise it with any change to `Carried` that an older worker could not simply ignore. What `howToResume` reads must stay. */
 const carriedVersion = 1;
 
+/** A mirror's run that another overtakes starts again this often. */
+const maxLosses = 5;
+
 /** Internal: what one run of a workflow hands to the next when it continues as new. */
 export interface Carried<Found> extends Supervised {
   /** The first release gave none, and its state is of version 1. */
   version?: number;
-  inspection: Found;
+  /** Unset if the run starts again. */
+  inspection?: Found;
+  /** How often another run has taken its place in a mirror. */
+  losses?: number;
 }
 
 /** A plan, and one child for each of its jobs. `plan` and `readJobs` return nothing if no job is left to run. */
@@ -54,13 +60,15 @@ export async function runParent<Found extends Inspection, Result>(
     throw workflow.ApplicationFailure.nonRetryable('The workflow takes one input, a JSON object.', failureTypes.usage);
   }
   if (carried && (carried.version ?? 1) > carriedVersion) {
-    const message = `A newer rangesnap than this worker's has worked on the run. Upgrade every worker.\n${howToResume(carried.inspection)}`;
+    const message = `A newer rangesnap than this worker's has worked on the run. Upgrade every worker.\n${carried.inspection ? howToResume(carried.inspection) : ''}`;
     throw workflow.ApplicationFailure.nonRetryable(message, failureTypes.permanent);
   }
   // A reset keeps both of these, so it finds the same run's receipts.
   const supervisor = new Supervisor(carried ?? { state: newLedgerState(makeId(startTime, firstExecutionRunId)) });
   const { state } = supervisor;
   let inspection = carried?.inspection;
+  const losses = carried?.losses;
+  const goOn = workflow.continueAsNew<(input: unknown, carried: Carried<Found>) => Promise<Result>>;
   try {
     const caller: CallerMemo = memo ?? {};
     inspection ??= await steps.inspect(state.id, starterIn(caller), caller.expects);
@@ -69,22 +77,25 @@ export async function runParent<Found extends Inspection, Result>(
     // A cancelled workflow has no message of its own to say this in.
     workflow.upsertMemo({ resume: inspection.resumeCommand, resumeInput: inspection.resume?.input });
     if (!inspection.finished && !(await runRounds(supervisor, inspection, steps.rounds(inspection)))) {
-      await workflow.continueAsNew<(input: unknown, carried: Carried<Found>) => Promise<Result>>(input, {
-        ...{ version: carriedVersion, inspection },
-        ...supervisor.handOver(),
-      });
+      await goOn(input, { version: carriedVersion, inspection, losses, ...supervisor.handOver() });
     }
     const result = await steps.finish(inspection, supervisor);
     supervisor.setPhase('done');
     return result;
   } catch (error) {
     if (!(error instanceof workflow.TemporalFailure)) throw error;
+    const isOvertaken = failedFor(error, 'overtaken');
+    // The input of a resume is too short to start anew with.
+    if (isOvertaken && (losses ?? 0) < maxLosses && !(input as { resume?: string }).resume) {
+      const again = { ...newLedgerState(makeId(new Date(), workflow.uuid4())), paused: state.paused };
+      await goOn(input, { version: carriedVersion, state: again, losses: (losses ?? 0) + 1 });
+    }
     const { phase } = state;
     supervisor.setPhase(workflow.isCancellation(error) ? 'cancelled' : 'failed');
     if (workflow.isCancellation(error)) throw error;
     const { kind, message } = rootCause(error);
     const advice =
-      inspection && kind !== 'verification' && steps.mayResume?.(phase, kind) !== false
+      inspection && kind !== 'verification' && !isOvertaken && steps.mayResume?.(phase, kind) !== false
         ? `\n${howToResume(inspection)}`
         : '';
     const failure = workflow.ApplicationFailure.nonRetryable(message + advice, failureTypes[kind]);

@@ -1,6 +1,6 @@
 import { proxyActivities } from '@temporalio/workflow';
 import type { ControlActivities } from '../activities/control.ts';
-import type { RefreshInput, SnapshotInput } from '../contract/input.ts';
+import type { MirrorInput, RefreshInput, SnapshotInput } from '../contract/input.ts';
 import type { SnapshotInspection } from '../contract/jobs.ts';
 import type { RefreshResult, SnapshotResult } from '../contract/results.ts';
 import { activitiesFor } from './job-workflows.ts';
@@ -50,6 +50,11 @@ async function finish({ ref, finished }: SnapshotInspection, supervisor: Supervi
   return { ...(await activities('Publish the parts and the manifest').publish(ref)), sourceRowsRead };
 }
 
+const finishOrSkip = async (inspection: SnapshotInspection, supervisor: Supervisor): Promise<RefreshResult> => ({
+  ...(await finish(inspection, supervisor)),
+  skipped: inspection.skipped ?? false,
+});
+
 /** Copies MySQL tables to a destination as Parquet. */
 export function snapshot(input: SnapshotInput, carried?: Carried<SnapshotInspection>): Promise<SnapshotResult> {
   return runParent(input, carried, {
@@ -64,9 +69,15 @@ export function refresh(input: RefreshInput, carried?: Carried<SnapshotInspectio
   return runParent(input, carried, {
     inspect: (...args) => activities('Find the base and read the schemas', brief).inspectRefresh(input, ...args),
     rounds,
-    finish: async (inspection, supervisor) => ({
-      ...(await finish(inspection, supervisor)),
-      skipped: inspection.skipped ?? false,
-    }),
+    finish: finishOrSkip,
+  });
+}
+
+/** Makes a mirror's Iceberg tables, or brings them up to date. */
+export function mirror(input: MirrorInput, carried?: Carried<SnapshotInspection>): Promise<RefreshResult> {
+  return runParent(input, carried, {
+    inspect: (...args) => activities('Open the mirror and read the schemas', brief).inspectMirror(input, ...args),
+    rounds,
+    finish: finishOrSkip,
   });
 }

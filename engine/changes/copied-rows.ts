@@ -1,7 +1,7 @@
 import { setImmediate } from 'node:timers/promises';
 import type { ColumnBatch } from '../columns/batch.ts';
 import type { Table } from '../mysql/schema.ts';
-import { PartReader } from '../parquet/part-reader.ts';
+import { LiveRows } from '../parquet/live-rows.ts';
 import { readPlan } from '../run/packing.ts';
 import { copiedParts, usingPart } from '../run/range-state.ts';
 import type { RunPart, TablePlan } from '../run/receipts.ts';
@@ -33,7 +33,7 @@ export class CopiedRows {
     const { run, plan } = this;
     for (const part of this.parts.filter(({ rows }) => rows > 0)) {
       await usingPart(run, plan, part, async (key) => {
-        const reader = await PartReader.peek(run.store, key, part, plan.schema.columns);
+        const reader = await LiveRows.peek(run.store, key, part, plan.schema.columns);
         for (const group of reader.groupRows.keys()) {
           for await (const batch of reader.batches(group, indexes)) {
             await use(batch);

@@ -138,8 +138,8 @@ export class ColumnBatch {
     return bytes;
   }
 
-  /** Appends the rows of another batch of the same columns, apart from those that are dropped. */
-  append(other: ColumnBatch, isDropped: (row: number) => boolean): void {
+  /** Appends the rows of another batch of the same columns, apart from those that are dropped: in all columns, or `only` in some. */
+  append(other: ColumnBatch, isDropped: (row: number) => boolean, only?: number[]): void {
     const runs: number[] = [];
     let kept = 0;
     for (let row = 0; row < other.rows; row++) {
@@ -148,7 +148,9 @@ export class ColumnBatch {
       else runs.push(row, row + 1);
       kept++;
     }
-    for (const [column, source] of zip(this.columns, other.columns)) column.appendRuns(source, runs, this.rows);
+    for (const [index, [column, source]] of zip(this.columns, other.columns).entries()) {
+      if (!only || only.includes(index)) column.appendRuns(source, runs, this.rows);
+    }
     this.rows += kept;
   }
 

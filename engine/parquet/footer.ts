@@ -1,6 +1,7 @@
 import { parquetMetadata, type FileMetaData, type RowGroup } from 'hyparquet';
 import { deserializeTCompactProtocol } from 'hyparquet/src/thrift.js';
 import { verificationError, type RangesnapError } from '../../contract/errors.ts';
+import type { Part } from '../../contract/manifest.ts';
 import type { StoredStatistics } from './statistics.ts';
 
 /** Reads `length` bytes of a part from `start`. */
@@ -11,6 +12,22 @@ const firstRead = 64 * 1024;
 
 export const damagedPart = (name: string, problem: string): RangesnapError =>
   verificationError(`The part ${name} is damaged: ${problem}.`);
+
+/** The rows in a part's file, deleted ones too. */
+export const storedRows = ({ rows, deletes }: Pick<Part, 'rows' | 'deletes'>): number => rows + (deletes?.rows ?? 0);
+
+/** Keeps what it reads first, which is the footer and all of a small part. */
+export function keepingFirst(read: ReadBytes): ReadBytes {
+  let first: { start: number; bytes: Buffer } | undefined;
+  return async (start, length) => {
+    if (first && start >= first.start && start + length <= first.start + first.bytes.length) {
+      return first.bytes.subarray(start - first.start, start - first.start + length);
+    }
+    const bytes = await read(start, length);
+    first ??= { start, bytes };
+    return bytes;
+  };
+}
 
 export async function readFooter(name: string, size: number, read: ReadBytes): Promise<FileMetaData> {
   let tail = await read(Math.max(0, size - firstRead), Math.min(size, firstRead));

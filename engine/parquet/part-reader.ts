@@ -3,14 +3,22 @@ import type { ColumnMetaData, FileMetaData, RowGroup, SchemaElement } from 'hypa
 import { Encodings } from 'hyparquet/src/constants.js';
 import { deserializeTCompactProtocol } from 'hyparquet/src/thrift.js';
 import { RangesnapError, verificationError } from '../../contract/errors.ts';
-import type { ColumnSchema, Part } from '../../contract/manifest.ts';
+import type { ColumnSchema, ParquetFile, Part } from '../../contract/manifest.ts';
 import { sum } from '../../contract/sums.ts';
 import { ColumnBatch, type Column } from '../columns/batch.ts';
 import { typeOf, type ParquetColumn } from '../columns/types.ts';
 import { zip } from '../../contract/zip.ts';
 import type { Store } from '../store/store.ts';
 import { BadPage, decodePage } from './decode-page.ts';
-import { damagedPart, hasDeltaPages, readFooter, readStatistics, type ReadBytes } from './footer.ts';
+import {
+  damagedPart,
+  hasDeltaPages,
+  keepingFirst,
+  readFooter,
+  readStatistics,
+  storedRows,
+  type ReadBytes,
+} from './footer.ts';
 import { OriginalsReader } from './originals.ts';
 import { parquetSchema, type StoredGroup } from './part-writer.ts';
 import { ChunkStatistics, type StoredStatistics } from './statistics.ts';
@@ -33,7 +41,7 @@ interface Chunk {
   pages: Buffer;
 }
 
-function fetcher(store: Store, key: string, part: Part): ReadBytes {
+function fetcher(store: Store, key: string, part: ParquetFile): ReadBytes {
   return async (start, length) => {
     const bytes = await store.get(key, { start, length });
     if (!bytes) throw verificationError(`The part ${store.url}/${key} is missing.`);
@@ -43,7 +51,7 @@ function fetcher(store: Store, key: string, part: Part): ReadBytes {
 }
 
 /** Fetches a part, `step` bytes at a time, to check its hash. Returns the last piece. */
-export async function checkHash(store: Store, key: string, part: Part, step: number): Promise<Buffer> {
+export async function checkHash(store: Store, key: string, part: ParquetFile, step: number): Promise<Buffer> {
   const [fetch, hash] = [fetcher(store, key, part), createHash('sha256')];
   let piece: Buffer = Buffer.alloc(0);
   for (let start = 0; start < part.bytes; start += step) {
@@ -53,7 +61,7 @@ export async function checkHash(store: Store, key: string, part: Part, step: num
   throw damagedPart(`${store.url}/${key}`, 'its SHA-256 is not the one in its index');
 }
 
-/** Reads one part back into column batches, a row group at a time. It reads only what rangesnap has written. */
+/** Reads a file that rangesnap has written, a row group at a time. It knows nothing of deletes; `LiveRows` does. */
 export class PartReader {
   private readonly batch: ColumnBatch;
   private readonly schema: ParquetColumn[];
@@ -73,7 +81,7 @@ export class PartReader {
       JSON.stringify(elements.map((one) => [one.name, one.type, one.type_length, one.repetition_type, one.scale]));
     if (shape(footer.schema.slice(1)) !== shape(this.schema))
       throw damagedPart(name, "its columns are not the table's");
-    if (sum(this.groupRows) !== part.rows) throw damagedPart(name, 'its rows do not add up');
+    if (sum(this.groupRows) !== storedRows(part)) throw damagedPart(name, 'its rows do not add up');
     this.originals = this.guarded(() => new OriginalsReader(footer.key_value_metadata, part));
   }
 
@@ -95,13 +103,17 @@ export class PartReader {
 
   /** Fetches only what is read, and so cannot check the hash. */
   static async peek(store: Store, key: string, part: Part, columns: ColumnSchema[]): Promise<PartReader> {
-    const [name, read] = [`${store.url}/${key}`, fetcher(store, key, part)];
+    const [name, read] = [`${store.url}/${key}`, keepingFirst(fetcher(store, key, part))];
     return new PartReader(name, read, await readFooter(name, part.bytes, read), columns, part);
   }
 
   /** The rows in each row group. */
   get groupRows(): number[] {
     return this.footer.row_groups.map((group) => Number(group.num_rows));
+  }
+
+  firstRowOf(group: number): number {
+    return sum(this.groupRows.slice(0, group));
   }
 
   /** A row group's size before compression. */
@@ -159,10 +171,6 @@ export class PartReader {
 
   private incomplete(): RangesnapError {
     return damagedPart(this.name, 'it cannot be decoded');
-  }
-
-  private firstRowOf(group: number): number {
-    return sum(this.groupRows.slice(0, group));
   }
 
   private within(offset?: bigint, size?: bigint): Promise<Buffer> {

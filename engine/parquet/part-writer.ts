@@ -118,14 +118,16 @@ export class PartWriter {
     this.rows += stored.rows;
   }
 
-  finish(): WrittenPart {
+  /** Without `fieldIds`, a column's id is its position. */
+  finish(fieldIds?: number[]): WrittenPart {
     this.closeRowGroup();
+    const columns = this.schema.map((column, nth) => ({ ...column, field_id: fieldIds?.[nth] ?? column.field_id }));
     const footer = new ByteWriter();
     writeMetadata(
       footer,
       {
         version: 2,
-        schema: [{ name: 'schema', num_children: this.schema.length }, ...this.schema],
+        schema: [{ name: 'schema', num_children: columns.length }, ...columns],
         num_rows: BigInt(this.rows),
         row_groups: this.rowGroups,
         key_value_metadata: [calendar, ...this.originals.toMetadata()],

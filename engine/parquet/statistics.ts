@@ -63,6 +63,14 @@ const byType: Record<ParquetColumn['type'], [FindExtremes, (bytes: Buffer) => Bo
 const isLess = (one: Bound, other: Bound): boolean =>
   Buffer.isBuffer(one) ? one.compare(other as Buffer) < 0 : one < other;
 
+/** Orders two bounds as a footer stores them, and -0 before +0. */
+export function compareStored(type: ParquetColumn['type'], one: Buffer, other: Buffer): number {
+  const [, read] = byType[type];
+  const [first, second] = [read(one), read(other)];
+  if (first === 0 && second === 0) return other.compare(one);
+  return Number(isLess(second, first)) - Number(isLess(first, second));
+}
+
 /** By their Thrift field numbers: NULLs, maximum, minimum, and whether each of those two is exact. */
 export interface StoredStatistics {
   field_3: bigint;

@@ -3,7 +3,16 @@ import { verificationError } from '../../contract/errors.ts';
 import type { ManifestTable, Part } from '../../contract/manifest.ts';
 import { tableLabel, type TableName } from '../../contract/names.ts';
 import { countOf } from '../../contract/units.ts';
-import { damagedPart, hasDeltaPages, readFooter, type ReadBytes } from '../parquet/footer.ts';
+import {
+  damagedPart,
+  hasDeltaPages,
+  keepingFirst,
+  readFooter,
+  readStatistics,
+  storedRows,
+  type ReadBytes,
+} from '../parquet/footer.ts';
+import type { StoredStatistics } from '../parquet/statistics.ts';
 import { sha256Of, toJson } from '../store/receipts.ts';
 import { storeConcurrency, type Store, type StoredObject } from '../store/store.ts';
 
@@ -45,16 +54,44 @@ export const checkStoredHash = async (store: Store, key: string, part: Part): Pr
 
 /** What a part's own footer says. */
 export interface Footer {
+  /** Less the part's deleted ones. */
   rows: number;
   plainPages: boolean;
 }
 
-export async function checkFooter(name: string, part: Part, read: ReadBytes): Promise<Footer> {
+export interface ReadFooter extends Footer {
+  fieldIds: (number | undefined)[];
+  statistics(): Promise<StoredStatistics[][]>;
+}
+
+export async function checkFooter(name: string, part: Part, read: ReadBytes): Promise<ReadFooter> {
   const footer = await readFooter(name, part.bytes, read);
   const rows = Number(footer.num_rows);
-  if (rows !== part.rows) throw damagedPart(name, `its footer has ${countOf(rows, 'row')}, not ${part.rows}`);
-  return { rows, plainPages: !footer.row_groups.some(hasDeltaPages) };
+  if (rows !== storedRows(part))
+    throw damagedPart(name, `its footer has ${countOf(rows, 'row')}, not ${storedRows(part)}`);
+  return {
+    ...{ rows: rows - (part.deletes?.rows ?? 0), plainPages: !footer.row_groups.some(hasDeltaPages) },
+    fieldIds: footer.schema.slice(1).map(({ field_id }) => field_id),
+    statistics: () => readStatistics(part.bytes, footer, read),
+  };
 }
+
+/** Checks that a file is there, with its size. Returns its name for messages. */
+export function checkSize(
+  store: Store,
+  key: string,
+  size: number | undefined,
+  bytes: number,
+  table: TableName,
+): string {
+  const name = `${store.url}/${key} of ${tableLabel(table)}`;
+  if (size === undefined) throw verificationError(`The part ${name} is missing.`);
+  if (size !== bytes) throw damagedPart(name, `it has ${countOf(size, 'byte')}, not ${bytes}`);
+  return name;
+}
+
+/** A part, and its deletes as a part of their own. */
+export const withDeletes = (part: Part): Part[] => (part.deletes ? [part, { ...part.deletes, originals: 0 }] : [part]);
 
 /** Checks that a part is there, with its size and its rows. */
 export async function checkPart(
@@ -63,9 +100,7 @@ export async function checkPart(
   size: number | undefined,
   part: Part,
   table: TableName,
-): Promise<Footer> {
-  const name = `${store.url}/${key} of ${tableLabel(table)}`;
-  if (size === undefined) throw verificationError(`The part ${name} is missing.`);
-  if (size !== part.bytes) throw damagedPart(name, `it has ${countOf(size, 'byte')}, not ${part.bytes}`);
-  return checkFooter(name, part, async (start, length) => (await store.get(key, { start, length })) ?? Buffer.alloc(0));
+): Promise<ReadFooter> {
+  const read: ReadBytes = async (start, length) => (await store.get(key, { start, length })) ?? Buffer.alloc(0);
+  return checkFooter(checkSize(store, key, size, part.bytes, table), part, keepingFirst(read));
 }

@@ -1,10 +1,13 @@
 import { basename, dirname } from 'node:path';
-import { RangesnapError } from '../../contract/errors.ts';
+import { RangesnapError, verificationError } from '../../contract/errors.ts';
 import type { Manifest } from '../../contract/manifest.ts';
+import type { Commit } from '../../contract/mirror-format.ts';
 import { idPattern } from '../../contract/names.ts';
 import { normalizeDestination } from '../store/destination.ts';
 import type { Store } from '../store/store.ts';
-import { readManifest } from './read-manifest.ts';
+import { readHead } from './commits.ts';
+import { mirrorKeys } from './layout.ts';
+import { isOfMirror, readManifest } from './read-manifest.ts';
 
 export const snapshotUrl = (store: Store, id: string): string => `${store.url.replace(/\/$/, '')}/${id}`;
 
@@ -14,13 +17,14 @@ export function splitSnapshot(text: string, base?: string): { destination: strin
   return idPattern.test(basename(url)) ? { destination: dirname(url), id: basename(url) } : { destination: url };
 }
 
-/** The ids under a folder, newest first. */
-export async function listIds(store: Store, folder: string): Promise<string[]> {
-  return (await store.folders(folder))
+const idsAmong = (names: string[]): string[] =>
+  names
     .filter((name) => idPattern.test(name))
     .sort()
     .reverse();
-}
+
+/** The ids under a folder, newest first. */
+export const listIds = async (store: Store, folder: string): Promise<string[]> => idsAmong(await store.folders(folder));
 
 export function holdsNone({ url }: Store): string {
   const { destination, id } = splitSnapshot(url);
@@ -29,11 +33,29 @@ export function holdsNone({ url }: Store): string {
     : `${url} holds no snapshot. Check the path.`;
 }
 
-/** The snapshot with this id, or else the newest: the greatest id with a manifest. */
+/** Undefined unless the snapshot exists. A mirror's does only while its head names it. */
+export async function readPublished(store: Store, id: string, head?: Commit): Promise<Manifest | undefined> {
+  const manifest = await readManifest(store, id);
+  if (!manifest || !isOfMirror(manifest)) return manifest;
+  return (head ?? (await readHead(store)))?.snapshots.includes(id) ? manifest : undefined;
+}
+
+/** A destination's ids, newest first, and its head if it is a mirror. */
+export async function readRoot(store: Store): Promise<{ ids: string[]; head?: Commit }> {
+  const names = await store.folders('');
+  return { ids: idsAmong(names), head: names.includes(mirrorKeys.commits) ? await readHead(store) : undefined };
+}
+
+/** The snapshot with this id, or else the newest: a mirror's last, or the greatest id with a manifest. */
 export async function findSnapshot(store: Store, wanted?: string): Promise<{ manifest: Manifest; url: string }> {
-  for (const id of wanted ? [wanted] : await listIds(store, '')) {
-    const manifest = await readManifest(store, id);
+  const { ids, head } = wanted ? { ids: [wanted] } : await readRoot(store);
+  for (const id of head?.snapshots.slice(-1) ?? ids) {
+    const manifest = await readPublished(store, id, head);
     if (manifest) return { manifest, url: snapshotUrl(store, id) };
+    // A commit has come between the two reads.
+    if (head && (await readHead(store, head)) !== head) return findSnapshot(store);
+    if (head)
+      throw verificationError(`The manifest of ${snapshotUrl(store, id)}, the mirror's newest snapshot, is missing.`);
   }
   if (!wanted) throw new NoSnapshot('usage', holdsNone(store));
   const missing = `${snapshotUrl(store, wanted)} has no manifest, so it is no snapshot`;

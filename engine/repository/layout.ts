@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import type { ManifestTable } from '../../contract/manifest.ts';
 import type { TableName } from '../../contract/names.ts';
 
 const maxNameLength = 200;
@@ -14,7 +15,7 @@ export function escapeName(name: string): string {
   return `${escaped.slice(0, maxNameLength - 40)}@@${createHash('sha256').update(name).digest('hex').slice(0, 32)}`;
 }
 
-const tablePath = ({ database, table }: TableName): string => `${escapeName(database)}/${escapeName(table)}`;
+export const tablePath = ({ database, table }: TableName): string => `${escapeName(database)}/${escapeName(table)}`;
 
 export const snapshotKeys = {
   manifest: (id: string): string => `${id}/manifest.json`,
@@ -22,10 +23,28 @@ export const snapshotKeys = {
   data: (id: string, table: TableName): string => `${id}/data/${tablePath(table)}`,
 };
 
+export const mirrorKeys = {
+  commits: 'commits',
+  tables: 'tables',
+  table: (table: TableName): string => `tables/${tablePath(table)}`,
+  data: (table: TableName): string => `${mirrorKeys.table(table)}/data`,
+  /** Below a table's folder. */
+  indexFile: (id: string): string => `metadata/${id}.index.json`,
+  index: (id: string, table: TableName): string => `${mirrorKeys.table(table)}/${mirrorKeys.indexFile(id)}`,
+};
+
+// Where a table of the snapshot with this id lies, in either layout.
+export const indexKey = (id: string, table: ManifestTable): string =>
+  table.mirror ? mirrorKeys.index(table.mirror.id, table) : snapshotKeys.index(id, table);
+export const dataFolder = (id: string, table: ManifestTable): string =>
+  table.mirror ? mirrorKeys.data(table) : snapshotKeys.data(id, table);
+
 /** As much of `_work/` as a listing and a prune must know. The rest is in run/receipts.ts. */
 export const workKeys = {
   root: '_work',
   folder: (id: string): string => `_work/${id}`,
+  /** Where runs note the damage that they have found in this snapshot. */
+  damaged: (id: string): string => `_work/${id}/damaged`,
   /** Without it, a run cannot go on. */
   start: (id: string): string => `_work/${id}/start.json`,
 };

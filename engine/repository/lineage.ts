@@ -2,8 +2,8 @@ import pMap from 'p-map';
 import type { Manifest } from '../../contract/manifest.ts';
 import { sha256Of, toJson } from '../store/receipts.ts';
 import { storeConcurrency, type Store } from '../store/store.ts';
-import { isDamage } from './damage.ts';
-import { findSnapshot, listIds } from './find-snapshot.ts';
+import { unlessDamaged } from './damage.ts';
+import { findSnapshot } from './find-snapshot.ts';
 import { readManifest } from './read-manifest.ts';
 
 // A full snapshot can begin before a refresh and end after it. Its id is then the smaller, but it is the one that somebody
@@ -33,18 +33,16 @@ export function nextBase(snapshots: Descent[]): { id: string; origin: string } |
   return next;
 }
 
-/** The base of a destination's next refresh, with its origin set. */
-export async function findBase(store: Store): Promise<{ manifest: Manifest }> {
+/** The base of the next refresh of a destination that is no mirror, with its origin set. `ids` are all that it has. */
+export async function findBase(store: Store, ids: string[]): Promise<{ manifest: Manifest }> {
   const { manifest: newest } = await findSnapshot(store);
   const since = newest.origin ?? (newest.base ? '' : newest.id);
   const read = async (id: string): Promise<Descent[]> => {
-    const manifest = await readManifest(store, id).catch((error: unknown) => {
-      // A damaged one is no base. One of a newer format may be, and so stops the refresh.
-      if (!isDamage(error)) throw error;
-    });
+    // A damaged one is no base. One of a newer format may be, and so stops the refresh.
+    const manifest = await unlessDamaged(readManifest(store, id));
     return manifest ? [{ id, base: manifest.base, origin: manifest.origin }] : [];
   };
-  const between = (await listIds(store, '')).filter((id) => id > since && id < newest.id);
+  const between = ids.filter((id) => id > since && id < newest.id);
   const others = (await pMap(between, read, { concurrency: storeConcurrency })).flat();
   const { id, origin } = nextBase([...others, newest]) ?? newest;
   return { manifest: { ...(id === newest.id ? newest : (await findSnapshot(store, id)).manifest), origin } };

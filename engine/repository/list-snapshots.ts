@@ -4,10 +4,11 @@ import type { Manifest } from '../../contract/manifest.ts';
 import { timeOfId } from '../../contract/names.ts';
 import type { ReadWhole } from '../../contract/results.ts';
 import { storeConcurrency, type Store } from '../store/store.ts';
-import { listIds, snapshotUrl } from './find-snapshot.ts';
+import { committedIn, readHead } from './commits.ts';
+import { listIds, readPublished, readRoot, snapshotUrl } from './find-snapshot.ts';
 import { workKeys } from './layout.ts';
 import { selectionOf } from './lineage.ts';
-import { readManifest } from './read-manifest.ts';
+import { isOfMirror } from './read-manifest.ts';
 import { tablesReadWhole } from './read-whole.ts';
 
 type Shown = 'kind' | 'base' | 'origin' | 'finishedAt' | 'consistency' | 'instant' | 'rows' | 'bytes' | 'work';
@@ -15,19 +16,26 @@ type Shown = 'kind' | 'base' | 'origin' | 'finishedAt' | 'consistency' | 'instan
 export type ListedSnapshot = { id: string; url: string; startedAt: string } & (
   | { status: 'unfinished' }
   | { status: 'unreadable'; problem: string }
-  | ({ status: 'complete'; tables: number; staleTables: number; selection: string; readWhole: ReadWhole[] } & Pick<
-      Manifest,
-      Shown
-    >)
+  | ({
+      status: 'complete';
+      tables: number;
+      staleTables: number;
+      selection: string;
+      readWhole: ReadWhole[];
+      isMirror?: true;
+    } & Pick<Manifest, Shown>)
 );
 
 /** A destination's snapshots and unfinished runs, oldest first. */
 export async function listSnapshots(store: Store): Promise<ListedSnapshot[]> {
-  const ids = [...new Set([...(await listIds(store, '')), ...(await listIds(store, workKeys.root))])].sort();
+  const { ids: published, head } = await readRoot(store);
+  const all = [...published, ...(await listIds(store, workKeys.root))].sort();
+  const committed = head && committedIn(head);
+  const ids = new Set([...(head?.snapshots ?? []), ...all.filter((id) => !committed?.has(id))]);
   const describe = async (id: string): Promise<ListedSnapshot[]> => {
     const known = { id, url: snapshotUrl(store, id), startedAt: timeOfId(id) };
     try {
-      const manifest = await readManifest(store, id);
+      const manifest = await readPublished(store, id, head);
       if (manifest) {
         const { kind, base, origin, startedAt, finishedAt, consistency, instant, tables, rows, bytes, work } = manifest;
         const facts = { kind, base, origin, startedAt, finishedAt, consistency, instant, rows, bytes, work };
@@ -41,8 +49,12 @@ export async function listSnapshots(store: Store): Promise<ListedSnapshot[]> {
             ...facts,
             selection: selectionOf(manifest.input),
             readWhole: tablesReadWhole(manifest),
+            isMirror: isOfMirror(manifest) || undefined,
           },
         ];
+      }
+      if (head?.snapshots.includes(id) && (await readHead(store, head)) === head) {
+        return [{ ...known, status: 'unreadable', problem: `The manifest of ${known.url} is missing.` }];
       }
       // Some S3 servers keep listing a folder that has been emptied.
       const hasWork = (await store.list(workKeys.folder(id))).length > 0 || (await store.list(id)).length > 0;

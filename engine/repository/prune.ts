@@ -2,26 +2,16 @@ import { usageError } from '../../contract/errors.ts';
 import type { PruneInput } from '../../contract/input.ts';
 import { timeOfId } from '../../contract/names.ts';
 import { ageOf } from '../../contract/settings.ts';
-import type { Store } from '../store/store.ts';
+import type { Pruned, WhyKept } from '../../contract/why-kept.ts';
+import { versionsNote, type Store } from '../store/store.ts';
 import { fixVerdict, markForPruning, readClaims } from './claims.ts';
-import { holdsNone, listIds } from './find-snapshot.ts';
+import { holdsNone, listIds, readRoot } from './find-snapshot.ts';
 import { snapshotKeys, workKeys } from './layout.ts';
 import { nextBase } from './lineage.ts';
-import { listSnapshots } from './list-snapshots.ts';
+import { listSnapshots, type ListedSnapshot } from './list-snapshots.ts';
+import { listWork } from './lost-runs.ts';
+import { pruneMirror } from './prune-mirror.ts';
 import { hasManifest } from './read-manifest.ts';
-
-export type WhyKept =
-  | { code: 'newest' | 'noRule' | 'unreadable' | 'unfinished' | 'writtenLately' | 'justFinished' | 'lacksManifest' }
-  | { code: 'newestOfSelection' | 'nextBase' }
-  | { code: 'amongNewest'; keep: number }
-  | { code: 'recent'; within: string }
-  | { code: 'base'; refresh: string };
-
-export interface Pruned {
-  dryRun: boolean;
-  removed: { id: string; status: 'complete' | 'unfinished' }[];
-  kept: { id: string; reason: WhyKept }[];
-}
 
 /** Below a snapshot's id. Anything else there was put there by somebody else. */
 const ownFile = /^(index\/[\w@-]+\/[\w@-]+\.json|data\/[\w@-]+\/[\w@-]+\/\d{5,}-\d{5,}-[0-9a-f]{16}\.parquet)$/;
@@ -62,17 +52,28 @@ async function lastWrite(store: Store, id: string): Promise<number> {
 }
 
 /** Removes the snapshots that no rule keeps, and abandoned work if asked to. */
-export async function prune(
-  store: Store,
-  { keep, keepWithin, abandoned, dryRun = false }: PruneInput,
-): Promise<Pruned> {
-  if (keep === undefined && keepWithin === undefined && abandoned === undefined) {
+export async function prune(store: Store, input: PruneInput, signal?: AbortSignal): Promise<Pruned> {
+  const { keep, keepWithin, abandoned, grace } = input;
+  if ([keep, keepWithin, abandoned, grace].every((rule) => rule === undefined))
     throw usageError({ code: 'noPruneRule' });
-  }
-  const result: Pruned = { dryRun, removed: [], kept: [] };
+  const root = await readRoot(store);
+  const listed = root.head ? [] : await listSnapshots(store);
+  const isMirror = root.head !== undefined || (await hasOnlyMirrorRuns(store, listed));
+  const result = await (isMirror ? pruneMirror(store, root, input, signal) : prunePlain(store, listed, input));
+  return { ...result, notes: store.keepsDeleted ? [versionsNote(store)] : [] };
+}
+
+/** A mirror whose first run has not committed. */
+const hasOnlyMirrorRuns = async (store: Store, listed: ListedSnapshot[]): Promise<boolean> =>
+  listed.every(({ status }) => status === 'unfinished') &&
+  [...(await listWork(store)).values()].some(({ sequence }) => sequence !== undefined);
+
+async function prunePlain(store: Store, listed: ListedSnapshot[], input: PruneInput): Promise<Pruned> {
+  const { keep, keepWithin, abandoned, grace, dryRun = false } = input;
+  if (grace !== undefined && listed.length > 0) throw usageError({ code: 'graceWithoutMirror', url: store.url });
+  const result: Pruned = { dryRun, removed: [], kept: [], notes: [] };
   const record = (id: string, status: 'complete' | 'unfinished', reason: WhyKept | undefined): void =>
     void (reason ? result.kept.push({ id, reason }) : result.removed.push({ id, status }));
-  const listed = await listSnapshots(store);
   // A mistyped path in a cron job would otherwise never prune, and never fail.
   if (listed.length === 0) throw usageError(holdsNone(store));
   const isAbandoned = async (id: string): Promise<boolean> =>

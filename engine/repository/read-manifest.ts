@@ -5,15 +5,18 @@ import {
   manifest,
   newestFormat,
   tableIndex,
+  tableSchema,
   type Manifest,
   type ManifestTable,
   type Part,
   type TableIndex,
+  type TableSchema,
 } from '../../contract/manifest.ts';
 import { someOf, tableLabel } from '../../contract/names.ts';
+import { sum } from '../../contract/sums.ts';
 import { parseJson, sha256Of, whatIsWrong } from '../store/receipts.ts';
 import type { Store } from '../store/store.ts';
-import { snapshotKeys } from './layout.ts';
+import { indexKey, snapshotKeys } from './layout.ts';
 
 /** Read first, since the rest of a newer manifest may have another shape. */
 const needs = z.object({ formatVersion: z.number(), requires: manifest.shape.requires });
@@ -34,16 +37,25 @@ export async function readManifest(store: Store, id: string): Promise<Manifest |
   throw verificationError(`${store.url}/${key} is damaged: ${whatIsWrong(parsed.error)}.`);
 }
 
-export async function readIndex(store: Store, id: string, table: ManifestTable): Promise<TableIndex> {
-  const key = snapshotKeys.index(id, table);
+export async function readHashedIndex<Index>(
+  store: Store,
+  key: string,
+  sha256: string,
+  schema: z.ZodType<Index>,
+): Promise<Index> {
   const bytes = await store.get(key);
   const refuse = (problem: string): Error => verificationError(`The index ${store.url}/${key} ${problem}.`);
   if (!bytes) throw refuse('is missing');
-  if (sha256Of(bytes) !== table.indexSha256) throw refuse('is not the one that the manifest names');
-  const parsed = tableIndex.safeParse(parseJson(bytes));
+  if (sha256Of(bytes) !== sha256) throw refuse('is not the one that the manifest names');
+  const parsed = schema.safeParse(parseJson(bytes));
   if (parsed.success) return parsed.data;
   throw refuse(`is damaged: ${whatIsWrong(parsed.error)}`);
 }
+
+export const readIndex = (store: Store, id: string, table: ManifestTable): Promise<TableIndex> =>
+  readHashedIndex(store, indexKey(id, table), table.indexSha256, tableIndex);
+
+export const isOfMirror = ({ requires }: Manifest): boolean => requires?.includes('mirror') ?? false;
 
 /** For whoever takes these tables to be of one instant. */
 export function staleNotes(tables: ManifestTable[]): string[] {
@@ -66,3 +78,11 @@ export const hasManifest = async (store: Store, id: string): Promise<boolean> =>
   (await store.get(snapshotKeys.manifest(id), { start: 0, length: 1 })) !== undefined;
 
 export const partsOf = (index: TableIndex): Part[] => index.ranges.flatMap((range) => range.parts);
+
+/** With their deletes. */
+export const bytesOfParts = (parts: Part[]): number =>
+  sum(parts.map(({ bytes, deletes }) => bytes + (deletes?.bytes ?? 0)));
+
+/** Equal for equal schemas, in whatever order their fields were set. */
+export const hashOfSchema = (schema: TableSchema): string =>
+  sha256Of(Buffer.from(JSON.stringify(tableSchema.parse(schema))));

@@ -4,12 +4,13 @@ import type { Manifest, ManifestTable, Part } from '../../contract/manifest.ts';
 import { printable, tableLabel } from '../../contract/names.ts';
 import { rowsIn, sumOf } from '../../contract/sums.ts';
 import { formatAge } from '../../contract/units.ts';
-import { PartReader } from '../parquet/part-reader.ts';
+import { LiveRows } from '../parquet/live-rows.ts';
 import { storeConcurrency, type Store } from '../store/store.ts';
-import { checkPart, checkStoredHash, checkTables, listObjects, tagOfParts } from './check-parts.ts';
+import { checkIceberg } from './check-iceberg.ts';
+import { checkPart, checkStoredHash, checkTables, listObjects, tagOfParts, withDeletes } from './check-parts.ts';
 import { isDamage } from './damage.ts';
-import { snapshotKeys } from './layout.ts';
-import { partsOf, readIndex } from './read-manifest.ts';
+import { dataFolder, mirrorKeys, snapshotKeys } from './layout.ts';
+import { bytesOfParts, isOfMirror, partsOf, readIndex } from './read-manifest.ts';
 
 export interface VerifyOptions {
   deep: boolean;
@@ -49,37 +50,44 @@ export async function verifySnapshot(store: Store, manifest: Manifest, options: 
     problems.push("The manifest's totals are not those of its tables.");
   }
 
-  const objects = await listObjects(store, id);
-  const unnamed = new Set(objects.keys());
+  const isMirror = isOfMirror(manifest);
+  const objects = await listObjects(store, isMirror ? mirrorKeys.tables : id);
+  // A mirror's folders hold the files of its other snapshots too, and no query reads a file that Iceberg does not name.
+  const unnamed = new Set(isMirror ? [] : objects.keys());
   unnamed.delete(snapshotKeys.manifest(id));
   let [done, unhashedParts] = [0, 0];
   const [rewritten, allParts] = [new Set<string>(), sumOf(tables, 'parts')];
   const checkTable = async (entry: ManifestTable): Promise<void> => {
-    const folder = snapshotKeys.data(id, entry);
+    const folder = dataFolder(id, entry);
     unnamed.delete(snapshotKeys.index(id, entry));
     const index = await noting(() => readIndex(store, id, entry));
     // Without the index there is no telling parts from strays.
     if (!index) return [...unnamed].filter((key) => key.startsWith(`${folder}/`)).forEach((key) => unnamed.delete(key));
     const parts = partsOf(index);
-    if (rowsIn(parts) !== entry.rows || sumOf(parts, 'bytes') !== entry.bytes || parts.length !== entry.parts) {
+    if (rowsIn(parts) !== entry.rows || bytesOfParts(parts) !== entry.bytes || parts.length !== entry.parts) {
       problems.push(`The manifest's totals for ${tableLabel(entry)} are not those of its index.`);
     }
     const isRewritten = entry.partsTag !== undefined && entry.partsTag !== tagOfParts(objects, folder, parts);
     const check = async (part: Part): Promise<void> => {
-      const key = `${folder}/${part.file}`;
-      unnamed.delete(key);
-      await checkPart(store, key, objects.get(key)?.bytes, part, entry);
-      if (options.deep) {
-        await decodeAll(await PartReader.open(store, key, part, index.schema.columns, deepMemory), key, part);
-      } else if (!(await checkStoredHash(store, key, part))) {
-        unhashedParts++;
+      for (const file of withDeletes(part)) {
+        const key = `${folder}/${file.file}`;
+        unnamed.delete(key);
+        await checkPart(store, key, objects.get(key)?.bytes, file, entry);
+        if (options.deep || (await checkStoredHash(store, key, file))) continue;
+        if (file === part) unhashedParts++;
         if (isRewritten) rewritten.add(tableLabel(entry));
+      }
+      if (options.deep) {
+        const key = `${folder}/${part.file}`;
+        await decodeAll(await LiveRows.open(store, key, part, index.schema.columns, deepMemory), key, part);
       }
       options.onPart?.(++done, allParts);
     };
     await pMap(parts, (part) => noting(() => check(part)), { concurrency: options.deep ? 2 : storeConcurrency });
   };
   await (options.deep ? pMap(tables, checkTable, { concurrency: 1 }) : checkTables(tables, checkTable));
+
+  if (isMirror) problems.push(...(await checkIceberg(store, manifest, objects, options.deep)));
 
   const strays = [...unnamed].map((key) => printable(key.slice(id.length + 1))).sort();
   for (const stray of strays.filter((key) => key.startsWith('data/') && /(\.parquet|\/[^/._][^/]*)$/.test(key))) {
@@ -88,7 +96,7 @@ export async function verifySnapshot(store: Store, manifest: Manifest, options: 
   return { problems: problems.sort(), strays, unhashedParts, rewritten: [...rewritten].sort() };
 }
 
-async function decodeAll(reader: PartReader, key: string, part: Part): Promise<void> {
+async function decodeAll(reader: LiveRows, key: string, part: Part): Promise<void> {
   let rows = 0;
   for (const group of reader.groupRows.keys()) for await (const batch of reader.batches(group)) rows += batch.rows;
   if (rows !== part.rows) throw verificationError(`The part ${key} decodes to ${rows} rows, not ${part.rows}.`);

@@ -1,7 +1,7 @@
 import type { ManifestTable, TableIndex } from '../../contract/manifest.ts';
 import { labelsOf, mayHideLabels } from '../columns/types.ts';
-import { PartReader } from '../parquet/part-reader.ts';
-import { snapshotKeys } from '../repository/layout.ts';
+import { LiveRows } from '../parquet/live-rows.ts';
+import { dataFolder } from '../repository/layout.ts';
 import { partsOf } from '../repository/read-manifest.ts';
 import type { Store } from '../store/store.ts';
 
@@ -32,12 +32,7 @@ export async function findLabels(
 
     for (const part of partsOf(index).filter(({ originals }) => originals > 0)) {
       if (!labels.some((label) => label.includes('?'))) break;
-      const reader = await PartReader.peek(
-        store,
-        `${snapshotKeys.data(snapshotId, table)}/${part.file}`,
-        part,
-        columns,
-      );
+      const reader = await LiveRows.peek(store, `${dataFolder(snapshotId, table)}/${part.file}`, part, columns);
       const seen = new Set<string>();
       for (const group of reader.groupRows.keys()) {
         for await (const { rows, columns: values } of reader.batches(group, [nth])) {

@@ -1,8 +1,8 @@
 import type { Part, TableIndex } from '../../contract/manifest.ts';
 import { rowsIn } from '../../contract/sums.ts';
 import { boundsOfRange, TableKey, type Bounds } from '../mysql/table-key.ts';
-import { PartReader } from '../parquet/part-reader.ts';
-import { snapshotKeys } from '../repository/layout.ts';
+import { LiveRows } from '../parquet/live-rows.ts';
+import { dataFolder } from '../repository/layout.ts';
 import { partsOf } from '../repository/read-manifest.ts';
 import { RowDecoder } from '../rows/row-decoder.ts';
 import { compareRows, type Scan } from './compare-rows.ts';
@@ -38,9 +38,9 @@ export function openPart(
   { table, index }: Subject,
   part: Part,
   memory: number,
-): Promise<PartReader> {
-  const key = `${snapshotKeys.data(ref.snapshotId, table.from)}/${part.file}`;
-  return PartReader.open(store, key, part, index.schema.columns, memory);
+): Promise<LiveRows> {
+  const key = `${dataFolder(ref.snapshotId, table.from)}/${part.file}`;
+  return LiveRows.open(store, key, part, index.schema.columns, memory);
 }
 
 /** Reads a staged table back, as a snapshot would read it, and compares it with the parts that it was loaded from. */

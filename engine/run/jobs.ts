@@ -6,7 +6,15 @@ import { sumOf } from '../../contract/sums.ts';
 import { countOf } from '../../contract/units.ts';
 
 export const storedJobs: z.ZodType<Job[]> = z.array(
-  z.object({ index: count, label: z.string(), firstTable: count, tables: count, range: count, connections: count }),
+  z.object({
+    index: count,
+    label: z.string(),
+    firstTable: count,
+    tables: count,
+    range: count,
+    connections: count,
+    idle: z.array(count).optional(),
+  }),
 );
 
 export const storedSummary: z.ZodType<PlanSummary> = z.object({
@@ -52,10 +60,12 @@ export function packJobs(tables: TableOutline[], noun: 'range' | 'part'): Job[] 
       const { name, ranges, todo } = all[0];
       const packed = all.slice(0, all.findLastIndex(hasWork) + 1);
       const connections = Math.max(...packed.map((table) => table.connections));
+      const idle = packed.flatMap((table, offset) => (hasWork(table) ? [] : offset));
       return (todo ?? [...Array(ranges).keys()]).map((range) => {
         const rest =
           packed.length > 1 ? `and ${countOf(packed.length - 1, 'more table')}` : `${noun} ${range + 1} of ${ranges}`;
-        return { label: `${shorten(name)} ${rest}`, firstTable, tables: packed.length, range, connections };
+        const job = { label: `${shorten(name)} ${rest}`, firstTable, tables: packed.length, range, connections };
+        return idle.length > 0 ? { ...job, idle } : job;
       });
     })
     .map((job, index) => ({ index, ...job }));

@@ -1,7 +1,9 @@
 import { permanentError } from '../../contract/errors.ts';
 import type { Job } from '../../contract/jobs.ts';
+import type { TableIndex } from '../../contract/manifest.ts';
 import type { Table } from '../mysql/schema.ts';
 import { fixReceipt, needReceipt, readReceipt } from '../store/receipts.ts';
+import { indexInBase, keepsPlan } from './mirrored.ts';
 import { receipts, type TablePlan } from './receipts.ts';
 import { recall, type Run } from './run.ts';
 
@@ -21,8 +23,8 @@ export function packedFrom(tables: Table[]): number | undefined {
 export const isPacked = ({ start }: Run, job: Job): boolean => start.packedFrom !== undefined && job.tables > 1;
 
 /** The number of the first table of a table's page. Undefined if its plan has a receipt of its own. */
-export function pageOf({ start: { packedFrom } }: Run, tableNumber: number): number | undefined {
-  if (packedFrom === undefined || tableNumber < packedFrom) return undefined;
+export function pageOf({ start: { packedFrom, mirror, base } }: Run, tableNumber: number): number | undefined {
+  if (packedFrom === undefined || tableNumber < packedFrom || (mirror && base)) return undefined;
   return tableNumber - ((tableNumber - packedFrom) % packing.plansPerPage);
 }
 
@@ -38,10 +40,25 @@ export async function fixPlans(run: Run, firstTable: number, make: () => Promise
   return earlier ? [earlier] : Promise.all((await make()).map((plan) => fixReceipt(store, own, plan)));
 }
 
-export async function readPlan(run: Run, tableNumber: number): Promise<TablePlan> {
+export const carriedAsItIs = ({ schema, ranges }: TableIndex): TablePlan => ({
+  schema,
+  ranges: ranges.map(({ from, parts }) => ({ from, estimatedRows: 0, carried: parts })),
+  rowBytes: 100,
+});
+
+async function findPlan(run: Run, tableNumber: number): Promise<TablePlan | undefined> {
+  const { id, store, start } = run;
+  if (start.base && (await keepsPlan(run, tableNumber))) {
+    const fate = (await recall(run, receipts.survey(id), needReceipt)).tables[tableNumber]?.fate;
+    return fate && 'base' in fate ? carriedAsItIs(await indexInBase(run, start.base, fate.base)) : undefined;
+  }
   const first = pageOf(run, tableNumber);
-  if (first === undefined) return needReceipt(run.store, receipts.plan(run.id, tableNumber));
-  const plan = (await recall(run, receipts.plans(run.id, first), needReceipt))[tableNumber - first];
+  if (first === undefined) return needReceipt(store, receipts.plan(id, tableNumber));
+  return (await recall(run, receipts.plans(id, first), needReceipt))[tableNumber - first];
+}
+
+export async function readPlan(run: Run, tableNumber: number): Promise<TablePlan> {
+  const plan = await findPlan(run, tableNumber);
   if (plan) return plan;
   throw permanentError(`The run's plan has no table ${tableNumber + 1}. Start a new run.`);
 }

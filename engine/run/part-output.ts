@@ -3,7 +3,8 @@ import type { Key, Part, TableSchema } from '../../contract/manifest.ts';
 import type { ColumnBatch } from '../columns/batch.ts';
 import { PartWriter, type StoredGroup, type WrittenPart } from '../parquet/part-writer.ts';
 import type { BatchSink } from '../rows/batcher.ts';
-import { workFolders } from './receipts.ts';
+import { fieldIdsOf } from './mirrored.ts';
+import { folderOfNew } from './range-state.ts';
 import type { Run } from './run.ts';
 
 /** One attempt's parts for a range. It uploads one part while it fills the next, and holds no more than those two. */
@@ -59,6 +60,12 @@ export class PartOutput implements BatchSink {
     await this.uploading;
   }
 
+  /** A name that no other attempt gives. In a mirror it begins with the run's id, by which a lost run's files are found. */
+  nameOf(number: number, suffix = ''): string {
+    const numbers = [this.range, number].map((one) => String(one).padStart(5, '0'));
+    return `${[...(this.run.start.mirror ? [this.run.id] : []), ...numbers, this.attempt].join('-')}${suffix}.parquet`;
+  }
+
   /** Lets an upload under way end, so that a failed read does not cost that part too. */
   async settle(): Promise<void> {
     await this.uploading.catch(() => undefined);
@@ -68,9 +75,10 @@ export class PartOutput implements BatchSink {
   protected async onStep(_lastKey: Key | undefined): Promise<void> {}
 
   private async cut(isLast: boolean, evenIfEmpty = false): Promise<void> {
-    const written = this.writer.rows > 0 || evenIfEmpty ? this.writer.finish() : undefined;
+    const full = this.writer.rows > 0 || evenIfEmpty ? this.writer : undefined;
     const lastKey = isLast ? undefined : this.lastKey;
     this.writer = new PartWriter(this.schema.columns);
+    const written = full?.finish(await fieldIdsOf(this.run, this.schema));
     await this.uploading;
     this.uploading = this.upload(written).then(() => (isLast || lastKey ? this.onStep(lastKey) : undefined));
     this.uploading.catch(() => (this.hasFailed = true));
@@ -79,10 +87,8 @@ export class PartOutput implements BatchSink {
   protected async upload(written: WrittenPart | undefined): Promise<void> {
     if (!written) return;
     const { chunks, ...facts } = written;
-    const numbers = [this.range, this.partCount++].map((number) => String(number).padStart(5, '0'));
-    const file = `${numbers.join('-')}-${this.attempt}.parquet`;
-    const part = { file, ...facts };
-    await this.store(`${workFolders.parts(this.run.id)}/${file}`, chunks, part);
+    const part = { file: this.nameOf(this.partCount++), ...facts };
+    await this.store(`${folderOfNew(this.run, this.schema)}/${part.file}`, chunks, part);
     this.parts = [...this.parts, part];
   }
 

@@ -1,8 +1,8 @@
 import { permanentError, verificationError } from '../../contract/errors.ts';
 import type { Key, Part } from '../../contract/manifest.ts';
-import { tableLabel } from '../../contract/names.ts';
-import { usingBasePart } from '../repository/damage.ts';
-import { snapshotKeys } from '../repository/layout.ts';
+import { tableLabel, type TableName } from '../../contract/names.ts';
+import { usingBase } from '../repository/damage.ts';
+import { mirrorKeys, snapshotKeys, tablePath } from '../repository/layout.ts';
 import { needReceipt, readReceipt } from '../store/receipts.ts';
 import { isPacked } from './packing.ts';
 import { receipts, workFolders, type RunPart, type TablePlan } from './receipts.ts';
@@ -56,9 +56,15 @@ export function rangeOf(plan: TablePlan, range: number): TablePlan['ranges'][num
   throw permanentError(`The plan of ${tableLabel(plan.schema)} has no range ${range + 1}. Start a new run.`);
 }
 
-/** Where a part lies until it is published. */
-export const keyOfPart = ({ id, start: { base } }: Run, { schema }: Pick<TablePlan, 'schema'>, part: RunPart): string =>
-  `${part.isCarried && base ? snapshotKeys.data(base, schema) : workFolders.parts(id)}/${part.file}`;
+/** Where a run writes a table's parts. */
+export const folderOfNew = ({ id, start }: Run, table: TableName): string =>
+  start.mirror ? mirrorKeys.data(table) : workFolders.parts(id);
+
+/** Where a part lies until it is published. A mirror's stays there. */
+export function keyOfPart(run: Run, { schema }: Pick<TablePlan, 'schema'>, part: RunPart): string {
+  const { base, mirror } = run.start;
+  return `${part.isCarried && base && !mirror ? snapshotKeys.data(base, schema) : folderOfNew(run, schema)}/${part.file}`;
+}
 
 /** Does something with a part, given its key. If it is the base's and proves damaged, the next refresh hears of that. */
 export function usingPart<Result>(
@@ -67,8 +73,9 @@ export function usingPart<Result>(
   part: RunPart,
   use: (key: string) => Promise<Result>,
 ): Promise<Result> {
-  const [key, { base }] = [keyOfPart(run, plan, part), run.start];
-  return part.isCarried && base ? usingBasePart(run.store, base, part, () => use(key)) : use(key);
+  const [key, { base, mirror }] = [keyOfPart(run, plan, part), run.start];
+  const what = mirror ? tablePath(plan.schema) : part.file;
+  return part.isCarried && base ? usingBase(run.store, base, what, () => use(key)) : use(key);
 }
 
 /** A range's parts as they stand before the seal. */

@@ -15,6 +15,7 @@ import {
   tableSchema,
   workDone,
 } from '../../contract/manifest.ts';
+import { tableTip } from '../../contract/mirror-format.ts';
 import { workKeys } from '../repository/layout.ts';
 import { declareReceipt } from '../store/receipts.ts';
 import { storedJobs, storedSummary } from './jobs.ts';
@@ -39,6 +40,16 @@ const start = z.object({
   origin: z.string().optional(),
   /** Set if the run packs its receipts: the first of the small tables, whose plans are stored in pages. */
   packedFrom: count.optional(),
+  mirror: z
+    .object({
+      /** The place among the mirror's snapshots that it is to take, and that of the oldest which was kept as it began. */
+      sequence: count,
+      oldest: count,
+      origin: z.string(),
+      /** The instant of the snapshot before it. */
+      after: z.iso.datetime().optional(),
+    })
+    .optional(),
   notes: z.array(z.string()),
 });
 
@@ -79,6 +90,8 @@ const survey = z.object({
   leftOut: objectsLeftOut,
   cascades: z.array(cascade),
   ignoreCase: z.boolean(),
+  /** In a mirror: all the tables that it had as the run began. */
+  tips: z.array(tableTip).optional(),
 });
 
 const plan = z.object({
@@ -184,7 +197,13 @@ const patched = z.object({
 });
 
 /** Without it nothing is published. Its hashes fix each table's index. */
-const verified = z.object({ checks: checksRun, work: workDone, tables: z.array(manifestTable) });
+const verified = z.object({
+  checks: checksRun,
+  work: workDone,
+  tables: z.array(manifestTable),
+  /** In a mirror: the tables that the run changes, and the keys of those of its own files that nothing names. */
+  mirror: z.object({ tips: z.array(tableTip), unused: z.array(z.string()) }).optional(),
+});
 
 const under = (id: string, path: string): string => `${workKeys.folder(id)}/${path}`;
 
@@ -203,6 +222,8 @@ export const receipts = {
     (id: string, firstTable: number) => under(id, `plans/${firstTable}.json`),
     z.array(plan),
   ),
+  /** In a mirror with a base: the tables that have a plan of their own. Any other has its index for one. */
+  replanned: declareReceipt('plan', (id: string) => under(id, 'replanned.json'), z.array(count)),
   jobs: declareReceipt('jobs', (id: string) => under(id, 'jobs.json'), storedJobs),
   rangeStep: declareReceipt(
     'range',
@@ -245,5 +266,6 @@ export type Spill = z.infer<typeof spill>;
 export type Checkpoint = z.infer<typeof checkpoint>;
 export type Order = z.infer<typeof order>;
 export type Sealed = z.infer<typeof sealed>;
+export type Verified = z.infer<typeof verified>;
 export type RunPart = z.infer<typeof runPart>;
 export type Patched = z.infer<typeof patched>;

@@ -9,6 +9,7 @@ import type { Pace } from '../../contract/settings.ts';
 import type { ExpectedServer } from '../../contract/starter.ts';
 import { findEndpoint } from '../mysql/endpoint.ts';
 import type { Server } from '../mysql/session.ts';
+import { readHead } from '../repository/commits.ts';
 import { workKeys } from '../repository/layout.ts';
 import { hasManifest } from '../repository/read-manifest.ts';
 import { openAllowed } from '../store/destination.ts';
@@ -57,14 +58,17 @@ export async function readStart(store: Store, id: string): Promise<Start | undef
 }
 
 /** Reads a receipt that many tables share once for them all. An earlier step must have written it, if any ever does. */
-export function recall<Value, Read extends Value | undefined>(
-  { store, recalled }: Run,
+export const recall = <Value, Read extends Value | undefined>(
+  run: Run,
   receipt: Receipt<Value>,
   read: (store: Store, receipt: Receipt<Value>) => Promise<Read>,
-): Promise<Read> {
-  const reading = recalled.get(receipt.key) ?? read(store, receipt);
-  recalled.set(receipt.key, reading);
-  return reading as Promise<Read>;
+): Promise<Read> => once(run, receipt.key, () => read(run.store, receipt));
+
+/** Finds out what does not change during a run, once in each step. */
+export function once<Value>({ recalled }: Run, key: string, find: () => Promise<Value>): Promise<Value> {
+  const finding = recalled.get(key) ?? find();
+  recalled.set(key, finding);
+  return finding as Promise<Value>;
 }
 
 export const sourceOf = ({ input, server }: Start): Server => ({
@@ -77,9 +81,12 @@ export function openRunStore(ref: Pick<RunRef, 'destination' | 'id'>, scope: Sco
   return openAllowed(ref.destination, scope.allowed, scope.signal);
 }
 
+const isOver = async (store: Store, { id, sequence }: RunRef): Promise<boolean> =>
+  sequence === undefined ? hasManifest(store, id) : ((await readHead(store))?.sequence ?? 0) >= sequence;
+
 /**
- * Does one step of a run. Undefined means that the snapshot is already finished: its work is removed after the manifest
- * is written, so a step that comes late finds pieces missing, and that is no failure.
+ * Does one step of a run. Undefined means that the snapshot is already finished, or in a mirror that another has taken its
+ * place. Its work is removed then, so a step that comes late finds pieces missing, and that is no failure.
  */
 export async function inRun<Result>(
   ref: RunRef,
@@ -98,10 +105,12 @@ export async function inRun<Result>(
       );
     }
     const { id, pace } = ref;
+    if (start.mirror?.sequence !== ref.sequence)
+      throw permanentError(`The run ${id} has been begun again. Start a new one.`);
     return await step({ id, pace, store, start, server: sourceOf(start), signal: scope.signal, recalled: new Map() });
   } catch (error) {
     const isMissingWork = (error as { kind?: string }).kind !== 'transient' && !scope.signal.aborted;
-    if (isMissingWork && (await hasManifest(store, ref.id))) return undefined;
+    if (isMissingWork && (await isOver(store, ref))) return undefined;
     throw error;
   }
 }

@@ -1,14 +1,18 @@
-import { randomUUID } from 'node:crypto';
+import { createHash, randomUUID } from 'node:crypto';
 import * as fs from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { permanentError, RangesnapError, transientError, usageError } from '../../contract/errors.ts';
-import { printable } from '../../contract/names.ts';
+import { idInText, printable } from '../../contract/names.ts';
 import { waitingFor } from '../../contract/waits.ts';
 import { codeOf, Draft, resolveLinks, syncFolder, unless } from './files.ts';
 import type { Copy, NewObject, Store, StoredObject } from './store.ts';
 
 /** How many files are open, and then synced, together. One commit of the file system's journal serves them all. */
 const filesAtOnce = 128;
+
+/** For the drafts of what belongs to no one run. */
+const sharedDrafts = '_work/drafts';
 
 /** Unlike `Promise.all`, it leaves nothing running when it fails. */
 async function all<Item, Result>(items: Item[], use: (item: Item) => Promise<Result>): Promise<Result[]> {
@@ -78,6 +82,36 @@ export class DirectoryStore implements Store {
 
   async copy(from: string, to: string): Promise<boolean> {
     return (await this.copyAll([{ from, to }])).every(Boolean);
+  }
+
+  /**
+   * A file system has no conditional rename, but a rename fails once its source is gone. So each caller writes its draft,
+   * removes those of the others, and only then looks at the number.
+   */
+  async raise(key: string, number: number): Promise<void> {
+    const prefix = createHash('sha256').update(key).digest('hex');
+    for (let tried = 0; tried < 100; tried++) {
+      const own = `${sharedDrafts}/${prefix}-${randomUUID()}`;
+      await this.put(own, [Buffer.from(String(number))]);
+      await this.at(sharedDrafts, async (folder) => {
+        const others = (await fs.readdir(folder)).filter((name) => name.startsWith(prefix) && !own.endsWith(name));
+        await all(others, (name) => fs.rm(join(folder, name), { force: true }));
+      });
+      const isHigher = Number((await this.get(key))?.toString()) >= number;
+      const [isDone] = await this.create([{ key }], (_, path) =>
+        this.at(own, (draft) => {
+          const ending = isHigher ? fs.rm(draft, { force: true }) : fs.rename(draft, path);
+          return unless(
+            ['ENOENT'],
+            false,
+            ending.then(() => true),
+          );
+        }),
+      );
+      if (isDone) return;
+      await sleep(20 * Math.random());
+    }
+    throw transientError(`Something keeps rewriting ${printable(join(this.url, key))}.`);
   }
 
   putAll(objects: NewObject[]): Promise<undefined[]> {
@@ -171,8 +205,8 @@ export class DirectoryStore implements Store {
     objects: NewObject[],
     name: (draft: string, path: string, key: string) => Promise<Result>,
   ): Promise<Result[]> {
-    const run = objects[0]?.key.replace(/^_work\//, '').split('/')[0];
-    return this.at(`_work/${run}`, async (folder) => {
+    const run = idInText.exec(objects[0]?.key ?? '')?.[0];
+    return this.at(run ? `_work/${run}` : sharedDrafts, async (folder) => {
       const drafts: Draft[] = [];
       try {
         await all(await makeFolder(folder), syncFolder);

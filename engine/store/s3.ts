@@ -28,6 +28,8 @@ const sha256In = ({ ChecksumSHA256: sum = '' }: { ChecksumSHA256?: string } = {}
 /** For many small objects, whose requests are nearly all latency. */
 const many = { concurrency: 64 };
 
+type Condition = Pick<s3.PutObjectRequest, 'IfMatch' | 'IfNoneMatch'>;
+
 interface Attempt {
   client: s3.S3Client;
   abortSignal: AbortSignal;
@@ -49,23 +51,8 @@ export class S3Store implements Store {
     this.url = `s3://${bucket}${prefix && `/${prefix}`}`;
   }
 
-  get(key: string, range?: { start: number; length: number }): Promise<Buffer | undefined> {
-    const Range = range && `bytes=${range.start}-${range.start + range.length - 1}`;
-    return this.send('read', async ({ client, abortSignal, touch }) => {
-      try {
-        const { Body } = await client.send(new s3.GetObjectCommand({ ...this.at(key), Range }), { abortSignal });
-        const chunks: Buffer[] = [];
-        for await (const chunk of Body as Readable) {
-          chunks.push(chunk as Buffer);
-          touch();
-        }
-        return Buffer.concat(chunks);
-      } catch (error) {
-        if (isMissingKey(error)) return undefined;
-        if (statusOf(error) === 416) return Buffer.alloc(0);
-        throw error;
-      }
-    });
+  async get(key: string, range?: { start: number; length: number }): Promise<Buffer | undefined> {
+    return (await this.download(key, range && `bytes=${range.start}-${range.start + range.length - 1}`))?.bytes;
   }
 
   async put(key: string, chunks: Uint8Array[], sha256?: string): Promise<void> {
@@ -80,21 +67,22 @@ export class S3Store implements Store {
     return (await this.copyOne({ from, to })) !== undefined;
   }
 
+  async raise(key: string, number: number): Promise<void> {
+    for (let tried = 0; tried < 100; tried++) {
+      const held = await this.download(key);
+      if (Number(held?.bytes.toString()) >= number) return;
+      const object = { key, chunks: [Buffer.from(String(number))] };
+      if (await this.putIf(object, held ? { IfMatch: held.tag } : { IfNoneMatch: '*' })) return;
+    }
+    throw transientError(`Something keeps rewriting ${printable(`${this.url}/${key}`)}.`);
+  }
+
   putAll(objects: NewObject[]): Promise<(string | undefined)[]> {
     return pMap(objects, (object) => this.send('write', (attempt) => this.upload(attempt, object)), many);
   }
 
   putAllIfAbsent(objects: NewObject[]): Promise<boolean[]> {
-    const putOne = async (attempt: Attempt, object: NewObject): Promise<boolean> => {
-      try {
-        await this.upload(attempt, object, '*');
-        return true;
-      } catch (error) {
-        if (statusOf(error) === 412) return false;
-        throw error;
-      }
-    };
-    return pMap(objects, (object) => this.send('write', (attempt) => putOne(attempt, object)), many);
+    return pMap(objects, (object) => this.putIf(object, { IfNoneMatch: '*' }), many);
   }
 
   copyAll(copies: Copy[]): Promise<({ sha256?: string } | undefined)[]> {
@@ -159,6 +147,36 @@ export class S3Store implements Store {
     }
   }
 
+  private download(key: string, Range?: string): Promise<{ bytes: Buffer; tag?: string } | undefined> {
+    return this.send('read', async ({ client, abortSignal, touch }) => {
+      try {
+        const { Body, ETag } = await client.send(new s3.GetObjectCommand({ ...this.at(key), Range }), { abortSignal });
+        const chunks: Buffer[] = [];
+        for await (const chunk of Body as Readable) {
+          chunks.push(chunk as Buffer);
+          touch();
+        }
+        return { bytes: Buffer.concat(chunks), tag: ETag };
+      } catch (error) {
+        if (isMissingKey(error)) return undefined;
+        if (statusOf(error) === 416) return { bytes: Buffer.alloc(0) };
+        throw error;
+      }
+    });
+  }
+
+  private putIf(object: NewObject, condition: Condition): Promise<boolean> {
+    return this.send('write', async (attempt) => {
+      try {
+        await this.upload(attempt, object, condition);
+        return true;
+      } catch (error) {
+        if (statusOf(error) === 412) return false;
+        throw error;
+      }
+    });
+  }
+
   private async pages(request: { Prefix: string; Delimiter?: string }): Promise<s3.ListObjectsV2Output[]> {
     const pages: s3.ListObjectsV2Output[] = [];
     do {
@@ -197,7 +215,7 @@ export class S3Store implements Store {
   private async upload(
     { client, abortSignal, touch }: Attempt,
     { key, chunks, sha256 = hashOf(chunks) }: NewObject,
-    IfNoneMatch?: string,
+    condition?: Condition,
   ): Promise<string | undefined> {
     const ContentLength = sumOf(chunks, 'length');
     function* slices(): Generator<Uint8Array> {
@@ -211,7 +229,7 @@ export class S3Store implements Store {
     // A stream spares a large part the copy into one buffer.
     const Body = ContentLength < 2 ** 20 ? Buffer.concat(chunks) : Readable.from(slices(), { objectMode: false });
     const ChecksumSHA256 = Buffer.from(sha256, 'hex').toString('base64');
-    const request = { ...this.at(key), Body, ContentLength, ChecksumSHA256, IfNoneMatch, ...encryption() };
+    const request = { ...this.at(key), Body, ContentLength, ChecksumSHA256, ...condition, ...encryption() };
     return (await client.send(new s3.PutObjectCommand(request), { abortSignal })).ETag;
   }
 

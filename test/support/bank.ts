@@ -97,7 +97,10 @@ export async function openBank(seed, url, pauseMs = 20) {
     /** What a snapshot holds, and what the journal gives for the commit that its clock shows. */
     async audit(snapshot) {
       const folder = await localCopy(snapshot);
-      const read = (table) => duck(`SELECT * FROM read_parquet(${findTable(folder, db, table).glob})`);
+      return this.auditBy((table) => duck(`SELECT * FROM read_parquet(${findTable(folder, db, table).glob})`));
+    },
+    /** The same, given what reads a table's rows. */
+    async auditBy(read) {
       const [[, now]] = await read('clock');
       const state = first.map((accounts) => new Map(accounts));
       while (Array.from({ length: now }, (_, commit) => journal[commit + 1]).includes(undefined)) await sleep(10);

@@ -1,6 +1,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { expect } from '@jest/globals';
-import { copiedRun, takeRefresh, takeSnapshot } from './engine.ts';
+import { beginMirror, copiedRun, takeMirror, takeRefresh, takeSnapshot } from './engine.ts';
+import { expectMirrored } from './iceberg.ts';
 import { database, sql } from './mysql.ts';
 import { expectSameRows } from './read-back.ts';
 import { definition, restoreSnapshot, storedBytes, tablesOf } from './round-trip.ts';
@@ -49,23 +50,50 @@ export async function checkChanges(source, { setup, changes, globals }) {
   }
 }
 
+/** Each takes a case's tables through a first run, a seal and a refresh, and checks what a reader finds. */
+const layouts = {
+  async snapshots(source, change) {
+    const [input, to] = [{ tables: ['c'], ranges: 3, minRangeRows: 1 }, tempDir()];
+    const results = [await takeSnapshot({ ...input, to })];
+    if (change) {
+      const run = await copiedRun(input);
+      await change();
+      results.splice(0, 1, await run.finish(), await takeRefresh({ destination: to }));
+    }
+    return {
+      url: results.at(-1).url,
+      check: (table) => Promise.all(results.map(({ url }) => expectSameRows(url, 'c', table, source))),
+    };
+  },
+  async mirror(source, change) {
+    const [input, mirrors] = [{ tables: ['c'], ranges: 3, minRangeRows: 1 }, [tempDir()]];
+    await takeMirror({ ...input, to: mirrors[0] });
+    if (change) {
+      const run = await (await beginMirror(input)).copy();
+      await change();
+      await run.finish();
+      await takeMirror({ ...input, to: mirrors[0] });
+      mirrors.push(run.ref.destination);
+    }
+    async function check(table) {
+      for (const to of mirrors) await expectMirrored(to, 'c', table, { source });
+    }
+    return { url: mirrors[0], check };
+  },
+};
+
 /** Takes a case once through all that it is about: seal, refresh and restore. It needs both servers to itself. */
-export async function checkCase(source, target, { setup, changes, globals, onTarget, checks, mayName }) {
-  const to = tempDir();
+export async function checkCase(source, target, one, layout = 'snapshots') {
+  const { setup, changes, globals, checks, mayName, isPlain } = one;
+  const onTarget = isPlain ? globals : one.onTarget;
   await sql('DROP DATABASE IF EXISTS c', target);
   await sql(`DROP DATABASE IF EXISTS c; CREATE DATABASE c CHARACTER SET utf8mb4; USE c; ${setup}`, source);
-  const results = await withGlobals(source, globals, async () => {
-    const input = { tables: ['c'], ranges: 3, minRangeRows: 1 };
-    const first = await takeSnapshot({ ...input, to });
-    if (!changes) return [first];
-    const run = await copiedRun(input);
-    await sql(`USE c; ${changes}`, source);
-    return [await run.finish(), await takeRefresh({ destination: to })];
-  });
+  const change = changes && (() => sql(`USE c; ${changes}`, source));
+  const { url, check } = await withGlobals(source, globals, () => layouts[layout](source, change));
   const tables = await tablesOf(source, 'c');
-  for (const table of tables) for (const { url } of results) await expectSameRows(url, 'c', table, source);
+  for (const table of tables) await check(table);
 
-  const { notes } = await withGlobals(target, onTarget, () => restoreSnapshot({ snapshot: results.at(-1).url }));
+  const { notes } = await withGlobals(target, onTarget, () => restoreSnapshot({ snapshot: url }));
   const named = mayName.filter((name) => notes.some((note) => note.includes(`${name} `)));
   expect(notes.filter((note) => !named.some((name) => note.includes(name)))).toEqual([]);
   expect(await tablesOf(target, 'c')).toEqual(tables);

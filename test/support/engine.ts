@@ -7,7 +7,7 @@ import { JobPatch } from '../../engine/snapshot/patch/patch-job.ts';
 import { probe, readJobs } from '../../engine/snapshot/probe/probe.ts';
 import { publish } from '../../engine/snapshot/publish/publish.ts';
 import { verifyRun } from '../../engine/snapshot/publish/verify-run.ts';
-import { inspectRefresh } from '../../engine/snapshot/refresh/inspect-refresh.ts';
+import { inspectMirror, inspectRefresh } from '../../engine/snapshot/refresh/inspect-refresh.ts';
 import { LogFollow } from '../../engine/snapshot/seal/follow.ts';
 import { Sealer } from '../../engine/snapshot/seal/seal.ts';
 import { tempDir, testDestinations } from './stack.ts';
@@ -73,3 +73,11 @@ export async function beginRefresh(input, memory) {
 }
 
 export const takeRefresh = async (input, memory) => (await (await beginRefresh(input, memory))?.copy())?.finish();
+
+/** Undefined if there was no need to run. */
+export async function beginMirror(input, memory) {
+  const inspection = await inspectMirror({ to: tempDir(), ...input }, newId(), scope);
+  return inspection.skipped ? undefined : planned(inspection, memory);
+}
+
+export const takeMirror = async (input, memory) => (await (await beginMirror(input, memory))?.copy())?.finish();

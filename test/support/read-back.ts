@@ -72,6 +72,11 @@ function comparison(name, type, hasCharset) {
 
 /** Expects DuckDB to find in the snapshot every row of the table exactly once, and nothing else. Returns how many. */
 export async function expectSameRows(url, database, table, source = sourceUrl) {
+  return expectRowsIn(findTable(await localCopy(url), database, table).glob, database, table, source);
+}
+
+/** The same for the Parquet files of a quoted glob. */
+export async function expectRowsIn(glob, database, table, source = sourceUrl) {
   const from = `${quote(database)}.${quote(table)}`;
   const defaults = "SET time_zone = '+00:00', sql_mode = '', sql_select_limit = 18446744073709551615";
   const columns = (await sql(`${defaults}; SHOW FULL COLUMNS FROM ${from}`, source)).map(([name, type, collation]) =>
@@ -80,7 +85,6 @@ export async function expectSameRows(url, database, table, source = sourceUrl) {
   const list = (side) => columns.map((column, index) => `${column[side]} AS c${index}`).join(', ');
   const lines = (rows, side) =>
     rows.map((row) => JSON.stringify(row.map((value, index) => value && columns[index][2 + side](value)))).sort();
-  const { glob } = findTable(await localCopy(url), database, table);
   const expected = lines(await sql(`${defaults}; SELECT ${list(0)} FROM ${from}`, source), 0);
   const actual = lines(await duck(`SELECT ${list(1)} FROM read_parquet(${glob})`), 1);
 

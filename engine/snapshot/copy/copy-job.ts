@@ -53,6 +53,10 @@ export class JobCopy {
     const packed = isPacked(run, job) ? await JobReceipts.open(run, job, this.partBytes) : undefined;
     try {
       for (const [offset, tableNumber] of tableNumbersOf(job).entries()) {
+        if (job.idle?.includes(offset)) {
+          this.rows.push(0);
+          continue;
+        }
         const plan = await readPlan(run, tableNumber);
         try {
           if (rangeOf(plan, job.range).carried) this.rows.push(0);

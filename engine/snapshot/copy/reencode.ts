@@ -1,6 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
 import type { Part } from '../../../contract/manifest.ts';
-import { PartReader } from '../../parquet/part-reader.ts';
+import { LiveRows } from '../../parquet/live-rows.ts';
 import type { PartOutput } from '../../run/part-output.ts';
 import { usingPart } from '../../run/range-state.ts';
 import type { TablePlan } from '../../run/receipts.ts';
@@ -16,7 +16,7 @@ export async function reencode(
 ): Promise<void> {
   for (const part of parts) {
     const reader = await usingPart(run, plan, { ...part, isCarried: true }, (key) =>
-      PartReader.open(run.store, key, part, plan.schema.columns, memory),
+      LiveRows.open(run.store, key, part, plan.schema.columns, memory),
     );
     for (const group of reader.groupRows.keys()) {
       for await (const batch of reader.batches(group)) await output.add(batch);

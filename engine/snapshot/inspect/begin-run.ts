@@ -62,7 +62,8 @@ export async function surveySource(
 export async function beginRun(store: Store, id: string, survey: Survey): Promise<Start> {
   const { start, tables } = survey;
   assertSealable(tables, paceOf(start.input), { ...survey, hasLog: start.floor !== undefined });
-  if (start.base) await claimBase(store, id, start.base);
+  // A prune never removes a mirror's newest snapshot, and a run whose base is not the newest has lost anyway.
+  if (start.base && !start.mirror) await claimBase(store, id, start.base);
   const receipt = receipts.survey(id);
   const notes = [...fateNotes(['readInSeal'], tables), ...start.notes];
   const fixed = await fixBytes(store, receipt.key, encodeReceipt(receipt, { ...survey, start: { ...start, notes } }));

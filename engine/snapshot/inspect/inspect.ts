@@ -1,6 +1,7 @@
 import { usageError } from '../../../contract/errors.ts';
 import { parseInput, snapshotInput, type RunInput } from '../../../contract/input.ts';
 import type { Inspected, SnapshotInspection } from '../../../contract/jobs.ts';
+import type { Manifest } from '../../../contract/manifest.ts';
 import { someOf, tableLabel } from '../../../contract/names.ts';
 import type { Resume } from '../../../contract/resume.ts';
 import { ageOf, isSealed, paceOf, planSettings } from '../../../contract/settings.ts';
@@ -8,7 +9,10 @@ import { isUnchanged } from '../../mysql/schema.ts';
 import { mapWithSessions } from '../../mysql/session-pool.ts';
 import { withFirstSession } from '../../mysql/session.ts';
 import { planningConnections } from '../../planner/plan-tables.ts';
-import { readManifest } from '../../repository/read-manifest.ts';
+import { readPublished } from '../../repository/find-snapshot.ts';
+import { markUnfinished } from '../../repository/lost-runs.ts';
+import { assertNoMirror } from '../../repository/open-mirror.ts';
+import { isOfMirror } from '../../repository/read-manifest.ts';
 import { receipts, type Start } from '../../run/receipts.ts';
 import { changedOptions } from '../../run/resume.ts';
 import { openRunStore, readStart, sourceOf, type Scope } from '../../run/run.ts';
@@ -27,8 +31,8 @@ interface Request {
   given: Partial<RunInput>;
   /** The lists among them that add to a base's. */
   additive?: readonly ('exclude' | 'excludeColumn')[];
-  /** Nothing is written until the source has accepted the input. An id means that this snapshot will do. */
-  begin(store: Store, id: string): Promise<Start | string>;
+  /** Nothing is written until the source has accepted the input. A manifest means that its snapshot will do. */
+  begin(store: Store, id: string): Promise<Start | Manifest>;
   /** What resumes the run, but for its id. */
   again(url: string): Resume;
 }
@@ -37,7 +41,10 @@ export function inspect(raw: unknown, newId: string, scope: Scope): Promise<Insp
   const { resume, retryWindow, ...given } = parseInput(snapshotInput, raw);
   return enter(newId, scope, {
     ...{ destination: given.to, resume, retryWindow, given },
-    begin: async (store, id) => beginRun(store, id, await surveySource(store, { ...given, to: store.url }, scope)),
+    async begin(store, id) {
+      await assertNoMirror(store);
+      return beginRun(store, id, await surveySource(store, { ...given, to: store.url }, scope));
+    },
     again: (to) => ({ type: 'snapshot', input: { tables: given.tables, to } }),
   });
 }
@@ -47,7 +54,7 @@ export async function enter(newId: string, scope: Scope, request: Request): Prom
   const { destination, resume, retryWindow, given } = request;
   const id = resume ?? newId;
   const store = await openRunStore({ destination, id }, scope);
-  const manifest = await readManifest(store, id);
+  const manifest = await readPublished(store, id);
   if (manifest) assertSameOptions(id, manifest.input, request);
   const earlier = manifest ? undefined : await readStart(store, id);
   if (earlier) await adopt(store, id, earlier, request, scope.signal);
@@ -55,11 +62,15 @@ export async function enter(newId: string, scope: Scope, request: Request): Prom
     throw usageError({ code: 'noRunToResume', url: store.url, id });
   }
   const begun = manifest ? undefined : (earlier ?? (await request.begin(store, id)));
-  const [start, existing] = typeof begun === 'string' ? [undefined, begun] : [begun];
+  const [start, existing] = begun && 'tables' in begun ? [undefined, begun] : [begun];
+  if (start?.mirror) await markUnfinished(store, id, start.mirror.sequence);
+  const finished = manifest ?? existing;
+  // Any place will do for a run that has committed.
+  const sequence = start?.mirror?.sequence ?? (finished && isOfMirror(finished) ? 1 : undefined);
   const sealed = start !== undefined && isSealed(start.input);
   const { type, input } = request.again(store.url);
   return {
-    ref: { destination: store.url, id: existing ?? id, pace: paceOf({ ...start?.input, ...given }) },
+    ref: { destination: store.url, id: existing?.id ?? id, pace: paceOf({ ...start?.input, ...given }), sequence },
     ...{ finished: !start, skipped: existing !== undefined, notes: start?.notes },
     ...{ isSealed: sealed, follows: sealed && start.floor !== undefined, hasBase: start?.base !== undefined },
     retryWindowMs: retryWindow === undefined ? undefined : ageOf(retryWindow),

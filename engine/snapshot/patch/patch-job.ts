@@ -26,9 +26,10 @@ export class JobPatch {
   async patch(): Promise<JobResult> {
     const { run, job } = this;
     const { attempt } = await needReceipt(run.store, receipts.seal(run.id));
-    for (const tableNumber of tableNumbersOf(job)) {
+    for (const [offset, tableNumber] of tableNumbersOf(job).entries()) {
       // A job of small tables may span clean ones.
-      const order = await readReceipt(run.store, receipts.order(run.id, attempt, tableNumber, job.range));
+      const receipt = receipts.order(run.id, attempt, tableNumber, job.range);
+      const order = job.idle?.includes(offset) ? undefined : await readReceipt(run.store, receipt);
       this.rows.push(order ? rowsIn((await this.patchRange(tableNumber, order)).parts) : 0);
     }
     return { rows: [...this.rows], sourceRowsRead: 0 };

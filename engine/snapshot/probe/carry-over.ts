@@ -1,12 +1,15 @@
+import type { RunInput } from '../../../contract/input.ts';
 import type { Key, TableIndex, TableSchema } from '../../../contract/manifest.ts';
-import { rowsIn, sumOf } from '../../../contract/sums.ts';
+import { rowsIn } from '../../../contract/sums.ts';
 import { givingWay } from '../../mysql/give-way.ts';
 import type { Table } from '../../mysql/schema.ts';
 import type { Session } from '../../mysql/session.ts';
 import { boundsOfRange, TableKey, type Bounds } from '../../mysql/table-key.ts';
 import { wantedRanges, type Sizing } from '../../planner/sizing.ts';
+import { bytesOfParts, hashOfSchema } from '../../repository/read-manifest.ts';
 import { maxSmallParts } from '../../run/part-size.ts';
 import type { TablePlan } from '../../run/receipts.ts';
+import type { RunTable } from '../../run/stored-tables.ts';
 
 // Plans that take no probes: of tables whose parts come from the base, or from the seal.
 
@@ -26,23 +29,43 @@ export const leftToSeal = (schema: TableSchema, ranges: { from?: Key }[] = [{}])
     ranges.map(({ from }) => ({ from, estimatedRows: 0, carried: [] })),
   );
 
-export const carriedAsItIs = ({ schema, ranges }: TableIndex): TablePlan =>
-  unprobed(
-    schema,
-    ranges.map(({ from, parts }) => ({ from, estimatedRows: 0, carried: parts })),
-  );
+/** By the rows and bytes of a table's parts: the size of its rows, and how many a range should have, and may have. */
+function rangeRows(
+  { statistics }: Table,
+  stored: { rows: number; bytes: number },
+  sizing: Sizing,
+): Record<'rowBytes' | 'usualRows' | 'mostRows', number> {
+  const rows = Math.max(1, stored.rows);
+  const areFresh = statistics.rows > rows / 2 && statistics.rows < 2 * rows;
+  const bytes = areFresh ? statistics.bytes : expansion * stored.bytes;
+  return {
+    rowBytes: Math.ceil(bytes / rows),
+    usualRows: Math.ceil(rows / wantedRanges(sizing, rows, bytes)),
+    // A greater --parallel asks for smaller ranges, which is no reason to read a table again.
+    mostRows: (2 * rows) / wantedRanges({ ...sizing, parallel: 1 }, rows, bytes),
+  };
+}
+
+/** Whether a mirror's manifest alone shows that a table's ranges can be carried over as they are. */
+export function needsNoPlan(table: RunTable, { deletes }: RunInput, sizing: Sizing): boolean {
+  const { fate, schema } = table;
+  if (!('base' in fate) || !fate.base.mirror) return false;
+  if (fate.kind === 'stale') return true;
+  const { schemaSha256, largestRange, deletedRows } = fate.base.mirror;
+  const isOutgrown = largestRange > rangeRows(table, fate.base, sizing).mostRows && new TableKey(schema).ordered;
+  return schemaSha256 === hashOfSchema(schema) && !isOutgrown && !(deletes === 'rewrite' && deletedRows > 0);
+}
 
 /** The base's ranges, with shrunken neighbours joined. One that has grown to twice its size is split and copied afresh. */
 export async function carryOver(session: Session, table: Table, index: TableIndex, sizing: Sizing): Promise<TablePlan> {
-  const { schema, statistics } = table;
+  const { schema } = table;
   const key = new TableKey(schema);
   const parts = index.ranges.flatMap((range) => range.parts);
-  const rows = Math.max(1, rowsIn(parts));
-  const areFresh = statistics.rows > rows / 2 && statistics.rows < 2 * rows;
-  const bytes = areFresh ? statistics.bytes : expansion * sumOf(parts, 'bytes');
-  const usualRows = Math.ceil(rows / wantedRanges(sizing, rows, bytes));
-  // A greater --parallel asks for smaller ranges, which is no reason to read a table again.
-  const mostRows = (2 * rows) / wantedRanges({ ...sizing, parallel: 1 }, rows, bytes);
+  const { rowBytes, usualRows, mostRows } = rangeRows(
+    table,
+    { rows: rowsIn(parts), bytes: bytesOfParts(parts) },
+    sizing,
+  );
 
   const ranges: TablePlan['ranges'] = [];
   for (const [range, { from, parts: carried }] of index.ranges.entries()) {
@@ -57,7 +80,7 @@ export async function carryOver(session: Session, table: Table, index: TableInde
       last.carried = joined;
     } else ranges.push({ from, estimatedRows: 0, carried });
   }
-  return unprobed(schema, ranges, Math.ceil(bytes / rows));
+  return unprobed(schema, ranges, rowBytes);
 }
 
 /** Every `step`th key of a range. It scans the range, which is about to be read anyway. */

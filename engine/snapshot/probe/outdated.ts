@@ -23,3 +23,12 @@ export async function reencodeOutdated(run: Run, plan: TablePlan): Promise<Table
   };
   return { ...plan, ranges: await pMap(plan.ranges, replan, { concurrency: storeConcurrency / 4 }) };
 }
+
+/** The plan, with a job for each range that would carry over deletes. */
+export const withoutDeletes = (plan: TablePlan): TablePlan => ({
+  ...plan,
+  ranges: plan.ranges.map((range) => {
+    const { from, carried = [] } = range;
+    return carried.some(({ deletes }) => deletes) ? { from, estimatedRows: rowsIn(carried), outdated: carried } : range;
+  }),
+});

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import pMap from 'p-map';
 import type { Job, PlanSummary, ReportTables } from '../../../contract/jobs.ts';
 import type { TableIndex } from '../../../contract/manifest.ts';
@@ -13,17 +14,17 @@ import type { Session } from '../../mysql/session.ts';
 import { TableKey } from '../../mysql/table-key.ts';
 import { planningConnections, sizingOf, tablePlanner } from '../../planner/plan-tables.ts';
 import { assertRangeCount } from '../../planner/sizing.ts';
-import { readIndex } from '../../repository/read-manifest.ts';
 import { jobsAt, packJobs, summarize, type TableOutline } from '../../run/jobs.ts';
-import { fixPlans, pageOf } from '../../run/packing.ts';
+import { indexInBase } from '../../run/mirrored.ts';
+import { carriedAsItIs, fixPlans, pageOf } from '../../run/packing.ts';
 import { receipts, type TablePlan } from '../../run/receipts.ts';
 import type { Run } from '../../run/run.ts';
 import type { RunTable } from '../../run/stored-tables.ts';
 import { fixReceipt, needReceipt } from '../../store/receipts.ts';
 import { storeConcurrency } from '../../store/store.ts';
 import { assertAsJudged } from '../inspect/exclusions.ts';
-import { carriedAsItIs, carryOver, leftToSeal } from './carry-over.ts';
-import { reencodeOutdated } from './outdated.ts';
+import { carryOver, leftToSeal, needsNoPlan } from './carry-over.ts';
+import { reencodeOutdated, withoutDeletes } from './outdated.ts';
 
 function outline({ schema, ranges, rowBytes }: TablePlan): TableOutline {
   const estimatedRows = sumOf(ranges, 'estimatedRows');
@@ -49,8 +50,8 @@ export async function probe(run: Run, report: ReportTables): Promise<PlanSummary
   const planAfresh = tablePlanner(sizing);
   let [tablesDone, ranges] = [0, 0];
 
-  const indexInBase = async ({ fate }: RunTable): Promise<TableIndex | undefined> =>
-    base && 'base' in fate ? readIndex(store, base, fate.base) : undefined;
+  const carriedIndex = async ({ fate }: RunTable): Promise<TableIndex | undefined> =>
+    base && 'base' in fate ? indexInBase(run, base, fate.base) : undefined;
   const planByFate = async (session: Session, table: RunTable, index?: TableIndex): Promise<TablePlan> => {
     const { fate, schema } = table;
     // A MEMORY table is small, and has no estimates to plan by.
@@ -59,8 +60,11 @@ export async function probe(run: Run, report: ReportTables): Promise<PlanSummary
     if (!index || !('base' in fate)) return planAfresh(session, table);
     if (fate.kind === 'stale') return carriedAsItIs(index);
     const isSame = isSameDefinition(index.schema.createTable, schema.createTable);
-    if (!isSame) return planAfresh(session, table);
+    // A mirror's run may select columns that its base did not.
+    if (!isSame || !isDeepStrictEqual(index.schema.excludedColumns, schema.excludedColumns))
+      return planAfresh(session, table);
     const carried = await carryOver(session, table, index, sizing);
+    if (start.input.deletes === 'rewrite') return withoutDeletes(carried);
     return fate.base.plainPages ? carried : reencodeOutdated(run, carried);
   };
   const plan = (session: Session, table: RunTable, index?: TableIndex): Promise<TablePlan> =>
@@ -79,26 +83,34 @@ export async function probe(run: Run, report: ReportTables): Promise<PlanSummary
 
   const pool = { server, connections: planningConnections(run.pace), signal };
   const pages = new Map<number, RunTable[]>();
+  const unplanned = tables.flatMap((table, tableNumber) =>
+    needsNoPlan(table, start.input, sizing) ? [] : tableNumber,
+  );
+  const toPlan = new Set(start.mirror && base ? await fixReceipt(store, receipts.replanned(id), unplanned) : unplanned);
+  const outlines = tables.map(({ schema, fate }): TableOutline => {
+    const kept = { name: tableLabel(schema), ranges: 'base' in fate ? fate.base.ranges : 1, todo: [] };
+    return { ...kept, estimatedRows: 0, bytes: 0, connections: 1 };
+  });
   for (const [tableNumber, table] of tables.entries()) {
+    if (!toPlan.has(tableNumber)) continue;
     const first = pageOf(run, tableNumber) ?? tableNumber;
     pages.set(first, [...(pages.get(first) ?? []), table]);
   }
   const planPage = async (session: Session, page: RunTable[]): Promise<TablePlan[]> => {
-    const indexes = await pMap(page, indexInBase, { concurrency: storeConcurrency });
+    const indexes = await pMap(page, carriedIndex, { concurrency: storeConcurrency });
     const plans: TablePlan[] = [];
     for (const [table, index] of zip(page, indexes)) plans.push(await plan(session, table, index));
     return plans;
   };
-  const byPage = await mapWithSessions(pool, [...pages], async (session, [first, page]) => {
+  await mapWithSessions(pool, [...pages], async (session, [first, page]) => {
     const plans = await fixPlans(run, first, () => planPage(session, page));
     for (const fixed of plans) {
       assertRangeCount((ranges += fixed.ranges.length));
       await assertIncreasing(session, fixed);
     }
-    report({ tablesDone: (tablesDone += page.length), tables: tables.length });
-    return plans.map(outline);
+    report({ tablesDone: (tablesDone += page.length), tables: toPlan.size });
+    outlines.splice(first, plans.length, ...plans.map(outline));
   });
-  const outlines = byPage.flat();
   return summarize(outlines, await fixReceipt(store, receipts.jobs(id), packJobs(outlines, 'range')));
 }
 

@@ -1,25 +1,13 @@
-import pMap from 'p-map';
-import { permanentError, toSafeError, verificationError } from '../../../contract/errors.ts';
 import type { ReportTables, RunRef } from '../../../contract/jobs.ts';
 import { namesInResult } from '../../../contract/limits.ts';
-import { newestFormat, type Manifest, type ManifestTable } from '../../../contract/manifest.ts';
-import { tableLabel } from '../../../contract/names.ts';
 import type { SnapshotResult } from '../../../contract/results.ts';
-import { rowsIn, sumOf } from '../../../contract/sums.ts';
-import { zip } from '../../../contract/zip.ts';
+import { sumOf } from '../../../contract/sums.ts';
 import { addressOf, findEndpoint, isDefined } from '../../mysql/endpoint.ts';
-import { checkChecksum, checkStoredHash, listObjects, tagOfParts } from '../../repository/check-parts.ts';
-import { fixVerdict } from '../../repository/claims.ts';
 import { snapshotUrl } from '../../repository/find-snapshot.ts';
-import { snapshotKeys, workKeys } from '../../repository/layout.ts';
-import { encodingNotes, hasManifest, readManifest } from '../../repository/read-manifest.ts';
 import { tablesReadWhole } from '../../repository/read-whole.ts';
-import { keyOfPart, usingPart } from '../../run/range-state.ts';
-import { receipts } from '../../run/receipts.ts';
-import { inRun, openRunStore, type Run, type Scope } from '../../run/run.ts';
-import { needReceipt, sha256Of, toJson } from '../../store/receipts.ts';
-import { storeConcurrency, type Store, type StoredObject } from '../../store/store.ts';
-import { assemble, readOutcome, type Assembled } from './table-index.ts';
+import { openRunStore, type Scope } from '../../run/run.ts';
+import { publishMirror } from './publish-mirror.ts';
+import { publishPlain } from './publish-plain.ts';
 
 /** Publishes a verified run, unless that is done, and then removes its work. */
 export async function publish(
@@ -28,12 +16,11 @@ export async function publish(
   report: ReportTables,
 ): Promise<Omit<SnapshotResult, 'sourceRowsRead'>> {
   const store = await openRunStore(ref, scope);
-  if (!(await hasManifest(store, ref.id))) await inRun(ref, scope, (run) => publishRun(run, report));
-  const manifest = await readManifest(store, ref.id);
-  if (!manifest) throw permanentError(`The manifest of ${store.url}/${ref.id} was removed as soon as it was written.`);
-  const notes = [...manifest.notes, ...(await removeWork(store, ref.id))];
+  const manifest = await (ref.sequence === undefined
+    ? publishPlain(store, ref, scope, report)
+    : publishMirror(store, ref, scope));
 
-  const { id, kind, base, consistency, instant, tables, rows, bytes, checks, work } = manifest;
+  const { id, kind, base, consistency, instant, tables, rows, bytes, checks, work, notes } = manifest;
   const { views, triggers, routines, events = [] } = manifest.leftOut;
   const some = (names: string[]): string[] => names.slice(0, namesInResult);
   const source = typeof manifest.input.source === 'string' ? manifest.input.source : undefined;
@@ -44,123 +31,4 @@ export async function publish(
     readWhole: tablesReadWhole(manifest).slice(0, namesInResult),
     leftOut: { views: some(views), triggers: some(triggers), routines: some(routines), events: some(events) },
   };
-}
-
-/** The snapshot is whole by now, so a failure is only a note. */
-async function removeWork(store: Store, id: string): Promise<string[]> {
-  try {
-    await store.remove(workKeys.folder(id));
-    return [];
-  } catch (error) {
-    const left = `The snapshot is whole, but ${store.url}/${workKeys.folder(id)} is left, and can be deleted.`;
-    return [`${left} ${toSafeError(error).message}`];
-  }
-}
-
-type Published = Assembled & { entry: ManifestTable };
-
-const objectsAtOnce = 1024;
-
-/** Neighbours that are published together, each with its number. */
-function lotsOf(tables: ManifestTable[]): [number, ManifestTable][][] {
-  const lots: { tables: [number, ManifestTable][]; objects: number }[] = [];
-  for (const [nth, table] of tables.entries()) {
-    let lot = lots.at(-1);
-    if (!lot || lot.objects >= objectsAtOnce) lots.push((lot = { tables: [], objects: 0 }));
-    lot.tables.push([nth, table]);
-    lot.objects += 1 + table.parts;
-  }
-  return lots.map((lot) => lot.tables);
-}
-
-async function writeIndexes({ id, store }: Run, tables: Published[]): Promise<void> {
-  const assertVerified = (entry: ManifestTable, bytes: Buffer | undefined): void => {
-    if (bytes && sha256Of(bytes) === entry.indexSha256) return;
-    throw verificationError(
-      `The index of ${tableLabel(entry)} is not the one that was verified. If another table's name differs from ` +
-        'it only by case, use a destination that tells the two apart.',
-    );
-  };
-  const indexes = tables.map(({ entry, index }) => {
-    const bytes = toJson(index);
-    assertVerified(entry, bytes);
-    return { entry, key: snapshotKeys.index(id, entry), chunks: [bytes], sha256: entry.indexSha256 };
-  });
-  const won = await store.putAllIfAbsent(indexes);
-  await pMap(
-    indexes.filter((_, nth) => !won[nth]),
-    async ({ entry, key }) => assertVerified(entry, await store.get(key)),
-    { concurrency: storeConcurrency },
-  );
-}
-
-/** `published` is what an earlier attempt has copied. */
-async function copyParts(run: Run, tables: Published[], published: Map<string, StoredObject>): Promise<void> {
-  const { id, store } = run;
-  const all = tables.flatMap(({ entry, index, parts }) =>
-    parts.map((part) => ({
-      index,
-      part,
-      from: keyOfPart(run, index, part),
-      to: `${snapshotKeys.data(id, entry)}/${part.file}`,
-    })),
-  );
-  const missing = all.filter(({ part, to }) => published.get(to)?.bytes !== part.bytes);
-  const copies = new Map(zip(missing, await store.copyAll(missing)));
-  const check = (one: (typeof all)[number]): Promise<unknown> =>
-    usingPart(run, one.index, one.part, async () => {
-      const [{ index, part, to }, copy] = [one, copies.get(one)];
-      if (!copies.has(one)) return checkStoredHash(store, to, part);
-      // S3 hashes the bytes as it copies them.
-      if (copy) return checkChecksum(store, to, part, copy.sha256);
-      throw verificationError(
-        `The part ${part.file} of ${tableLabel(index.schema)} was removed after it was verified.`,
-      );
-    });
-  await pMap(all, check, { concurrency: storeConcurrency });
-}
-
-/** The index first, then the parts that it names, and the manifest last. */
-async function publishRun(run: Run, report: ReportTables): Promise<void> {
-  const { id, store, start } = run;
-  const { checks, work, tables: verified } = await needReceipt(store, receipts.verified(id));
-  const { leftOut, sealed, finals } = await readOutcome(run);
-  // A directory links every part again, since an earlier attempt may not have synced its links.
-  const published = store.tagsFollowBytes ? await listObjects(store, `${id}/data`) : new Map<string, StoredObject>();
-  const copied: Published[] = [];
-  for (const lot of lotsOf(verified)) {
-    const some = await pMap(
-      lot,
-      async ([nth, entry]) => {
-        const final = finals[nth];
-        if (!final) throw verificationError(`${tableLabel(entry)} was verified, but is not among the run's tables.`);
-        return { entry, ...(await assemble(run, final)) };
-      },
-      { concurrency: 8 },
-    );
-    await writeIndexes(run, some);
-    await copyParts(run, some, published);
-    copied.push(...some);
-    report({ tablesDone: copied.length, tables: verified.length });
-  }
-  const objects = await listObjects(store, `${id}/data`);
-  const tables = copied.map(({ entry, parts }) => ({
-    ...entry,
-    partsTag: tagOfParts(objects, snapshotKeys.data(id, entry), parts),
-  }));
-
-  const consistency = tables.every((table) => table.consistency === 'point-in-time') ? 'point-in-time' : 'per-range';
-  const manifest: Manifest = {
-    ...{ formatVersion: start.requires ? newestFormat : 1, requires: start.requires },
-    ...{ id, kind: start.base ? 'refresh' : 'snapshot', base: start.base, origin: start.origin },
-    ...{ input: start.input, server: start.server, startedAt: start.startedAt, finishedAt: new Date().toISOString() },
-    ...{ consistency, instant: sealed?.instant, checks, rows: rowsIn(tables), bytes: sumOf(tables, 'bytes'), work },
-    ...{ notes: [...new Set([...start.notes, ...(sealed?.notes ?? []), ...encodingNotes(tables)])], leftOut, tables },
-  };
-  // A prune that abandons the run fixes its verdict first, and removes its start before its verdict.
-  if (!(await fixVerdict(store, id, 'published'))) {
-    throw permanentError(`The run ${id} was pruned as abandoned. Start a new one.`);
-  }
-  await needReceipt(store, receipts.start(id));
-  await store.putIfAbsent(snapshotKeys.manifest(id), toJson(manifest));
 }

@@ -1,5 +1,5 @@
 import pMap from 'p-map';
-import type { Key, LeftOut, TableIndex } from '../../../contract/manifest.ts';
+import { storedPart, type Key, type LeftOut, type TableIndex } from '../../../contract/manifest.ts';
 import { isSealed } from '../../../contract/settings.ts';
 import { rowsIn, sumOf } from '../../../contract/sums.ts';
 import type { Fate } from '../../run/fate.ts';
@@ -69,7 +69,7 @@ export async function assemble(
   const finals = await pMap(plan.ranges, finalRange, { concurrency: storeConcurrency });
   const ranges = finals.map(({ from, parts }) => ({
     from,
-    parts: parts.map(({ file, rows, bytes, sha256, originals }) => ({ file, rows, bytes, sha256, originals })),
+    parts: parts.map((part) => storedPart.parse(part)),
   }));
   return {
     index: { schema: begunAs?.kind === 'stale' ? plan.schema : schema, ranges },

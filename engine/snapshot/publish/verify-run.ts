@@ -1,9 +1,8 @@
-import pMap from 'p-map';
 import type { Cause } from '../../../contract/causes.ts';
 import { verificationError } from '../../../contract/errors.ts';
 import type { ReportTables } from '../../../contract/jobs.ts';
 import type { ManifestTable } from '../../../contract/manifest.ts';
-import { tableLabel } from '../../../contract/names.ts';
+import { tableLabel, type TableName } from '../../../contract/names.ts';
 import { rowsIn, sumOf } from '../../../contract/sums.ts';
 import { countOf, formatCount } from '../../../contract/units.ts';
 import { assertIncreasing } from '../../mysql/boundaries.ts';
@@ -12,14 +11,13 @@ import { isUnchanged } from '../../mysql/schema.ts';
 import { mapWithSessions } from '../../mysql/session-pool.ts';
 import type { Session } from '../../mysql/session.ts';
 import { TableKey } from '../../mysql/table-key.ts';
-import { checkPart, isTagged, listObjects, tagOfParts, type Footer } from '../../repository/check-parts.ts';
-import { snapshotKeys } from '../../repository/layout.ts';
+import { bytesOfParts } from '../../repository/read-manifest.ts';
 import { Throttle } from '../../rows/throttle.ts';
-import { usingPart } from '../../run/range-state.ts';
-import { receipts, workFolders, type RunPart, type Sealed } from '../../run/receipts.ts';
+import { receipts, type Sealed } from '../../run/receipts.ts';
 import type { Run } from '../../run/run.ts';
-import { fixReceipt, readReceipt, sha256Of, toJson } from '../../store/receipts.ts';
-import { storeConcurrency } from '../../store/store.ts';
+import { fixReceipt, readReceipt } from '../../store/receipts.ts';
+import { MirrorLayout } from './mirror-layout.ts';
+import { plainLayout } from './plain-layout.ts';
 import { tallyReads } from './reads.ts';
 import { assemble, readOutcome, type FinalTable } from './table-index.ts';
 
@@ -45,15 +43,28 @@ async function countUnsealed(run: Run, session: Session, { schema }: FinalTable)
 const bypassedLog =
   'Some write has bypassed the binary log, as with sql_log_bin = 0. Take a full snapshot when none does.';
 
+function agree(
+  table: TableName,
+  own: number,
+  other: number | undefined,
+  who: string,
+  advise = (finding: string): string | Cause => finding,
+): void {
+  if (other === undefined || own === other) return;
+  throw verificationError(
+    advise(`The parts of ${tableLabel(table)} hold ${countOf(own, 'row')}, but ${who} ${formatCount(other)}.`),
+  );
+}
+
 /** Verifies a run whose jobs are all done. `reportedRows` has, for each table, what the copy's child workflows said. */
 export async function verifyRun(run: Run, reportedRows: number[], report: ReportTables): Promise<void> {
   const { id, store, server, pace, signal, start } = run;
   if (await readReceipt(store, receipts.verified(id))) return;
   const { finals, sealed } = await readOutcome(run);
-  const folders = [workFolders.parts(id), ...(start.base ? [`${start.base}/data`] : [])];
-  const objects = new Map(
-    (await Promise.all(folders.map((folder) => listObjects(store, folder)))).flatMap((some) => [...some]),
-  );
+  const layout =
+    start.mirror && sealed
+      ? new MirrorLayout(run, { ...start.mirror, id, instant: sealed.instant, location: store.url })
+      : await plainLayout(run);
   const reads = await tallyReads(run, reportedRows);
   const work = {
     events: 0,
@@ -67,63 +78,43 @@ export async function verifyRun(run: Run, reportedRows: number[], report: Report
   };
   let tablesDone = 0;
 
-  const verifyTable = async (session: Session, final: FinalTable): Promise<ManifestTable> => {
-    const { index, parts, ...expected } = await assemble(run, final);
+  /** The entry of a table whose parts hold what its receipts say, but for its moment. */
+  const checkTable = async (session: Session, final: FinalTable): Promise<Omit<ManifestTable, keyof Moment>> => {
+    const assembled = await assemble(run, final);
+    const { index, parts, ...expected } = assembled;
     const { schema } = index;
     await assertIncreasing(session, index);
-    const { begunAs } = final;
-    const base = begunAs && 'base' in begunAs && begunAs.base.plainPages ? begunAs.base : undefined;
-    // The refresh began by checking its base's parts, and these are still the objects that were published.
-    const isAsBegun =
-      start.base && base?.partsTag === tagOfParts(objects, snapshotKeys.data(start.base, schema), parts);
-    const check = (part: RunPart): Promise<Footer> =>
-      usingPart(run, index, part, async (key) => {
-        const listed = objects.get(key);
-        const isChecked = isTagged(store, listed, part) && (isAsBegun || listed?.tag === part.tag);
-        return isChecked ? { rows: part.rows, plainPages: true } : checkPart(store, key, listed?.bytes, part, schema);
-      });
-    const footers = await pMap(parts, check, { concurrency: storeConcurrency });
-    const rows = rowsIn(footers);
-    const agree = (
-      own: number,
-      other: number | undefined,
-      who: string,
-      advise = (finding: string): string | Cause => finding,
-    ): void => {
-      if (other === undefined || own === other) return;
-      throw verificationError(
-        advise(`The parts of ${tableLabel(schema)} hold ${countOf(own, 'row')}, but ${who} ${formatCount(other)}.`),
-      );
-    };
+    const checked = await layout.check(final, assembled);
+    const rows = rowsIn(checked.footers);
     if (expected.copiedRows !== undefined)
-      agree(expected.copiedRows, reportedRows[final.tableNumber ?? -1] ?? 0, 'its ranges reported');
-    agree(rows, expected.rows, 'those that its patches began with, dropped and added make');
-    const counted = sealed ? final.count : await countUnsealed(run, session, final);
-    agree(rows, counted, 'the source counts', (finding) =>
-      sealed ? `${finding} ${bypassedLog}` : { code: 'writtenPerRange', finding },
-    );
-    report({ tablesDone: ++tablesDone, tables: finals.length });
+      agree(schema, expected.copiedRows, reportedRows[final.tableNumber ?? -1] ?? 0, 'its ranges reported');
+    agree(schema, rows, expected.rows, 'those that its patches began with, dropped and added make');
 
     work.partsRewritten += expected.partsRewritten;
     work.partsReused += parts.filter((part) => part.isCarried).length;
     return {
-      ...{
-        database: schema.database,
-        table: schema.table,
-        ...momentOf(run, final, sealed),
-        readWhole: reads.whyWhole(final, index.ranges.length),
-        rows,
-        bytes: sumOf(parts, 'bytes'),
-      },
-      ...{ ranges: index.ranges.length, parts: parts.length, originals: sumOf(parts, 'originals') },
-      indexSha256: sha256Of(toJson(index)),
-      plainPages: footers.every(({ plainPages }) => plainPages) || undefined,
+      ...{ database: schema.database, table: schema.table, readWhole: reads.whyWhole(final, index.ranges.length) },
+      ...{ rows, bytes: bytesOfParts(parts), ranges: index.ranges.length, parts: parts.length },
+      ...{ originals: sumOf(parts, 'originals'), ...(await checked.describe()) },
+      plainPages: checked.footers.every(({ plainPages }) => plainPages) || undefined,
     };
+  };
+
+  const verifyTable = async (session: Session, final: FinalTable): Promise<ManifestTable> => {
+    const untouched = await layout.untouched(final);
+    work.partsReused += untouched?.parts ?? 0;
+    const entry = untouched ? { ...untouched, readWhole: undefined } : await checkTable(session, final);
+    const counted = sealed ? final.count : await countUnsealed(run, session, final);
+    agree(entry, entry.rows, counted, 'the source counts', (finding) =>
+      sealed ? `${finding} ${bypassedLog}` : { code: 'writtenPerRange', finding },
+    );
+    report({ tablesDone: ++tablesDone, tables: finals.length });
+    return { ...entry, ...momentOf(run, final, sealed) };
   };
 
   // A long count has a second connection watching for DDL.
   const pool = { server, connections: Math.min(4, Math.ceil((pace.parallel - 1) / 2) || 1), signal };
   const checks = { boundaries: true, parts: true, rowTotals: true, sourceCount: start.input.count !== 'none' };
   const tables = await mapWithSessions(pool, finals, verifyTable);
-  await fixReceipt(store, receipts.verified(id), { checks, work, tables });
+  await fixReceipt(store, receipts.verified(id), { checks, work, tables, mirror: await layout.finish(tables) });
 }

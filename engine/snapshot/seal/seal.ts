@@ -17,7 +17,7 @@ import { Throttle } from '../../rows/throttle.ts';
 import { reasonOf } from '../../run/fate.ts';
 import { packJobs, summarize } from '../../run/jobs.ts';
 import { receipts, type Sealed, type Survey } from '../../run/receipts.ts';
-import type { Run } from '../../run/run.ts';
+import { recall, type Run } from '../../run/run.ts';
 import { fixReceipt, needReceipt, putReceipt, readReceipt } from '../../store/receipts.ts';
 import { DirtyRanges } from './dirty-ranges.ts';
 import { checkLog } from './follow.ts';
@@ -43,6 +43,10 @@ async function catchUp(run: Run, session: Session, follower: Follower): Promise<
   await follower.followTo(await logEnd(session), true);
   return takeFloor(session, run.start.floor && [run.start.floor]);
 }
+
+/** A mirror's instants strictly increase, even if the source's clock does not, since readers choose a snapshot by its time. */
+const instantAfter = (instant: string, last: string | undefined): string =>
+  last && instant <= last ? new Date(Date.parse(last) + 1).toISOString() : instant;
 
 const countsPerStatement = 50;
 
@@ -110,7 +114,7 @@ export class Sealer {
     const { id, store } = run;
     const earlier = await readReceipt(store, receipts.seal(id));
     if (earlier) return earlier.summary;
-    const survey = await needReceipt(store, receipts.survey(id));
+    const survey = await recall(run, receipts.survey(id), needReceipt);
     const follower = (this.follower = await Follower.open(run, survey, space));
 
     const { view, nextFloor, tables, notes, dirty, counts } = await withSession(
@@ -148,7 +152,14 @@ export class Sealer {
     const { events, bytesSpilled } = follower.earlier;
     const jobs = packJobs(left.patches, 'range');
     await putReceipt(store, receipts.sealed(id, attempt), {
-      ...{ instant: view.instant, ceiling: view.ceiling, nextFloor, leftOut: view.selection.leftOut, notes, jobs },
+      ...{
+        instant: instantAfter(view.instant, run.start.mirror?.after),
+        ceiling: view.ceiling,
+        nextFloor,
+        leftOut: view.selection.leftOut,
+        notes,
+        jobs,
+      },
       tables: tables.map((table) => ({
         ...left.of(table),
         count: counts.get(table),

@@ -1,0 +1,31 @@
+import { phrase, type DataOf } from './phrases.ts';
+import type { PruneResult } from './results.ts';
+import { speechOf, type Speech, type Starter } from './starter.ts';
+
+const reasons = {
+  newest: () => 'the newest',
+  newestOfSelection: () => 'the newest with its selection of tables',
+  nextBase: () => 'the base of the next refresh',
+  noRule: (_: object, { option }: Speech) => `neither ${option('keep')} nor ${option('keepWithin')} is given`,
+  amongNewest: ({ keep }: { keep: number }) => `among the newest ${keep}`,
+  recent: ({ within }: { within: string }) => `begun within ${within}`,
+  afterKept: () => 'an earlier snapshot of the mirror is kept',
+  base: ({ refresh }: { refresh: string }) => `the base of the unfinished refresh ${refresh}`,
+  unreadable: () => 'its manifest cannot be read',
+  unfinished: (_: object, { option }: Speech) => `unfinished, and ${option('abandoned')} is not given`,
+  writtenLately: () => 'unfinished, and written to lately',
+  justFinished: () => 'it has just finished',
+  lacksManifest: () => 'it lacks only its manifest, which a resume writes',
+};
+
+/** Why a prune leaves a snapshot or an unfinished run. */
+export type WhyKept = DataOf<typeof reasons>;
+
+export interface Pruned extends Omit<PruneResult, 'kept'> {
+  kept: { id: string; reason: WhyKept }[];
+}
+
+export const wordPruned = (pruned: Pruned, starter: Starter): PruneResult => ({
+  ...pruned,
+  kept: pruned.kept.map(({ id, reason }) => ({ id, reason: phrase(reasons, reason, speechOf(starter)) })),
+});

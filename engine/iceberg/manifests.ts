@@ -1,0 +1,75 @@
+import type { ParquetFile } from '../../contract/manifest.ts';
+import type { ColumnBounds, Field, TableState } from '../../contract/mirror-format.ts';
+import { rowsIn } from '../../contract/sums.ts';
+import { deleteFieldIds } from '../parquet/deletes.ts';
+import { encodeManifest, encodeManifestList } from './avro.ts';
+import { icebergSchema } from './fields.ts';
+import { manifestListOf, snapshotIdOf, type TableIdentity } from './metadata.ts';
+
+/** A data file or a file of deletes. Its `rows` are all that it stores. */
+export interface ListedFile extends ParquetFile {
+  /** Of the snapshot that added it. */
+  sequence: number;
+  bounds?: ColumnBounds;
+  /** Set if it holds deletes: the data file that they are of. */
+  deletesOf?: string;
+}
+
+export const dataUrl = (location: string, file: string): string => `${location}/data/${file}`;
+
+function metricsOf({ location }: TableIdentity, fields: Field[], { rows, bounds = [], deletesOf }: ListedFile): object {
+  if (deletesOf) {
+    // By these a reader finds which data file to open it for.
+    const path = [{ key: deleteFieldIds.path, value: Buffer.from(dataUrl(location, deletesOf)) }];
+    return { lower_bounds: path, upper_bounds: path };
+  }
+  const columns = bounds.map(([nulls, ...ends], index) => ({ key: fields[index]?.id, nulls, ends }));
+  const end = (which: 0 | 1): object[] =>
+    columns.flatMap(({ key, ends }) => (ends.length ? { key, value: Buffer.from(ends[which], 'base64') } : []));
+  return {
+    value_counts: columns.map(({ key }) => ({ key, value: rows })),
+    null_value_counts: columns.map(({ key, nulls }) => ({ key, value: nulls })),
+    ...{ lower_bounds: end(0), upper_bounds: end(1) },
+  };
+}
+
+/** One snapshot's files below the table's folder: a manifest of its data, one of its deletes, and their list. */
+export async function encodeSnapshot(
+  table: TableIdentity,
+  state: TableState,
+  fields: Field[],
+  files: ListedFile[],
+): Promise<{ file: string; bytes: Buffer }[]> {
+  const { sequence, schemaId } = state;
+  const snapshotId = snapshotIdOf(table, sequence);
+  const header = {
+    ...{ schema: JSON.stringify(icebergSchema({ id: schemaId, fields })), 'schema-id': schemaId },
+    ...{ 'partition-spec': '[]', 'partition-spec-id': 0, 'format-version': 2 },
+  };
+  const [encoded, listed]: [{ file: string; bytes: Buffer }[], object[]] = [[], []];
+  for (const [content, kind] of ['data', 'deletes'].entries()) {
+    const own = files.filter(({ deletesOf }) => (deletesOf ? 'deletes' : 'data') === kind);
+    if (own.length === 0) continue;
+    const entries = own.map((one) => ({
+      ...{ status: one.sequence === sequence ? 1 : 0, snapshot_id: snapshotIdOf(table, one.sequence) },
+      ...{ sequence_number: one.sequence, file_sequence_number: one.sequence },
+      data_file: {
+        ...{ content, file_path: dataUrl(table.location, one.file), file_format: 'PARQUET', partition: {} },
+        ...{ record_count: one.rows, file_size_in_bytes: one.bytes, ...metricsOf(table, fields, one) },
+      },
+    }));
+    const file = `metadata/${state.id}-${kind}.avro`;
+    const bytes = await encodeManifest({ ...header, content: kind }, entries);
+    const added = own.filter((one) => one.sequence === sequence);
+    encoded.push({ file, bytes });
+    listed.push({
+      ...{ manifest_path: `${table.location}/${file}`, manifest_length: bytes.length, partition_spec_id: 0, content },
+      ...{ sequence_number: sequence, added_snapshot_id: snapshotId },
+      min_sequence_number: own.reduce((least, one) => Math.min(least, one.sequence), sequence),
+      ...{ added_files_count: added.length, existing_files_count: own.length - added.length, deleted_files_count: 0 },
+      ...{ added_rows_count: rowsIn(added), existing_rows_count: rowsIn(own) - rowsIn(added), deleted_rows_count: 0 },
+    });
+  }
+  const about = { 'snapshot-id': snapshotId, 'sequence-number': sequence, 'format-version': 2 };
+  return [...encoded, { file: manifestListOf(state), bytes: await encodeManifestList(about, listed) }];
+}

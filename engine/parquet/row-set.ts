@@ -1,0 +1,35 @@
+/** Some of a file's rows, by their position: a bit for each. */
+export class RowSet {
+  size = 0;
+  private readonly bits: DataView;
+
+  constructor(readonly rows: number) {
+    this.bits = new DataView(new ArrayBuffer(Math.ceil(rows / 8)));
+  }
+
+  /** False if it had the row already. */
+  add(row: number): boolean {
+    if (this.has(row)) return false;
+    this.bits.setUint8(row >> 3, this.bits.getUint8(row >> 3) | (1 << (row & 7)));
+    this.size++;
+    return true;
+  }
+
+  has(row: number): boolean {
+    return ((this.bits.getUint8(row >> 3) >> (row & 7)) & 1) === 1;
+  }
+
+  /** In order. */
+  *within(start = 0, end = this.rows): Generator<number> {
+    for (let row = start; row < end; row++) {
+      if (this.bits.getUint8(row >> 3) === 0) row |= 7;
+      else if (this.has(row)) yield row;
+    }
+  }
+
+  countWithin(start: number, end: number): number {
+    let count = 0;
+    for (const rows = this.within(start, end); !rows.next().done;) count++;
+    return count;
+  }
+}

@@ -1,0 +1,86 @@
+import pMap from 'p-map';
+import type { PruneInput } from '../../contract/input.ts';
+import type { Commit, CommittedTable, TableTip, Trash } from '../../contract/mirror-format.ts';
+import { timeOfId } from '../../contract/names.ts';
+import { ageOf } from '../../contract/settings.ts';
+import type { WhyKept } from '../../contract/why-kept.ts';
+import { storeConcurrency } from '../store/store.ts';
+import { oldestKept } from './commits.ts';
+import { unlessDamaged } from './damage.ts';
+import { snapshotKeys, tablePath } from './layout.ts';
+import { keptStates, type MirrorTables } from './mirror-tables.ts';
+import { followedUpTo, type Settled } from './settled.ts';
+
+export type Retention = Pick<PruneInput, 'keep' | 'keepWithin'>;
+
+/** For each snapshot, oldest first. They expire only from the oldest on, so that a table's history has no gap. */
+export function whyKept(snapshots: string[], { keep, keepWithin }: Retention): (WhyKept | undefined)[] {
+  const byRule = snapshots.map((id, nth): WhyKept | undefined => {
+    const newer = snapshots.length - 1 - nth;
+    if (newer === 0) return { code: 'newest' };
+    if (keep === undefined && keepWithin === undefined) return { code: 'noRule' };
+    if (keep !== undefined && newer < keep) return { code: 'amongNewest', keep };
+    const isRecent = keepWithin !== undefined && Date.now() - Date.parse(timeOfId(id)) < ageOf(keepWithin);
+    return isRecent ? { code: 'recent', within: keepWithin } : undefined;
+  });
+  const first = byRule.findIndex(Boolean);
+  return byRule.map((reason, nth) => reason ?? (nth > first ? { code: 'afterKept' } : undefined));
+}
+
+/** What a run adds to a mirror. */
+export interface Addition {
+  id: string;
+  instant: string;
+  /** The tables that it has changed. */
+  tips: TableTip[];
+  catalog?: string;
+}
+
+/** The commit after a head: with a snapshot added, if any, and without those that no rule keeps. */
+export async function nextCommit(
+  mirror: MirrorTables,
+  head: Commit,
+  settled: Settled,
+  retention: Retention,
+  added?: Addition,
+): Promise<Commit> {
+  const all = [...head.snapshots, ...(added ? [added.id] : [])];
+  const reasons = whyKept(all, retention);
+  const next: Commit = { ...head, number: head.number + 1, snapshots: all.filter((_, nth) => reasons[nth]) };
+  if (added) {
+    const { id, instant, catalog } = added;
+    Object.assign(next, { origin: head.origin ?? id, manifest: snapshotKeys.manifest(id), instant, catalog });
+    Object.assign(next, { sequence: head.sequence + 1, abandoned: [] });
+  }
+
+  const tables = new Map(head.tables.map((table) => [tablePath(table), table]));
+  const due = head.tables.filter(({ expiresAt = Infinity }) => expiresAt <= oldestKept(next));
+  const tips = new Map<string, TableTip>([...due, ...(added?.tips ?? [])].map((tip) => [tablePath(tip), tip]));
+  const advance = async ([path, tip]: [string, TableTip]): Promise<[CommittedTable, Trash['tables']][]> => {
+    // A damaged table's history waits for the run that copies it afresh.
+    const index = await (added?.tips.includes(tip) ? mirror.indexOf(tip) : unlessDamaged(mirror.indexOf(tip)));
+    if (!index) return [];
+    const [before, after] = [keptStates(index.iceberg, oldestKept(head)), keptStates(index.iceberg, oldestKept(next))];
+    const states = before.slice(0, before.length - after.length + 1).map(({ id }) => id);
+    const [{ database, table }, version] = [tip, tables.get(path)?.version ?? 0];
+    return [
+      [
+        { ...tip, version: version + 1, changedIn: next.number, expiresAt: after[1]?.sequence },
+        version > 0 ? [{ database, table, version, states }] : [],
+      ],
+    ];
+  };
+  const advanced = (await pMap(tips, advance, { concurrency: storeConcurrency })).flat();
+  for (const [table] of advanced) tables.set(tablePath(table), table);
+
+  const followed = followedUpTo(head, settled);
+  const trash = head.trash
+    .filter(({ commit }) => commit > settled.emptied)
+    .map((one) => ({ ...one, since: one.since ?? (one.commit <= followed ? settled.at : undefined) }));
+  const own = {
+    ...{ commit: next.number, snapshots: all.filter((_, nth) => !reasons[nth]) },
+    tables: advanced.flatMap(([, spent]) => spent),
+  };
+  const hasOwn = own.snapshots.length + own.tables.length > 0;
+  return { ...next, tables: [...tables.values()], trash: hasOwn ? [...trash, own] : trash };
+}

@@ -1,0 +1,60 @@
+import type { PruneInput } from '../../contract/input.ts';
+import type { Commit } from '../../contract/mirror-format.ts';
+import { timeOfId } from '../../contract/names.ts';
+import { ageOf } from '../../contract/settings.ts';
+import type { Pruned } from '../../contract/why-kept.ts';
+import { zip } from '../../contract/zip.ts';
+import { findCatalog } from '../iceberg/find-catalog.ts';
+import type { Store } from '../store/store.ts';
+import { commitOnto, committedIn } from './commits.ts';
+import { listWork, tidy } from './lost-runs.ts';
+import { MirrorTables } from './mirror-tables.ts';
+import { nextCommit, whyKept } from './next-commit.ts';
+import { openMirror } from './open-mirror.ts';
+import { Settler } from './settle.ts';
+import { readSettled } from './settled.ts';
+
+/** A commit expires the snapshots and shuts the abandoned runs out. Only then is anything deleted. */
+export async function pruneMirror(
+  store: Store,
+  root: { ids: string[]; head?: Commit },
+  input: PruneInput,
+  signal?: AbortSignal,
+): Promise<Pruned> {
+  const { abandoned, dryRun = false } = input;
+  const [first, mirror, work] = [await openMirror(store, root), new MirrorTables(store), await listWork(store)];
+  if (first.catalog && !dryRun) findCatalog(first.catalog);
+  const isIdle = (id: string): boolean => {
+    const writes = work.get(id)?.objects.map(({ writtenAt }) => writtenAt) ?? [];
+    const last = writes.reduce((latest, time) => Math.max(latest, time), Date.parse(timeOfId(id)));
+    return abandoned !== undefined && Date.now() - last >= ageOf(abandoned);
+  };
+
+  const judge = (head: Commit): Pruned => {
+    const result: Pruned = { dryRun, removed: [], kept: [], notes: [] };
+    const committed = committedIn(head);
+    for (const [id, { sequence = Infinity }] of [...work].filter(([id]) => !committed.has(id))) {
+      const isLost = sequence <= head.sequence || head.abandoned.includes(id);
+      if (isLost || isIdle(id)) result.removed.push({ id, status: 'unfinished' });
+      else result.kept.push({ id, reason: { code: abandoned === undefined ? 'unfinished' : 'writtenLately' } });
+    }
+    for (const [id, reason] of zip(head.snapshots, whyKept(head.snapshots, input))) {
+      if (reason) result.kept.push({ id, reason });
+      else result.removed.push({ id, status: 'complete' });
+    }
+    return result;
+  };
+  let result = judge(first);
+  if (dryRun) return result;
+
+  const head = await commitOnto(store, async (head) => {
+    result = judge(head);
+    const shutOut = result.removed.filter(({ id, status }) => status === 'unfinished' && !head.abandoned.includes(id));
+    if (shutOut.length === 0 && !result.removed.some(({ status }) => status === 'complete')) return undefined;
+    const next = await nextCommit(mirror, head, await readSettled(store, head), input);
+    return { ...next, abandoned: [...head.abandoned, ...shutOut.map(({ id }) => id)] };
+  });
+  await tidy(mirror, head);
+  await new Settler(mirror, head, await readSettled(store, head), signal).all(input);
+  return result;
+}

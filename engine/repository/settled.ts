@@ -1,0 +1,34 @@
+import { z } from 'zod';
+import { count } from '../../contract/manifest.ts';
+import type { Commit } from '../../contract/mirror-format.ts';
+import { declareReceipt, parseJson } from '../store/receipts.ts';
+import type { Store } from '../store/store.ts';
+import { workKeys } from './layout.ts';
+
+const settled = z.object({
+  origin: z.string().optional(),
+  /** The last commit that the tables' folders show, and the same for a catalog. */
+  tables: count,
+  catalog: z.object({ name: z.string(), commit: count }).optional(),
+  /** When either last moved. */
+  at: z.iso.datetime(),
+  /** The last commit whose trash is deleted. */
+  emptied: count,
+});
+
+/** How far all that follows a commit has been done. Losing it, or a late write of it, only makes a run do that again. */
+export type Settled = z.infer<typeof settled>;
+
+export const settledNote = declareReceipt('settled', () => `${workKeys.root}/settled.json`, settled)();
+
+export async function readSettled(store: Store, { origin }: Commit): Promise<Settled> {
+  const note = settled.safeParse(parseJson((await store.get(settledNote.key)) ?? '')).data;
+  return note && note.origin === origin ? note : { origin, tables: 0, at: new Date().toISOString(), emptied: 0 };
+}
+
+export const catalogUpTo = (head: Commit, { catalog }: Settled): number =>
+  catalog && catalog.name === head.catalog ? catalog.commit : 0;
+
+/** The last commit to which every reader is led. */
+export const followedUpTo = (head: Commit, note: Settled): number =>
+  Math.min(note.tables, head.catalog ? catalogUpTo(head, note) : Infinity);

@@ -1,0 +1,20 @@
+import { newestFormat, type LeftOut, type Manifest } from '../../../contract/manifest.ts';
+import { rowsIn, sumOf } from '../../../contract/sums.ts';
+import { encodingNotes } from '../../repository/read-manifest.ts';
+import type { Sealed, Verified } from '../../run/receipts.ts';
+import type { Run } from '../../run/run.ts';
+
+export function manifestOf(
+  { id, start }: Run,
+  { checks, work, tables }: Verified,
+  { leftOut, sealed }: { leftOut: LeftOut; sealed?: Sealed },
+): Manifest {
+  const consistency = tables.every((table) => table.consistency === 'point-in-time') ? 'point-in-time' : 'per-range';
+  return {
+    ...{ formatVersion: start.requires ? newestFormat : 1, requires: start.requires },
+    ...{ id, kind: start.base ? 'refresh' : 'snapshot', base: start.base, origin: start.origin },
+    ...{ input: start.input, server: start.server, startedAt: start.startedAt, finishedAt: new Date().toISOString() },
+    ...{ consistency, instant: sealed?.instant, checks, rows: rowsIn(tables), bytes: sumOf(tables, 'bytes'), work },
+    ...{ notes: [...new Set([...start.notes, ...(sealed?.notes ?? []), ...encodingNotes(tables)])], leftOut, tables },
+  };
+}

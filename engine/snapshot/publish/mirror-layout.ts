@@ -1,0 +1,196 @@
+import { posix } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
+import pMap from 'p-map';
+import { verificationError } from '../../../contract/errors.ts';
+import type { ManifestTable, TableIndex } from '../../../contract/manifest.ts';
+import type { ColumnBounds, Commit, TableTip } from '../../../contract/mirror-format.ts';
+import { tableLabel, type TableName } from '../../../contract/names.ts';
+import { rowsIn, sum } from '../../../contract/sums.ts';
+import { zip } from '../../../contract/zip.ts';
+import { boundsOf } from '../../iceberg/bounds.ts';
+import { checkPart, checkSize, withDeletes, type Footer } from '../../repository/check-parts.ts';
+import { readHead } from '../../repository/commits.ts';
+import { mirrorKeys, tablePath } from '../../repository/layout.ts';
+import { dataFilesOf, foreignMetadata, foreignWriter } from '../../repository/mirror-tables.ts';
+import { hashOfSchema, partsOf } from '../../repository/read-manifest.ts';
+import { earlierOf, fieldsOf, keepsPlan, tipsOf, type Earlier } from '../../run/mirrored.ts';
+import { usingPart } from '../../run/range-state.ts';
+import type { RunPart, Verified } from '../../run/receipts.ts';
+import { once, type Run } from '../../run/run.ts';
+import { sha256Of } from '../../store/receipts.ts';
+import { storeConcurrency, type NewObject, type StoredObject } from '../../store/store.ts';
+import { nextState, type Author } from './mirror-index.ts';
+import type { Layout, Stored } from './plain-layout.ts';
+import type { Assembled, FinalTable } from './table-index.ts';
+
+/** How many files, or bytes of them, are stored together. */
+const held = { objects: 512, bytes: 8 * 2 ** 20 };
+
+/** Equal for two indexes that hold the same bytes under other names. */
+const contentOf = ({ schema, ranges }: TableIndex): string =>
+  JSON.stringify([
+    hashOfSchema(schema),
+    ranges.map(({ from, parts }) => [from, parts.flatMap(withDeletes).map(({ sha256 }) => sha256)]),
+  ]);
+
+/** For a dropped table whose index is damaged. */
+const unknownSchema = ({ database, table }: TableName): TableIndex['schema'] => ({
+  ...{ database, table, engine: '', createTable: '', databaseCollation: 'binary' },
+  ...{ columns: [], excludedColumns: [] },
+});
+
+/** Snapshots share their files. This writes the next state of each table that has changed, which nothing names until the commit. */
+export class MirrorLayout implements Layout {
+  private readonly tips: TableTip[] = [];
+  private readonly unused: string[] = [];
+  /** By path, the files of metadata in each table's folder that was listed. */
+  private readonly metadata = new Map<string, string[]>();
+  private readonly pending: NewObject[] = [];
+
+  constructor(
+    private readonly run: Run,
+    private readonly author: Author,
+  ) {}
+
+  async untouched({
+    tableNumber = -1,
+    begunAs,
+    schema,
+    reread,
+    patched,
+  }: FinalTable): Promise<ManifestTable | undefined> {
+    if (!begunAs || !('base' in begunAs) || reread.size + patched.length > 0) return undefined;
+    const isSame = begunAs.kind === 'stale' || begunAs.base.mirror?.schemaSha256 === hashOfSchema(schema);
+    return isSame && (await keepsPlan(this.run, tableNumber)) ? begunAs.base : undefined;
+  }
+
+  async check({ begunAs }: FinalTable, { index, parts }: Assembled): ReturnType<Layout['check']> {
+    const { run } = this;
+    const { schema } = index;
+    const [objects, earlier] = await Promise.all([this.list(schema), earlierOf(run, schema)]);
+    const fieldIds = fieldsOf(schema, earlier).map(({ id }) => id);
+    const bounds = new Map<string, ColumnBounds>();
+
+    const check = (part: RunPart): Promise<Footer> =>
+      usingPart(run, index, part, async (key) => {
+        const old = part.rows > 0 && part.isCarried ? earlier.index?.iceberg.files : {};
+        if (!old) throw verificationError(`The index of ${tableLabel(schema)} is damaged.`);
+        for (const file of withDeletes(part)) {
+          const own = posix.join(posix.dirname(key), file.file);
+          const size = objects.get(own)?.bytes;
+          if (old[file.file]) {
+            checkSize(run.store, own, size, file.bytes, schema);
+            continue;
+          }
+          const footer = await checkPart(run.store, own, size, file, schema);
+          if (file !== part) continue;
+          if (!isDeepStrictEqual(footer.fieldIds, fieldIds)) {
+            throw verificationError(
+              `The part ${run.store.url}/${own} has other field ids than its table. Start a new run.`,
+            );
+          }
+          bounds.set(part.file, boundsOf(schema.columns, await footer.statistics()));
+        }
+        return { rows: part.rows, plainPages: true };
+      });
+    const footers = await pMap(parts, check, { concurrency: storeConcurrency });
+    // A table that was to be copied afresh may be damaged.
+    const mayKeep = begunAs?.kind !== 'copied' && !run.start.input.full;
+    return { footers, describe: () => this.describe(index, earlier, mayKeep, bounds, [...objects.keys()]) };
+  }
+
+  async finish(tables: ManifestTable[]): Promise<Verified['mirror']> {
+    const { run } = this;
+    const present = new Set(tables.map(tablePath));
+    const gone = [...(await tipsOf(run))].filter(([path, { isDropped }]) => !present.has(path) && !isDropped);
+    const empty = async ([, tip]: [string, TableTip]): Promise<void> => {
+      const earlier = await earlierOf(run, tip);
+      await this.list(tip);
+      await this.add({ schema: earlier.index?.schema ?? unknownSchema(tip), ranges: [] }, earlier, new Map());
+    };
+    await pMap(gone, empty, { concurrency: storeConcurrency });
+    await this.flush();
+    // After the listings, so that it knows every version of ours that is listed.
+    if ([...this.metadata.values()].some((keys) => keys.length > 0))
+      this.assertNoOtherWriter(await readHead(run.store));
+    return { tips: this.tips, unused: this.unused };
+  }
+
+  private assertNoOtherWriter(head: Commit | undefined): void {
+    const versions = new Map(head?.tables.map((table) => [tablePath(table), table.version]));
+    for (const [path, keys] of this.metadata) {
+      const foreign = foreignMetadata(keys, versions.get(path) ?? 0);
+      if (foreign) throw foreignWriter(this.run.store, foreign);
+    }
+  }
+
+  /** The objects in a table's folder, by key. A run that writes every table lists them all at once. */
+  private async list(table: TableName): Promise<Map<string, StoredObject>> {
+    const { run } = this;
+    const folder = mirrorKeys.table(table);
+    const listAll = async (): Promise<Map<string, StoredObject[]>> => {
+      const byFolder = new Map<string, StoredObject[]>();
+      for (const object of await run.store.list(mirrorKeys.tables)) {
+        const own = object.key.split('/', 3).join('/');
+        byFolder
+          .set(own, byFolder.get(own) ?? [])
+          .get(own)
+          ?.push(object);
+      }
+      return byFolder;
+    };
+    const objects = run.start.base
+      ? await run.store.list(folder)
+      : ((await once(run, 'listing', listAll)).get(folder) ?? []);
+    this.metadata.set(
+      tablePath(table),
+      objects.map(({ key }) => key).filter((key) => key.includes('.metadata.json')),
+    );
+    return new Map(objects.map((object) => [object.key, object]));
+  }
+
+  private async describe(
+    table: TableIndex,
+    earlier: Earlier,
+    mayKeep: boolean,
+    bounds: Map<string, ColumnBounds>,
+    listed: string[],
+  ): Promise<Stored> {
+    const { tip, index: before } = earlier;
+    const isSame = mayKeep && tip && before && contentOf(before) === contentOf(table);
+    const { id, indexSha256 } = isSame ? tip : await this.add(table, earlier, bounds);
+    const folder = mirrorKeys.table(table.schema);
+    const named = new Set(dataFilesOf(isSame ? before : table).map((file) => `${folder}/${file}`));
+    this.unused.push(...listed.filter((key) => key.startsWith(`${folder}/data/${this.run.id}`) && !named.has(key)));
+    return {
+      indexSha256,
+      mirror: {
+        ...{ id, schemaSha256: hashOfSchema(table.schema) },
+        largestRange: table.ranges.reduce((most, { parts }) => Math.max(most, rowsIn(parts)), 0),
+        deletedRows: rowsIn(partsOf(table).flatMap(({ deletes }) => deletes ?? [])),
+      },
+    };
+  }
+
+  private async add(table: TableIndex, earlier: Earlier, bounds: Map<string, ColumnBounds>): Promise<TableTip> {
+    const { tip, objects } = await nextState(this.author, table, earlier, bounds);
+    this.tips.push(tip);
+    this.pending.push(...objects);
+    const bytes = sum(this.pending.flatMap(({ chunks }) => chunks.map(({ length }) => length)));
+    if (this.pending.length >= held.objects || bytes >= held.bytes) await this.flush();
+    return tip;
+  }
+
+  private async flush(): Promise<void> {
+    const { store } = this.run;
+    const objects = this.pending.splice(0);
+    const assertSame = async ([{ key, sha256 }, isWritten]: [NewObject, boolean]): Promise<void> => {
+      if (isWritten || sha256Of((await store.get(key)) ?? Buffer.alloc(0)) === sha256) return;
+      throw verificationError(
+        `${store.url}/${key} is not the file that was verified. If another table's name differs from its table's only by ` +
+          'case, use a destination that tells the two apart.',
+      );
+    };
+    await pMap(zip(objects, await store.putAllIfAbsent(objects)), assertSame, { concurrency: storeConcurrency });
+  }
+}

@@ -1,0 +1,54 @@
+import { permanentError } from '../../../contract/errors.ts';
+import { runInput } from '../../../contract/input.ts';
+import type { RunRef } from '../../../contract/jobs.ts';
+import type { Manifest } from '../../../contract/manifest.ts';
+import type { Commit } from '../../../contract/mirror-format.ts';
+import { blankCommit, commitOnto, committedIn, readHead } from '../../repository/commits.ts';
+import { snapshotKeys } from '../../repository/layout.ts';
+import { tidy } from '../../repository/lost-runs.ts';
+import { MirrorTables } from '../../repository/mirror-tables.ts';
+import { nextCommit } from '../../repository/next-commit.ts';
+import { readManifest } from '../../repository/read-manifest.ts';
+import { Settler } from '../../repository/settle.ts';
+import { readSettled } from '../../repository/settled.ts';
+import { receipts } from '../../run/receipts.ts';
+import { inRun, type Run, type Scope } from '../../run/run.ts';
+import { needReceipt, toJson } from '../../store/receipts.ts';
+import type { Store } from '../../store/store.ts';
+import { readSealed } from '../seal/sealed.ts';
+import { manifestOf } from './manifest.ts';
+
+/** The manifest first, and then the commit that names it, unless another run has taken this one's place. */
+async function commitRun(run: Run, mirror: MirrorTables): Promise<Commit> {
+  const { id, store, start } = run;
+  const [verified, sealed] = await Promise.all([needReceipt(store, receipts.verified(id)), readSealed(run)]);
+  const { tips = [], unused = [] } = verified.mirror ?? {};
+  await store.delete(unused);
+  return commitOnto(store, async (head) => {
+    if (head.sequence + 1 !== start.mirror?.sequence) return undefined;
+    if (head.abandoned.includes(id)) throw permanentError(`The run ${id} was pruned as abandoned. Start a new one.`);
+    await store.putIfAbsent(snapshotKeys.manifest(id), toJson(manifestOf(run, verified, { ...sealed, sealed })));
+    const added = { id, instant: sealed.instant, tips, catalog: start.input.catalog };
+    return nextCommit(mirror, head, await readSettled(store, head), start.input, added);
+  });
+}
+
+/** Commits a verified run to its mirror, unless that is done, and then does all that follows a commit. */
+export async function publishMirror(store: Store, ref: RunRef, scope: Scope): Promise<Manifest> {
+  const mirror = new MirrorTables(store);
+  const committed = await inRun(ref, scope, (run) => commitRun(run, mirror));
+  const head = committed ?? (await readHead(store)) ?? blankCommit(store);
+  const manifest = head.snapshots.includes(ref.id) ? await readManifest(store, ref.id) : undefined;
+  if (!manifest) {
+    const hasLost = !committedIn(head).has(ref.id) && head.sequence >= (ref.sequence ?? Infinity);
+    await tidy(mirror, head, hasLost ? [ref.id] : []);
+    throw permanentError({ code: 'overtaken', url: store.url });
+  }
+  const { grace } = runInput.pick({ grace: true }).strip().parse(manifest.input);
+  try {
+    await new Settler(mirror, head, await readSettled(store, head), scope.signal).all({ grace });
+  } finally {
+    await tidy(mirror, head);
+  }
+  return manifest;
+}

@@ -1,0 +1,259 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { dirname, join } from 'node:path';
+import { buffer } from 'node:stream/consumers';
+import * as glue from '@aws-sdk/client-glue';
+import { beforeAll, describe, expect, test } from '@jest/globals';
+import { s3Environment, startS3 } from '../../dist/dev/s3-server.js';
+import { icebergPython } from '../../dist/dev/tools.js';
+import { freePorts, startServer } from '../../dist/workers/server-process.js';
+import { prune } from '../../engine/repository/prune.ts';
+import { openStore } from '../../engine/store/destination.ts';
+import { takeMirror, takeRefresh } from '../support/engine.ts';
+import { expectMirrored, expectNoLeftovers, readIceberg, scanIceberg, tableIn } from '../support/iceberg.ts';
+import { database, seq, sql } from '../support/mysql.ts';
+import { expectRowsIn } from '../support/read-back.ts';
+import { kept } from '../support/runs.ts';
+import { tempDir } from '../support/stack.ts';
+
+// SeaweedFS's REST catalog, and moto in the place of Glue, each behind a proxy that a test can break.
+
+async function proxyTo(port) {
+  const proxy = { isDown: false, alter: (text) => text, headers: [] };
+  const server = createServer(async (request, response) => {
+    if (proxy.isDown) return void request.destroy();
+    const { method, url, headers } = request;
+    proxy.headers.push(headers);
+    const body = method === 'POST' ? proxy.alter(String(await buffer(request))) : undefined;
+    const passed = Object.entries(headers).filter(
+      ([name]) => /^(content-type|x-amz-target)$/.test(name) || (headers['x-amz-target'] && name === 'authorization'),
+    );
+    const reply = await fetch(`http://127.0.0.1:${port}${url}`, { method, body, headers: passed });
+    const shown = [...reply.headers].filter(([name]) => /^(content-type|x-amzn-errortype)$/.test(name));
+    response.writeHead(reply.status, Object.fromEntries(shown)).end(await reply.text());
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  kept({ stop: () => server.close().closeAllConnections() });
+  return Object.assign(proxy, { url: `http://127.0.0.1:${server.address().port}` });
+}
+
+const rest = {
+  name: 'lake',
+  call: (method, path, body) =>
+    fetch(`${rest.uri}/v1/lake/${path}`, {
+      method,
+      body: JSON.stringify(body),
+      headers: { 'content-type': 'application/json' },
+    }),
+  /** What a reader is given to open the table. */
+  locate: async (db, table) =>
+    (await rest.call('GET', `namespaces/${db}/tables/${table}`)).ok && [
+      [db, table],
+      { rest: { uri: rest.uri, prefix: 'lake' } },
+    ],
+  async createOther(db, name) {
+    await rest.call('POST', 'namespaces', { namespace: [db] });
+    const schema = { type: 'struct', fields: [{ id: 1, name: 'x', type: 'int', required: false }] };
+    expect((await rest.call('POST', `namespaces/${db}/tables`, { name, schema })).status).toBe(200);
+  },
+  entry: async (db, table) => (await rest.call('GET', `namespaces/${db}/tables/${table}`)).json(),
+  async commitOther(db, table) {
+    const { snapshots } = (await rest.entry(db, table)).metadata;
+    const snapshot = {
+      ...snapshots.at(-1),
+      'snapshot-id': 5,
+      'parent-snapshot-id': snapshots.at(-1)['snapshot-id'],
+      'sequence-number': 50,
+      summary: { operation: 'append' },
+    };
+    const updates = [
+      { action: 'add-snapshot', snapshot },
+      { action: 'set-snapshot-ref', 'ref-name': 'main', type: 'branch', 'snapshot-id': 5 },
+    ];
+    expect((await rest.call('POST', `namespaces/${db}/tables/${table}`, { requirements: [], updates })).status).toBe(
+      200,
+    );
+  },
+  drop: (db, table) => rest.call('DELETE', `namespaces/${db}/tables/${table}`),
+};
+
+const aws = {
+  name: 'athena',
+  entry: async (DatabaseName, Name) => (await aws.client.send(new glue.GetTableCommand({ DatabaseName, Name }))).Table,
+  locate: (db, table) =>
+    aws.entry(db, table).then(
+      ({ Parameters }) => [Parameters.metadata_location, {}],
+      () => false,
+    ),
+  async createOther(DatabaseName, Name) {
+    await aws.client.send(new glue.CreateDatabaseCommand({ DatabaseInput: { Name: DatabaseName } }));
+    await aws.client.send(new glue.CreateTableCommand({ DatabaseName, TableInput: { Name } }));
+  },
+  async commitOther(DatabaseName, Name) {
+    const Parameters = {
+      ...(await aws.entry(DatabaseName, Name)).Parameters,
+      metadata_location: 's3://other/00001.metadata.json',
+    };
+    await aws.client.send(new glue.UpdateTableCommand({ DatabaseName, TableInput: { Name, Parameters } }));
+  },
+  drop: (DatabaseName, Name) => aws.client.send(new glue.DeleteTableCommand({ DatabaseName, Name })),
+};
+
+beforeAll(async () => {
+  const [s3Port, restPort, gluePort] = await freePorts(3);
+  const endpoint = `http://127.0.0.1:${gluePort}`;
+  aws.client = new glue.GlueClient({ endpoint });
+  const ready = () => aws.client.send(new glue.GetDatabasesCommand({}));
+  const moto = [join(dirname(icebergPython()), 'moto_server'), '-H', '127.0.0.1', '-p', String(gluePort)];
+  await Promise.all([
+    startS3(tempDir(), s3Port, restPort).then(kept),
+    startServer(icebergPython(), moto, { ready }).then(kept),
+  ]);
+  const made = await fetch(`${s3Environment(s3Port).AWS_ENDPOINT_URL_S3}/buckets`, {
+    method: 'PUT',
+    body: '{"name": "lake"}',
+    headers: { 'content-type': 'application/json' },
+  });
+  expect(made.status).toBe(200);
+  [rest.uri, rest.proxy, aws.proxy] = [
+    `http://127.0.0.1:${restPort}`,
+    await proxyTo(restPort),
+    await proxyTo(gluePort),
+  ];
+  Object.assign(process.env, {
+    ...{ RANGESNAP_CATALOG_LAKE: `${rest.proxy.url}/v1/lake/`, RANGESNAP_CATALOG_LAKE_TOKEN: 'hush' },
+    ...{ RANGESNAP_CATALOG_ATHENA: 'Glue', AWS_ENDPOINT_URL_GLUE: aws.proxy.url },
+  });
+});
+
+const table = (name) =>
+  `CREATE TABLE ${name} (id INT PRIMARY KEY, a INT, b INT, c DECIMAL(9,2)); INSERT INTO ${name} SELECT i, -i, 2 * i, i FROM ${seq(100)};`;
+
+describe.each([
+  ['a REST catalog', rest],
+  ['Glue', aws],
+])('%s', (_, catalog) => {
+  async function expectRegistered(db, name) {
+    const scanned = await scanIceberg(...(await catalog.locate(db, name)));
+    await expectRowsIn(scanned.glob, db, name);
+    return scanned;
+  }
+  const open = async (setup, more) => {
+    const db = await database(setup);
+    return {
+      db,
+      to: tempDir(),
+      run(changes, own = { catalog: catalog.name }) {
+        return sql(`USE ${db}; ${changes || 'DO 0'}`).then(() =>
+          takeMirror({ tables: [db], to: this.to, ...more, ...own }),
+        );
+      },
+    };
+  };
+
+  test('is added after a DROP COLUMN, and follows rows, columns, tables and expiry', async () => {
+    const mirror = await open(table('t') + table('idle'), { keep: 2, grace: 0 });
+    const { db } = mirror;
+    await mirror.run('', {});
+    await mirror.run('ALTER TABLE t DROP a', {});
+    const added = await mirror.run('', { catalog: catalog.name, ifChanged: true });
+    expect((await expectRegistered(db, 't')).fields).toMatchObject({ id: [1, 'int'], b: [3, 'int'] });
+    await expectRegistered(db, 'idle');
+
+    const { rows } = await readIceberg(...(await catalog.locate(db, 't')));
+    await mirror.run(`DELETE FROM t WHERE id = 5; DROP TABLE idle; ${table('fresh')}`);
+    expect(await expectRegistered(db, 't')).toMatchObject({ deletes: 1 });
+    await expectRegistered(db, 'fresh');
+    expect(await catalog.locate(db, 'idle')).toBe(false);
+    const [location, options] = await catalog.locate(db, 't');
+    expect((await readIceberg(location, { ...options, at: added.instant })).rows).toEqual(rows);
+
+    const last = [
+      await mirror.run('ALTER TABLE t ADD a INT DEFAULT 3, MODIFY b BIGINT'),
+      await mirror.run('DELETE FROM t WHERE id = 6'),
+    ];
+    expect((await expectRegistered(db, 't')).snapshots).toEqual(last.map(({ id }) => id));
+    expect((await mirror.run('', {})).notes).toEqual([expect.stringContaining('no longer kept up')]);
+  });
+
+  test('that is down fails the run by name after its commit, keeps its files, and is caught up by the next run', async () => {
+    const mirror = await open(table('t') + table('u'), { keep: 1, grace: 0 });
+    const { db, to } = mirror;
+    await mirror.run();
+    catalog.proxy.isDown = true;
+    const named = `The mirror ${to} is committed, but the catalog ${catalog.name} is behind it.`;
+    try {
+      await expect(mirror.run('TRUNCATE t')).rejects.toMatchObject({
+        kind: 'permanent',
+        message: expect.stringContaining(named),
+      });
+      await expect(prune(await openStore(to), { keep: 1, grace: 0 })).rejects.toThrow(named);
+    } finally {
+      catalog.proxy.isDown = false;
+    }
+    await expectMirrored(to, db);
+    expect((await readIceberg(...(await catalog.locate(db, 't')))).rows).toHaveLength(100);
+    await takeRefresh({ destination: to });
+    await expectRegistered(db, 't');
+    await expectNoLeftovers(to);
+  });
+
+  test("keeps a table that is not the mirror's, even another mirror's, and the others are registered", async () => {
+    const mirror = await open(table('t') + table('u'));
+    const { db } = mirror;
+    await catalog.createOther(db, 't');
+    const other = await catalog.entry(db, 't');
+    await expect(mirror.run()).rejects.toThrow(`${db}.t that is not this mirror's`);
+    await expectRegistered(db, 'u');
+    await mirror.run('DROP TABLE t');
+    expect(await catalog.entry(db, 't')).toEqual(other);
+
+    const own = await catalog.entry(db, 'u');
+    await expect(takeMirror({ tables: [db], catalog: catalog.name })).rejects.toThrow(
+      `${db}.u that is not this mirror's`,
+    );
+    expect(await catalog.entry(db, 'u')).toEqual(own);
+  });
+
+  test('to which another writer has committed stops the mirror until the entry is dropped', async () => {
+    const mirror = await open(table('t'));
+    await mirror.run();
+    await catalog.commitOther(mirror.db, 't');
+    await expect(mirror.run('DELETE FROM t WHERE id = 1')).rejects.toThrow('Another writer has committed');
+    await catalog.drop(mirror.db, 't');
+    await mirror.run();
+    await expectRegistered(mirror.db, 't');
+  });
+});
+
+test('a REST catalog gets its token, and is refused if it renumbers the fields of every schema', async () => {
+  const db = await database(table('t'));
+  const input = { tables: [db], to: tempDir(), keep: 1 };
+  await takeMirror(input);
+  await sql(`ALTER TABLE ${db}.t DROP a`);
+  rest.proxy.alter = (text) => text.replace('"id":3', '"id":2').replace('"id":4', '"id":3');
+  await expect(takeMirror({ ...input, catalog: 'lake' })).rejects.toThrow(`the columns of ${db}.t other ids`);
+  rest.proxy.alter = (text) => text;
+  expect((await rest.entry(db, 't')).metadata.snapshots ?? []).toEqual([]);
+  expect(rest.proxy.headers.at(-1).authorization).toBe('Bearer hush');
+});
+
+test('Glue gets what Athena needs', async () => {
+  const [db, to] = [await database(table('Orders')), tempDir()];
+  await takeMirror({ tables: [db], to, catalog: 'athena' });
+  const Location = tableIn(to, db, 'Orders');
+  expect(await aws.entry(db, 'orders')).toMatchObject({
+    TableType: 'EXTERNAL_TABLE',
+    Parameters: { table_type: 'ICEBERG', metadata_location: `${Location}/metadata/v1.metadata.json` },
+    StorageDescriptor: { Location, Columns: expect.arrayContaining([{ Name: 'c', Type: 'decimal(9,2)' }]) },
+  });
+});
+
+test.each([
+  [undefined, 'RANGESNAP_CATALOG_MY_LAKE is not set'],
+  ['hive', 'Set RANGESNAP_CATALOG_MY_LAKE to'],
+  ['http://user:hush@127.0.0.1:1', 'takes no password'],
+])('a catalog defined as %s is refused before anything is read', async (value, message) => {
+  if (value) process.env.RANGESNAP_CATALOG_MY_LAKE = value;
+  await expect(takeMirror({ tables: ['none'], catalog: 'my-lake' })).rejects.toThrow(message);
+});

@@ -1,0 +1,108 @@
+import { beforeAll, describe, expect, test } from '@jest/globals';
+import { takeMirror } from '../support/engine.ts';
+import { scanIceberg, tableIn } from '../support/iceberg.ts';
+import { database, seq, sql } from '../support/mysql.ts';
+import { duck, expectRowsIn } from '../support/read-back.ts';
+import { kept } from '../support/runs.ts';
+import { s3Prefix, tempDir } from '../support/stack.ts';
+import { startTrino } from './trino.ts';
+
+// Three readers of Iceberg, held to MySQL's own text for every type.
+
+/** Each column's type, and its value in row `i`. */
+const columns = [
+  ...['TINYINT', 'SMALLINT', 'MEDIUMINT', 'INT', 'BIGINT'].flatMap((type, nth) => {
+    const bits = [8n, 16n, 24n, 32n, 64n][nth];
+    return [
+      [type, `${-(2n ** (bits - 1n))} + i % 200`],
+      [`${type} UNSIGNED`, `${2n ** bits - 1n} - i % 200`],
+    ];
+  }),
+  ['YEAR', '1901 + i % 250'],
+  ['DECIMAL(9,2)', 'i / -4'],
+  ['DECIMAL(18,3)', 'i * 1000000.125'],
+  ['DECIMAL(22,4)', 'i * -123456789012.0625'],
+  ['DECIMAL(38,3)', 'i * 1234567890123456789.125'],
+  ['DECIMAL(60,3)', 'i * 1000000000000000000000000000000000000000.5'],
+  ['FLOAT', 'i / 7'],
+  ['DOUBLE', 'i / -7e0'],
+  ['BIT(1)', 'i % 2'],
+  ['BIT(12)', 'i'],
+  ['DATE', "IF(i = 4, '0000-00-00', DATE'1000-01-01' + INTERVAL i * 997 DAY)"],
+  ['DATETIME(6)', "TIMESTAMP'1000-01-01 00:00:00.000001' + INTERVAL i * 23333 HOUR"],
+  ['TIMESTAMP(3) NULL', 'FROM_UNIXTIME(1 + i * 100000.125)'],
+  ['TIME(2)', 'SEC_TO_TIME(i * -400.25)'],
+  ['CHAR(20)', "CONCAT('customer-', i)"],
+  ['VARCHAR(200)', "CONCAT(MD5(i), REPEAT('é😀', i % 50))"],
+  ['VARCHAR(9) CHARACTER SET latin1', "'größe'"],
+  ['TEXT', "REPEAT('x', i % 300)"],
+  ['BINARY(4)', 'UNHEX(LEFT(MD5(i), 6))'],
+  ['BLOB', 'UNHEX(LEFT(SHA2(i, 256), 2 * (i % 20)))'],
+  ['JSON', "JSON_OBJECT('n', i)"],
+  ["ENUM('a', 'b')", '1 + i % 2'],
+  ["SET('x', 'y')", 'i % 4'],
+  ['POINT', 'POINT(i, 1)'],
+];
+const rowsOf = (from) =>
+  `SELECT i, ${columns.map(([, value], nth) => `IF(i % 41 = ${nth}, NULL, ${value})`)} FROM ${from}`;
+
+const readers = {
+  pyiceberg: scanIceberg,
+  Polars: (location, options) => scanIceberg(location, { ...options, reader: 'polars' }),
+  Trino: (location, options) => trino.scan(location, options),
+};
+
+let trino, db;
+const [mirrors, instants] = [{ 'a directory': tempDir(), S3: s3Prefix() }, {}];
+beforeAll(async () => {
+  const starting = startTrino();
+  const settings = "SET time_zone = '+00:00', sql_mode = '';";
+  db =
+    await database(`${settings} CREATE TABLE t (id INT PRIMARY KEY, ${columns.map(([type], nth) => `c${nth} ${type}`)});
+    INSERT INTO t ${rowsOf(seq(2000))}; ANALYZE TABLE t`);
+  const changes = {
+    first: 'DO 0',
+    marked: `DELETE FROM t WHERE id % 100 = 1; UPDATE t SET c6 = 0 WHERE id % 100 = 2; INSERT INTO t ${rowsOf('(SELECT 2001 i) one')}`,
+    retyped:
+      'ALTER TABLE t DROP c1, ADD added INT DEFAULT 7 AFTER id, MODIFY c0 BIGINT, MODIFY c2 VARCHAR(9), RENAME COLUMN c3 TO renamed',
+    last: 'DELETE FROM t WHERE id % 100 = 3',
+  };
+  for (const [name, change] of Object.entries(changes)) {
+    await sql(`${settings} USE ${db}; ${change}; CREATE TABLE ${name} LIKE t; INSERT INTO ${name} SELECT * FROM t`);
+    for (const to of Object.values(mirrors)) {
+      instants[`${to} ${name}`] = (await takeMirror({ tables: [`${db}.t`], to, ranges: 3, minRangeRows: 1 })).instant;
+    }
+  }
+  trino = kept(await starting);
+});
+
+describe.each(Object.keys(readers).flatMap((reader) => Object.keys(mirrors).map((store) => [reader, store])))(
+  '%s, in %s,',
+  (reader, store) => {
+    const read = (options) => readers[reader](tableIn(mirrors[store], db), options);
+
+    test('reads every type from the folder, with its deletes', async () => {
+      expect(await expectRowsIn((await read()).glob, db, 't')).toBe(1961);
+    });
+
+    test.each(['first', 'marked', 'retyped'])('reads the snapshot "%s" by its instant', async (name) => {
+      await expectRowsIn((await read({ at: instants[`${mirrors[store]} ${name}`] })).glob, db, name);
+    });
+  },
+);
+
+test.each([
+  'id BETWEEN 700 AND 720',
+  'c9 > 18446744073709551610',
+  'c11 < -400',
+  'c12 > 1900000000',
+  'c13 < -240000000000000',
+  'c17 < -280',
+  "c20 BETWEEN DATE '1000-01-01' AND DATE '1100-01-01'",
+  "c21 > TIMESTAMP '6000-01-01 00:00:00'",
+  "c25 > 'ff'",
+])('Trino loses no row to the bounds when it asks for %s', async (where) => {
+  const [[count]] = await sql(`SELECT COUNT(*) FROM ${db}.t WHERE ${where}`);
+  const { glob } = await trino.scan(tableIn(mirrors.S3, db), { where: where.replace(/\d{20}/, "DECIMAL '$&'") });
+  expect([Number(count) > 0, await duck(`SELECT count(*) FROM read_parquet(${glob})`)]).toEqual([true, [[count]]]);
+});
