@@ -17,4 +17,5 @@ describe.each([
   afterAll(() => Promise.all([source?.stop(), target?.stop()]));
 
   test.each(casesFor(needs))('$name', (one) => checkCase(source.url, target.url, one));
+  test.each(casesFor(needs))('$name, in a mirror', (one) => checkCase(source.url, target.url, one, 'mirror'));
 });

@@ -36,6 +36,10 @@ def with_polars(table, snapshot):
             "aws_access_key_id": S3["s3.access-key-id"],
             "aws_secret_access_key": S3["s3.secret-access-key"],
         }
+    if snapshot is not None:
+        # Polars 1.44 gives every snapshot the columns of the newest.
+        schema = {"current_schema_id": table.snapshot_by_id(snapshot).schema_id}
+        table.metadata = table.metadata.model_copy(update=schema)
     return pl.scan_iceberg(table, snapshot_id=snapshot, storage_options=options, reader_override="native").collect()
 
 
