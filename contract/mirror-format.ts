@@ -79,7 +79,9 @@ export const commit = z.object({
   sequence: count,
   /** Unfinished runs that may not commit. */
   abandoned: z.array(runId),
+  /** As the newest snapshot's run was given them. */
   catalog: z.string().optional(),
+  graceMs: count.optional(),
   tables: z.array(committedTable),
   trash: z.array(trash),
 });

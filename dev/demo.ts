@@ -7,11 +7,12 @@ import { shellWord } from '../contract/names.ts';
 import type { SnapshotResult } from '../contract/results.ts';
 import { countOf, formatSize } from '../contract/units.ts';
 import { findProgram } from '../workers/server-process.ts';
-import { rangesnap, repositoryFile, runScript, startWorker } from './commands.ts';
+import { rangesnap, repositoryFile, runProgram, runScript, startWorker } from './commands.ts';
 import { download } from './download.ts';
 import { runSql } from './mysql-server.ts';
 import { bucket } from './s3-server.ts';
 import { startStack, enterStack, type Stack } from './stack.ts';
+import { findConda, icebergPython } from './tools.ts';
 
 const destination = `s3://${bucket}/shop`;
 
@@ -24,6 +25,26 @@ GROUP BY country ORDER BY country`;
   const rows = result.getRows().map((row) => row.map(String));
   console.log(`\nDuckDB, on a download of it:\n${query};\n`);
   console.log(alignColumns([result.columnNames(), ...rows], [1, 2]).join('\n'));
+}
+
+async function showMirror({ env }: Stack): Promise<void> {
+  const [lake, reader] = [`s3://${bucket}/lake`, findConda() && icebergPython()];
+  const orders = `${lake}/tables/shop/orders`;
+  const mirror = async (): Promise<void> => {
+    console.error(`\n$ rangesnap mirror shop --to ${lake} --keep 10`);
+    const { sourceRowsRead, instant } = await rangesnap<SnapshotResult>(
+      ['mirror', 'shop', '--to', lake, '--keep', '10'],
+      true,
+    );
+    console.log(`The mirror is as of ${instant}, after reading ${countOf(sourceRowsRead, 'row')}.`);
+    const found = reader ? await runProgram(reader, [repositoryFile('dev/revenue.py'), orders]) : 'needs micromamba';
+    console.log(`pyiceberg, on ${orders}: ${found.trim()}`);
+  };
+  await mirror();
+  const change = "UPDATE shop.orders SET status = 'paid' WHERE status = 'new' LIMIT 1000";
+  console.log(`\n${change};`);
+  await runSql(env.RANGESNAP_SOURCE, change);
+  await mirror();
 }
 
 function showHowToGoOn({ env, uiUrl }: Stack): void {
@@ -64,6 +85,8 @@ await runScript(async (onExit) => {
   console.log(`${url}: ${countOf(rows, 'row')} in ${countOf(ranges, 'range')}, ${formatSize(bytes)}, verified`);
   await download(url, join(stack.folder, 'download'));
   await showQuery(join(stack.folder, 'download'));
+
+  await showMirror(stack);
 
   if (!keep) return;
   showHowToGoOn(stack);

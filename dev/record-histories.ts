@@ -120,6 +120,27 @@ async function record(client: Client, root: string, folder: string): Promise<Map
   await client.workflow.execute('restore', { ...options, workflowId: 'restore', args: [restore] });
   await save('restore', 'restore');
 
+  // The rate keeps its range running until it is paused, and another overtakes it.
+  const lake = { tables: ['shop.orders'], to: join(folder, 'lake') };
+  const slow = await client.workflow.start('mirror', {
+    ...options,
+    workflowId: 'mirror',
+    args: [{ ...lake, maxRate: '16KB' }],
+  });
+  await until(slow, ({ ranges }) => ranges.running);
+  await slow.executeUpdate('pause');
+  await client.workflow.execute('mirror', { ...options, workflowId: 'winner', args: [lake] });
+  await slow.executeUpdate('unpause');
+  await slow.result();
+  await save('mirror-first', 'mirror', slow.firstExecutionRunId);
+  await save('mirror-last', 'mirror');
+  await client.workflow.execute('prune', {
+    ...options,
+    workflowId: 'prune',
+    args: [{ destination: lake.to, keep: 1 }],
+  });
+  await save('prune', 'prune');
+
   const long = await start('continue-as-new', { ranges: 24, parallel: 3, maxRate: '24KB' });
   await long.result();
   const first = await save('continue-as-new-first', long.workflowId, long.firstExecutionRunId);
@@ -154,7 +175,7 @@ try {
   const connection = await Connection.connect({ address: temporal.address });
   running.unshift({ stop: () => connection.close() });
   const client = new Client({ connection, identity: 'client' });
-  const files = await client.withDeadline(Date.now() + 180_000, () => record(client, rootUrl(port), folder));
+  const files = await client.withDeadline(Date.now() + 360_000, () => record(client, rootUrl(port), folder));
   await mkdir(output);
   for (const [name, json] of files) await writeFile(join(output, name), json);
   console.log(`Recorded ${[...files.keys()].join(', ')} in ${output}.`);

@@ -20,7 +20,7 @@ export type Program = keyof typeof packages;
 export const findTool = (program: Program): string | undefined =>
   findProgram(program, (path) => !basename(realpathSync(path)).startsWith('mariadb'));
 
-const findConda = (): string | undefined =>
+export const findConda = (): string | undefined =>
   ['micromamba', 'mamba', 'conda'].map((name) => findProgram(name)).find(Boolean);
 
 /** Installs conda-forge packages into a named environment of the tools folder, and returns its bin folder. */

@@ -18,7 +18,7 @@ export interface RowOriginals {
   columns: { originals: Map<number, string> }[];
 }
 
-/** Gathers the originals of a part's values, for its metadata: `{"<field id>": {"<original>": [first, length, …]}}`. */
+/** Gathers the originals of a part's values, for its metadata: `{"<position>": {"<original>": [first, length, …]}}`. */
 export class OriginalsWriter {
   count = 0;
   /** Roughly what they take in the footer. */

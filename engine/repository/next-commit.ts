@@ -34,6 +34,7 @@ export interface Addition {
   /** The tables that it has changed. */
   tips: TableTip[];
   catalog?: string;
+  graceMs?: number;
 }
 
 /** The commit after a head: with a snapshot added, if any, and without those that no rule keeps. */
@@ -48,8 +49,8 @@ export async function nextCommit(
   const reasons = whyKept(all, retention);
   const next: Commit = { ...head, number: head.number + 1, snapshots: all.filter((_, nth) => reasons[nth]) };
   if (added) {
-    const { id, instant, catalog } = added;
-    Object.assign(next, { origin: head.origin ?? id, manifest: snapshotKeys.manifest(id), instant, catalog });
+    const { id, instant, catalog, graceMs } = added;
+    Object.assign(next, { origin: head.origin ?? id, manifest: snapshotKeys.manifest(id), instant, catalog, graceMs });
     Object.assign(next, { sequence: head.sequence + 1, abandoned: [] });
   }
 

@@ -55,6 +55,6 @@ export async function pruneMirror(
     return { ...next, abandoned: [...head.abandoned, ...shutOut.map(({ id }) => id)] };
   });
   await tidy(mirror, head);
-  await new Settler(mirror, head, await readSettled(store, head), signal).all(input);
+  await new Settler(mirror, head, await readSettled(store, head), signal).all(input.grace);
   return result;
 }

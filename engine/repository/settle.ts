@@ -53,19 +53,21 @@ export class Settler {
     if (this.note !== before) await putReceipt(this.mirror.store, settledNote, this.note);
   }
 
-  async all({ grace = defaults.grace }: Pick<PruneInput, 'grace'>): Promise<void> {
+  /** Without a `grace`, the mirror's own holds. */
+  async all(grace?: PruneInput['grace']): Promise<void> {
     const { mirror, head, signal, note: before } = this;
     try {
       await this.showTables();
       await this.tellCatalog();
       if (this.damage) throw verificationError(`${this.damage} The next run copies that table afresh.`);
-      const emptied = await emptyTrash(mirror, head, this.note, ageOf(grace));
+      const graceMs = grace === undefined ? (head.graceMs ?? ageOf(defaults.grace)) : ageOf(grace);
+      const emptied = await emptyTrash(mirror, head, this.note, graceMs);
       if (emptied !== this.note.emptied) this.note = { ...this.note, emptied };
     } catch (error) {
       if (!(error instanceof Superseded)) throw error;
       const latest = (await readHead(mirror.store)) ?? head;
       this.note = before;
-      return await new Settler(mirror, latest, await readSettled(mirror.store, latest), signal).all({ grace });
+      return await new Settler(mirror, latest, await readSettled(mirror.store, latest), signal).all(grace);
     } finally {
       if (this.note !== before && !signal?.aborted) await putReceipt(mirror.store, settledNote, this.note);
     }

@@ -23,7 +23,7 @@ test('Compose accepts the file, and reads from it the ports and credentials that
   expect(json.services.s3.environment).toEqual(s3Credentials);
 });
 
-test('the demo takes a snapshot, queries it, and with --keep prints a start line that works', async () => {
+test('the demo queries a snapshot and a mirror, and with --keep prints a start line that works', async () => {
   const [MYSQL_PORT, TEMPORAL_PORT, TEMPORAL_UI_PORT, S3_PORT] = await freePorts(4);
   const demo = start(process.execPath, ['dist/dev/demo.js', '--keep'], {
     env: { MYSQL_PORT, TEMPORAL_PORT, TEMPORAL_UI_PORT, S3_PORT },
@@ -35,6 +35,10 @@ test('the demo takes a snapshot, queries it, and with --keep prints a start line
     expect([...stdout.matchAll(/^[A-Z]{2} +(\d+)/gm)].reduce((sum, [, orders]) => sum + Number(orders), 0)).toBe(
       500_000,
     );
+    const [before, after] = [...stdout.matchAll(/lake\/tables\/shop\/orders: (\d+) paid/g)].map(([, paid]) =>
+      Number(paid),
+    );
+    expect([after - before, stdout.includes('after reading 1,000 rows')]).toEqual([1000, true]);
     expect((await fetch(/http:\S+/.exec(stdout)[0])).status).toBe(200);
 
     expect((await start('sh', ['-c', /^.* workflow start .*$/m.exec(stdout)[0]]).done).code).toBe(0);

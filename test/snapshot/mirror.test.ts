@@ -256,6 +256,13 @@ test('replaced files stay for the grace, and an expired snapshot goes at once', 
   await expectNoLeftovers(mirror.to);
 });
 
+test("a prune goes by the mirror's own grace", async () => {
+  const mirror = await mirrorOf(table('t', 10), { grace: 0 });
+  await mirror.after('TRUNCATE t');
+  await mirror.prune({ keep: 1 });
+  await expectNoLeftovers(mirror.to);
+});
+
 test('the two layouts are not mixed, and a mirror is written only where it was made', async () => {
   const mirror = await mirrorOf(table('t', 10));
   const [tables, plain, moved] = [[mirror.db], tempDir(), tempDir()];

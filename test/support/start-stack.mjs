@@ -1,5 +1,5 @@
 import { enterStack, startStack } from '../../dist/dev/stack.js';
-import { ensurePrograms, ensureServers } from '../../dist/dev/tools.js';
+import { ensurePrograms, ensureServers, icebergPython } from '../../dist/dev/tools.js';
 import { startLender } from './mysql-lender.mjs';
 import { enterScratch } from './scratch.mjs';
 
@@ -8,6 +8,8 @@ export default async function start() {
   ensureServers();
   // Tests drive its CLI, which a container does not give them.
   ensurePrograms('temporal');
+  // Before test files that would each install it at once.
+  icebergPython();
   const started = (globalThis.started = [enterScratch()]);
   if (!process.env.RANGESNAP_TEST_STACK) {
     started.push(await startStack({ ports: 'free', durability: 'none' }));

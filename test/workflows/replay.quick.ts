@@ -72,6 +72,15 @@ test('one fails during the copy, since its seal would be too large', () => {
   expect(text).not.toContain('"seal"');
 });
 
+test('one is of a mirror that is overtaken and starts again, and one of a prune', () => {
+  const texts = textsOf('mirror');
+  expect(texts['mirror-first']).toMatch(
+    /"inspectMirror".*Another run has committed.*WORKFLOW_EXECUTION_CONTINUED_AS_NEW/s,
+  );
+  expect(texts['mirror-last']).toMatch(/"inspectMirror".*"follow".*_TYPE_WORKFLOW_EXECUTION_COMPLETED/s);
+  expect(texts.prune).toMatch(/"prune".*_TYPE_WORKFLOW_EXECUTION_COMPLETED/s);
+});
+
 test.each(sets)('every history of %s replays', async (set) => {
   expect(await failuresWith(code, textsOf(set))).toEqual({});
 });

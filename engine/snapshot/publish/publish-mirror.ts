@@ -1,8 +1,8 @@
 import { permanentError } from '../../../contract/errors.ts';
-import { runInput } from '../../../contract/input.ts';
 import type { RunRef } from '../../../contract/jobs.ts';
 import type { Manifest } from '../../../contract/manifest.ts';
 import type { Commit } from '../../../contract/mirror-format.ts';
+import { ageOf } from '../../../contract/settings.ts';
 import { blankCommit, commitOnto, committedIn, readHead } from '../../repository/commits.ts';
 import { snapshotKeys } from '../../repository/layout.ts';
 import { tidy } from '../../repository/lost-runs.ts';
@@ -28,7 +28,14 @@ async function commitRun(run: Run, mirror: MirrorTables): Promise<Commit> {
     if (head.sequence + 1 !== start.mirror?.sequence) return undefined;
     if (head.abandoned.includes(id)) throw permanentError(`The run ${id} was pruned as abandoned. Start a new one.`);
     await store.putIfAbsent(snapshotKeys.manifest(id), toJson(manifestOf(run, verified, { ...sealed, sealed })));
-    const added = { id, instant: sealed.instant, tips, catalog: start.input.catalog };
+    const { catalog, grace } = start.input;
+    const added = {
+      id,
+      instant: sealed.instant,
+      tips,
+      catalog,
+      graceMs: grace === undefined ? undefined : ageOf(grace),
+    };
     return nextCommit(mirror, head, await readSettled(store, head), start.input, added);
   });
 }
@@ -44,9 +51,8 @@ export async function publishMirror(store: Store, ref: RunRef, scope: Scope): Pr
     await tidy(mirror, head, hasLost ? [ref.id] : []);
     throw permanentError({ code: 'overtaken', url: store.url });
   }
-  const { grace } = runInput.pick({ grace: true }).strip().parse(manifest.input);
   try {
-    await new Settler(mirror, head, await readSettled(store, head), scope.signal).all({ grace });
+    await new Settler(mirror, head, await readSettled(store, head), scope.signal).all();
   } finally {
     await tidy(mirror, head);
   }
