@@ -38,7 +38,7 @@ function selecting(added: Command): Command {
     .option('--exclude-column <pattern>', 'leave out column, table.column or db.table.column; may be repeated', list)
     .option(
       '--consistency <level>',
-      'point-in-time, or per-range for tables that nobody writes (default: point-in-time)',
+      'point-in-time, or per-range for a snapshot of tables that nobody writes (default: point-in-time)',
     )
     .option('--lock', lockHelp);
 }

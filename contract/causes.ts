@@ -109,7 +109,7 @@ const causes = {
     `${url} has no run ${id} to resume. Check the id and the destination, or drop ${option('resume')}.`,
 
   overtaken: ({ url }: { url: string }) =>
-    `Another run has committed to the mirror ${url} since this one began. Start a new run, and let only one write at a time.`,
+    `Another run has committed to the mirror ${url} since this one began. Start a new run, and pause any Schedule that writes there until it has ended.`,
   mirrorDamaged: ({ problem }: { problem: string }, { option }: Speech) =>
     `${problem} Run the mirror with ${option('full', true)}, which copies every table afresh.`,
 

@@ -36,9 +36,12 @@ export class LiveRows {
   /** Yields the same batch again and again, each time with the next rows: in all its columns, or `only` in some. */
   async *batches(group: number, only?: number[]): AsyncGenerator<ColumnBatch> {
     const { reader, deleted } = this;
-    if (!deleted) return yield* reader.batches(group, only);
     let first = reader.firstRowOf(group);
     for await (const batch of reader.batches(group, only)) {
+      if (!deleted) {
+        yield batch;
+        continue;
+      }
       const kept = (this.kept ??= new ColumnBatch(batch.columns.map(({ width }) => width)));
       kept.clear();
       kept.append(batch, (row) => deleted.has(first + row), only);

@@ -30,7 +30,10 @@ async function readCommit(store: Store, number: number): Promise<Commit | undefi
   const parsed = commit.safeParse(json);
   if (parsed.data?.number === number) return parsed.data;
   const problem = parsed.error ? whatIsWrong(parsed.error) : 'it has another number';
-  throw verificationError(`The commit ${store.url}/${keyOf(number)} is damaged: ${problem}.`);
+  throw verificationError(
+    `The commit ${store.url}/${keyOf(number)} is damaged: ${problem}. ` +
+      'Put back a copy of it, or begin a new mirror. A snapshot that is named by its id can still be restored.',
+  );
 }
 
 const busy = ({ url }: Store): Error => transientError(`Others keep committing to the mirror ${url}.`);

@@ -6,6 +6,7 @@ import { idPattern } from '../../contract/names.ts';
 import { normalizeDestination } from '../store/destination.ts';
 import type { Store } from '../store/store.ts';
 import { readHead } from './commits.ts';
+import { isDamage } from './damage.ts';
 import { mirrorKeys } from './layout.ts';
 import { isOfMirror, readManifest } from './read-manifest.ts';
 
@@ -50,7 +51,11 @@ export async function readRoot(store: Store): Promise<{ ids: string[]; head?: Co
 export async function findSnapshot(store: Store, wanted?: string): Promise<{ manifest: Manifest; url: string }> {
   const { ids, head } = wanted ? { ids: [wanted] } : await readRoot(store);
   for (const id of head?.snapshots.slice(-1) ?? ids) {
-    const manifest = await readPublished(store, id, head);
+    // A manifest is whole with or without its commit, so a damaged commit keeps nobody from a snapshot that they name.
+    const manifest = await readPublished(store, id, head).catch((error: unknown) => {
+      if (!isDamage(error)) throw error;
+      return readManifest(store, id);
+    });
     if (manifest) return { manifest, url: snapshotUrl(store, id) };
     // A commit has come between the two reads.
     if (head && (await readHead(store, head)) !== head) return findSnapshot(store);

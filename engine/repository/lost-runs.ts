@@ -33,7 +33,7 @@ export async function listWork(store: Store): Promise<Map<string, RunWork>> {
     if (!id) continue;
     const work = runs.get(id) ?? { objects: [] };
     work.objects.push(object);
-    runs.set(id, sequence ? { ...work, sequence: Number(sequence) } : work);
+    runs.set(id, sequence ? { ...work, sequence: Math.max(work.sequence ?? 0, Number(sequence)) } : work);
   }
   return runs;
 }

@@ -124,13 +124,14 @@ export class Settler {
       concurrency: storeConcurrency,
     });
 
-    const [fresh, others] = [true, false].map((isFresh) =>
-      tables.filter(([{ version }]) => (version === 1) === isFresh),
-    );
-    await store.putAllIfAbsent(fresh?.map((one) => object(one, hintFile, '1')) ?? []);
-    await pMap(others ?? [], ([table]) => store.raise(`${mirrorKeys.table(table)}/${hintFile}`, table.version), {
-      concurrency: storeConcurrency,
-    });
+    const fresh = tables.filter(([{ version }]) => version === 1);
+    await store.putAllIfAbsent(fresh.map((one) => object(one, hintFile, '1')));
+    const raise = async ([table]: Described): Promise<void> => {
+      const key = `${mirrorKeys.table(table)}/${hintFile}`;
+      if (table.version === 1 || (await store.raise(key, table.version))) return;
+      if ((await readHead(store, this.head)) === this.head) throw foreignWriter(store, key);
+    };
+    await pMap(tables, raise, { concurrency: storeConcurrency });
   }
 
   private async tellCatalog(): Promise<void> {

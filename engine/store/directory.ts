@@ -88,7 +88,7 @@ export class DirectoryStore implements Store {
    * A file system has no conditional rename, but a rename fails once its source is gone. So each caller writes its draft,
    * removes those of the others, and only then looks at the number.
    */
-  async raise(key: string, number: number): Promise<void> {
+  async raise(key: string, number: number): Promise<boolean> {
     const prefix = createHash('sha256').update(key).digest('hex');
     for (let tried = 0; tried < 100; tried++) {
       const own = `${sharedDrafts}/${prefix}-${randomUUID()}`;
@@ -97,7 +97,7 @@ export class DirectoryStore implements Store {
         const others = (await fs.readdir(folder)).filter((name) => name.startsWith(prefix) && !own.endsWith(name));
         await all(others, (name) => fs.rm(join(folder, name), { force: true }));
       });
-      const isHigher = Number((await this.get(key))?.toString()) >= number;
+      const isHigher = Number((await this.get(key))?.toString()) > number;
       const [isDone] = await this.create([{ key }], (_, path) =>
         this.at(own, (draft) => {
           const ending = isHigher ? fs.rm(draft, { force: true }) : fs.rename(draft, path);
@@ -108,7 +108,7 @@ export class DirectoryStore implements Store {
           );
         }),
       );
-      if (isDone) return;
+      if (isDone) return !isHigher;
       await sleep(20 * Math.random());
     }
     throw transientError(`Something keeps rewriting ${printable(join(this.url, key))}.`);

@@ -67,12 +67,13 @@ export class S3Store implements Store {
     return (await this.copyOne({ from, to })) !== undefined;
   }
 
-  async raise(key: string, number: number): Promise<void> {
+  async raise(key: string, number: number): Promise<boolean> {
     for (let tried = 0; tried < 100; tried++) {
       const held = await this.download(key);
-      if (Number(held?.bytes.toString()) >= number) return;
+      const own = Number(held?.bytes.toString());
+      if (own >= number) return own === number;
       const object = { key, chunks: [Buffer.from(String(number))] };
-      if (await this.putIf(object, held ? { IfMatch: held.tag } : { IfNoneMatch: '*' })) return;
+      if (await this.putIf(object, held ? { IfMatch: held.tag } : { IfNoneMatch: '*' })) return true;
     }
     throw transientError(`Something keeps rewriting ${printable(`${this.url}/${key}`)}.`);
   }

@@ -35,8 +35,8 @@ export interface Store {
   putIfAbsent(key: string, bytes: Uint8Array): Promise<boolean>;
   /** Copies without passing the bytes through this process. `to` may already hold them. False if `from` is missing. */
   copy(from: string, to: string): Promise<boolean>;
-  /** Makes an object hold this number, unless it holds a greater one. However late a call is, it never lowers it. */
-  raise(key: string, number: number): Promise<void>;
+  /** Makes an object hold this number. False if it holds a greater one, which no call lowers, however late it is. */
+  raise(key: string, number: number): Promise<boolean>;
 
   // The same for many objects, which a directory syncs together. After a failure, any of them may have been written.
   /** Returns each one's tag, if that follows from its bytes. */

@@ -4,6 +4,7 @@ import { listSnapshots } from '../../engine/repository/list-snapshots.ts';
 import { prune } from '../../engine/repository/prune.ts';
 import { verifySnapshot } from '../../engine/repository/verify-snapshot.ts';
 import { publish } from '../../engine/snapshot/publish/publish.ts';
+import { inspectMirror } from '../../engine/snapshot/refresh/inspect-refresh.ts';
 import { openStore } from '../../engine/store/destination.ts';
 import { DirectoryStore } from '../../engine/store/directory.ts';
 import { S3Store } from '../../engine/store/s3.ts';
@@ -134,6 +135,13 @@ test('a run that finds no change shows what a dead one had committed', async () 
     expect(await takeMirror({ ...mirror.input, ifChanged: true })).toBeUndefined();
     return expect(await mirror.seen()).toEqual([own, own]);
   }
+});
+
+test('the id of an expired snapshot, whose files are still in use, begins no other run', async () => {
+  const mirror = await openMirror(tempDir(), { keep: 1, grace: 0 });
+  const { id } = (await findSnapshot(mirror.store)).manifest;
+  await takeMirror(mirror.input);
+  await expect(inspectMirror(mirror.input, id, scope)).rejects.toMatchObject({ cause: { code: 'overtaken' } });
 });
 
 test('a number is not won twice, though its commit has been deleted', async () => {

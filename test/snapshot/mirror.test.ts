@@ -162,7 +162,7 @@ test('an excluded column can be selected again, and a renamed one is refused unt
   const { db, to } = mirror;
   expect(Object.keys((await mirror.read()).fields)).toEqual(['id', 'note']);
   const input = { excludeColumn: ['u.note'] };
-  await mirror.after('', input);
+  expect((await mirror.after('', input)).notes).toEqual([expect.stringMatching(/lacks exclusions .*"t\.n"/)]);
   await expectMirrored(to, db);
 
   await expect(mirror.after('ALTER TABLE u RENAME COLUMN note TO memo', input)).rejects.toThrow(
@@ -172,6 +172,27 @@ test('an excluded column can be selected again, and a renamed one is refused unt
   expect(Object.keys((await mirror.read('u')).fields)).toEqual(['id', 'n']);
   await mirror.after('', { excludeColumn: ['t.n'], full: true });
   await expectMirrored(to, db, 'u');
+});
+
+test('an exclusion that is spelled otherwise still guards what it hid', async () => {
+  const columns = await mirrorOf(table('t', 10), { excludeColumn: ['note'] });
+  const renamed = columns.after('ALTER TABLE t RENAME COLUMN note TO old, ADD note TEXT', {
+    excludeColumn: ['t.note'],
+  });
+  await expect(renamed).rejects.toThrow('t.old');
+
+  const tables = await mirrorOf(table('t', 10) + table('pii', 10), { exclude: ['*.pii'] });
+  const moved = tables.after('RENAME TABLE pii TO old; CREATE TABLE pii LIKE old', { exclude: [`${tables.db}.pii*`] });
+  await expect(moved).rejects.toThrow('old.note');
+});
+
+test('what a run has copied of a table that is then dropped is deleted', async () => {
+  const mirror = await mirrorOf(table('t', 10) + table('u', 10), { keep: 1, grace: 0 });
+  await sql(`USE ${mirror.db}; ALTER TABLE u ADD m INT; ${table('v', 10)}`);
+  const run = await (await beginMirror(mirror.input)).copy();
+  await sql(`USE ${mirror.db}; DROP TABLE u, v`);
+  await run.finish();
+  await expectNoLeftovers(mirror.to);
 });
 
 test('a range has at most four parts of new rows and one file of deletes for each part, until it is worn and rewritten', async () => {
@@ -208,11 +229,14 @@ test('a cascade finds its rows among those that are not deleted', async () => {
   await expectMirrored(mirror.to, mirror.db);
 });
 
-test('a table that is read whole and found as it was gets no new snapshot', async () => {
+test('a table that is read whole and found as it was gets no new snapshot, unless a file of its last is lost', async () => {
   const mirror = await mirrorOf('CREATE TABLE t (n INT) ENGINE MyISAM; INSERT INTO t VALUES (1)');
   const files = await mirror.files();
   expect(await mirror.after('')).toMatchObject({ sourceRowsRead: 1 });
   expect(await mirror.files()).toEqual(files);
+  rmSync(`${mirror.to}/${files[0]}`);
+  await mirror.after('');
+  await expectMirrored(mirror.to, mirror.db);
 });
 
 test('a range that has outgrown its size is split', async () => {
@@ -296,6 +320,28 @@ test('a commit by another Iceberg writer stops the mirror, and verify names it',
   await mirror.after('', { keep: 1, grace: 0 });
   await expectMirrored(mirror.to, mirror.db);
   await expectNoLeftovers(mirror.to);
+});
+
+test('a version hint that another writer has moved stops the mirror until it is deleted', async () => {
+  const mirror = await mirrorOf(table('t', 10));
+  const hint = `${tableIn(mirror.to, mirror.db)}/metadata/version-hint.text`;
+  writeFileSync(hint, '9');
+  await expect(mirror.after('DELETE FROM t WHERE id = 1')).rejects.toThrow(`committed ${hint}`);
+  rmSync(hint);
+  await mirror.after('');
+  await expectMirrored(mirror.to, mirror.db);
+});
+
+test('a lost manifest needs a full run, and a damaged commit leaves a snapshot to restore by its id', async () => {
+  const mirror = await mirrorOf(table('t', 10));
+  rmSync(`${mirror.first.url}/manifest.json`);
+  for (const run of [() => mirror.after(''), () => takeRefresh({ destination: mirror.to })]) {
+    await expect(run()).rejects.toThrow('is missing or damaged. Run the mirror with "full": true');
+  }
+  const { url } = await mirror.after('', { full: true });
+  writeFileSync(`${mirror.to}/commits/2`, '{');
+  await expect(mirror.after('')).rejects.toThrow('commits/2 is damaged');
+  await expectRestores(url, mirror.db);
 });
 
 test.each([

@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import pMap from 'p-map';
 import { verificationError } from '../../../contract/errors.ts';
 import type { ManifestTable, TableIndex } from '../../../contract/manifest.ts';
-import type { ColumnBounds, Commit, TableTip } from '../../../contract/mirror-format.ts';
+import type { ColumnBounds, Commit, MirrorIndex, TableTip } from '../../../contract/mirror-format.ts';
 import { tableLabel, type TableName } from '../../../contract/names.ts';
 import { rowsIn, sum } from '../../../contract/sums.ts';
 import { zip } from '../../../contract/zip.ts';
@@ -15,9 +15,9 @@ import { dataFilesOf, foreignMetadata, foreignWriter } from '../../repository/mi
 import { hashOfSchema, partsOf } from '../../repository/read-manifest.ts';
 import { earlierOf, fieldsOf, keepsPlan, tipsOf, type Earlier } from '../../run/mirrored.ts';
 import { usingPart } from '../../run/range-state.ts';
-import type { RunPart, Verified } from '../../run/receipts.ts';
-import { once, type Run } from '../../run/run.ts';
-import { sha256Of } from '../../store/receipts.ts';
+import { receipts, type RunPart, type Verified } from '../../run/receipts.ts';
+import { once, recall, type Run } from '../../run/run.ts';
+import { needReceipt, sha256Of } from '../../store/receipts.ts';
 import { storeConcurrency, type NewObject, type StoredObject } from '../../store/store.ts';
 import { nextState, type Author } from './mirror-index.ts';
 import type { Layout, Stored } from './plain-layout.ts';
@@ -32,6 +32,15 @@ const contentOf = ({ schema, ranges }: TableIndex): string =>
     hashOfSchema(schema),
     ranges.map(({ from, parts }) => [from, parts.flatMap(withDeletes).map(({ sha256 }) => sha256)]),
   ]);
+
+function isAllThere(index: MirrorIndex | undefined, objects: Map<string, StoredObject>): boolean {
+  if (!index) return false;
+  const data = partsOf(index)
+    .flatMap(withDeletes)
+    .map(({ file, bytes }) => ({ file: `data/${file}`, bytes }));
+  const folder = mirrorKeys.table(index.schema);
+  return [...data, ...index.iceberg.avro].every(({ file, bytes }) => objects.get(`${folder}/${file}`)?.bytes === bytes);
+}
 
 /** For a dropped table whose index is damaged. */
 const unknownSchema = ({ database, table }: TableName): TableIndex['schema'] => ({
@@ -94,21 +103,25 @@ export class MirrorLayout implements Layout {
         return { rows: part.rows, plainPages: true };
       });
     const footers = await pMap(parts, check, { concurrency: storeConcurrency });
-    // A table that was to be copied afresh may be damaged.
-    const mayKeep = begunAs?.kind !== 'copied' && !run.start.input.full;
-    return { footers, describe: () => this.describe(index, earlier, mayKeep, bounds, [...objects.keys()]) };
+    // Files that were to be copied afresh may be damaged, though they are all there.
+    const mayKeep = begunAs?.kind !== 'copied' && !run.start.input.full && isAllThere(earlier.index, objects);
+    return { footers, describe: () => this.describe(index, earlier, mayKeep, bounds, objects) };
   }
 
   async finish(tables: ManifestTable[]): Promise<Verified['mirror']> {
     const { run } = this;
     const present = new Set(tables.map(tablePath));
-    const gone = [...(await tipsOf(run))].filter(([path, { isDropped }]) => !present.has(path) && !isDropped);
-    const empty = async ([, tip]: [string, TableTip]): Promise<void> => {
-      const earlier = await earlierOf(run, tip);
-      await this.list(tip);
-      await this.add({ schema: earlier.index?.schema ?? unknownSchema(tip), ranges: [] }, earlier, new Map());
+    const { tables: begun } = await recall(run, receipts.survey(run.id), needReceipt);
+    const had = [...(await tipsOf(run)).values()].filter(({ isDropped }) => !isDropped);
+    const names = new Map([...had, ...begun.map(({ schema }) => schema)].map((name) => [tablePath(name), name]));
+    const empty = async ([path, name]: [string, TableName]): Promise<void> => {
+      if (present.has(path)) return;
+      const earlier = await earlierOf(run, name);
+      this.noteUnused(name, await this.list(name), []);
+      if (!earlier.tip || earlier.tip.isDropped) return;
+      await this.add({ schema: earlier.index?.schema ?? unknownSchema(name), ranges: [] }, earlier, new Map());
     };
-    await pMap(gone, empty, { concurrency: storeConcurrency });
+    await pMap(names, empty, { concurrency: storeConcurrency });
     await this.flush();
     // After the listings, so that it knows every version of ours that is listed.
     if ([...this.metadata.values()].some((keys) => keys.length > 0))
@@ -154,14 +167,12 @@ export class MirrorLayout implements Layout {
     earlier: Earlier,
     mayKeep: boolean,
     bounds: Map<string, ColumnBounds>,
-    listed: string[],
+    objects: Map<string, StoredObject>,
   ): Promise<Stored> {
     const { tip, index: before } = earlier;
     const isSame = mayKeep && tip && before && contentOf(before) === contentOf(table);
     const { id, indexSha256 } = isSame ? tip : await this.add(table, earlier, bounds);
-    const folder = mirrorKeys.table(table.schema);
-    const named = new Set(dataFilesOf(isSame ? before : table).map((file) => `${folder}/${file}`));
-    this.unused.push(...listed.filter((key) => key.startsWith(`${folder}/data/${this.run.id}`) && !named.has(key)));
+    this.noteUnused(table.schema, objects, dataFilesOf(isSame ? before : table));
     return {
       indexSha256,
       mirror: {
@@ -170,6 +181,15 @@ export class MirrorLayout implements Layout {
         deletedRows: rowsIn(partsOf(table).flatMap(({ deletes }) => deletes ?? [])),
       },
     };
+  }
+
+  /** What the run's lost attempts have written, and what its patches have replaced. */
+  private noteUnused(table: TableName, objects: Map<string, StoredObject>, used: string[]): void {
+    const folder = mirrorKeys.table(table);
+    const named = new Set(used.map((file) => `${folder}/${file}`));
+    for (const key of objects.keys()) {
+      if (key.startsWith(`${folder}/data/${this.run.id}`) && !named.has(key)) this.unused.push(key);
+    }
   }
 
   private async add(table: TableIndex, earlier: Earlier, bounds: Map<string, ColumnBounds>): Promise<TableTip> {

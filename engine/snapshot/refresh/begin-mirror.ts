@@ -31,6 +31,12 @@ export async function findMirror(store: Store, root: { ids: string[]; head?: Com
   return hasMoved ? findMirror(store, await readRoot(store)) : { head, base };
 }
 
+export const lostManifest = (store: Store, id: string): Error =>
+  permanentError({
+    code: 'mirrorDamaged',
+    problem: `The manifest of ${snapshotUrl(store, id)} is missing or damaged.`,
+  });
+
 /** Begins a mirror's next run, or returns its newest snapshot if that will do. */
 export async function beginMirror(
   store: Store,
@@ -41,13 +47,10 @@ export async function beginMirror(
 ): Promise<Start | Manifest> {
   const input = { ...given, mirror: true as const };
   const newest = head.snapshots.at(-1);
+  // A workflow that is reset or retried has its old id, which files of its expired snapshot may still bear.
+  if (newest && id <= newest) throw permanentError({ code: 'overtaken', url: store.url });
   if (input.catalog) findCatalog(input.catalog);
-  if (newest && !base && !input.full) {
-    throw permanentError({
-      code: 'mirrorDamaged',
-      problem: `The manifest of ${snapshotUrl(store, newest)} is missing or damaged.`,
-    });
-  }
+  if (newest && !base && !input.full) throw lostManifest(store, newest);
   if (newest)
     await new Settler(new MirrorTables(store), head, await readSettled(store, head), scope.signal).tablesAlone();
 

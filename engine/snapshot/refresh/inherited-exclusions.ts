@@ -80,8 +80,10 @@ export async function keepHidden(
     base.manifest,
     inFull.map(({ schema }) => schema),
   );
-  const exclusions = exclusionsBeyond(base.input, exclusionsBeyond(base.input, start.input));
-  const before = stored.map((schema) => withoutLifted(schema, exclusions.excludeColumn, ignoreCase));
+  // A pattern that is gone while another is new may only be spelled otherwise, so it still counts.
+  const isRespelled = excludesAny(exclusionsBeyond(start.input, base.input));
+  const exclusions = isRespelled ? base.input : start.input;
+  const before = stored.map((schema) => withoutLifted(schema, start.input.excludeColumn ?? [], ignoreCase));
   const schemas = new Map(stored.map((schema) => [nameKey(schema, ignoreCase), schema]));
   const afresh = new Map(inFull.map(({ schema, fate }) => [schema, fate]));
   const added = exclusionsBeyond(start.input, base.input).excludeColumn;

@@ -5,7 +5,7 @@ import { findBase } from '../../repository/lineage.ts';
 import type { Scope } from '../../run/run.ts';
 import { beginRun } from '../inspect/begin-run.ts';
 import { enter } from '../inspect/inspect.ts';
-import { beginMirror, findMirror } from './begin-mirror.ts';
+import { beginMirror, findMirror, lostManifest } from './begin-mirror.ts';
 import { exclusionFields } from './inherited-exclusions.ts';
 import { inputOfRefresh, surveyRefresh } from './survey-refresh.ts';
 
@@ -17,6 +17,8 @@ export function inspectRefresh(raw: unknown, newId: string, scope: Scope): Promi
       const root = await readRoot(store);
       const mirror = root.head && (await findMirror(store, root));
       if (mirror?.base) return beginMirror(store, id, mirror, inputOfRefresh(store, mirror.base, given), scope);
+      const newest = root.head?.snapshots.at(-1);
+      if (newest) throw lostManifest(store, newest);
       const { manifest } = await findBase(store, root.ids);
       const survey = await surveyRefresh(store, id, manifest, inputOfRefresh(store, manifest, given), scope);
       return survey ? beginRun(store, id, survey) : manifest;

@@ -9,7 +9,7 @@ import {
   type RunInput,
 } from '../../../contract/input.ts';
 import type { Manifest } from '../../../contract/manifest.ts';
-import type { TableName } from '../../../contract/names.ts';
+import { printable, someOf, type TableName } from '../../../contract/names.ts';
 import { tablePattern } from '../../../contract/patterns.ts';
 import { outageSince } from '../../changes/outage.ts';
 import { selectionOf } from '../../repository/lineage.ts';
@@ -18,6 +18,7 @@ import type { Survey } from '../../run/receipts.ts';
 import type { Scope } from '../../run/run.ts';
 import type { Store } from '../../store/store.ts';
 import { surveySource } from '../inspect/begin-run.ts';
+import type { Exclusions } from '../inspect/exclusions.ts';
 import { descend } from './descend.ts';
 import { addExclusions, exclusionsBeyond, keepHidden } from './inherited-exclusions.ts';
 import { hasChanged } from './look.ts';
@@ -59,6 +60,11 @@ export function matcher(
   return (name) => patterns.some((pattern) => pattern.matches(name));
 }
 
+function liftedNotes({ id }: Manifest, { exclude, excludeColumn }: Required<Exclusions>): string[] {
+  const lifted = [...exclude, ...excludeColumn].map((pattern) => `"${printable(pattern)}"`);
+  return lifted.length > 0 ? [`This run lacks exclusions that ${id} had: ${someOf(lifted)}.`] : [];
+}
+
 /** Whether the base is what the input asks for, unless its tables have changed. */
 const asksTheSame = (input: RunInput, base: MirrorInput): boolean =>
   selectionOf(input) === selectionOf(base) &&
@@ -86,7 +92,11 @@ export async function surveyRefresh(
   const hidden = await keepHidden(store, { manifest, input: inherited }, full, fates, scope.signal);
   const { tables, dropped } = hidden;
   const hasBase = tables.some(({ fate }) => fate.kind === 'carried' || fate.kind === 'stale');
-  const notes = [...fateNotes(['copied', 'stale', 'dropped'], [...tables, ...dropped]), ...full.start.notes];
+  const notes = [
+    ...liftedNotes(manifest, exclusionsBeyond(inherited, input)),
+    ...fateNotes(['copied', 'stale', 'dropped'], [...tables, ...dropped]),
+    ...full.start.notes,
+  ];
   const survey = { ...full, tables, start: { ...full.start, notes, base: hasBase ? manifest.id : undefined } };
 
   const counts = ({ schema }: Fated): boolean => !isIgnored(schema) && !isStale(schema);
