@@ -14,6 +14,8 @@ export async function run(
   const metrics = options.metrics === undefined ? undefined : parseAddress(options.metrics, '--metrics');
   const health = options.health === undefined ? undefined : parseAddress(options.health, '--health');
   if (metrics) await assertFree(metrics, '--metrics');
+  // Before any thread starts: the process can crash if it exits while one is loading.
+  if (health) await assertFree(health, '--health');
   const temporal = await temporalConfig();
   const client = await connectClient(temporal);
   const logger = installRuntime({ metrics: metrics && formatAddress(metrics) });

@@ -205,7 +205,8 @@ export class DirectoryStore implements Store {
     objects: NewObject[],
     name: (draft: string, path: string, key: string) => Promise<Result>,
   ): Promise<Result[]> {
-    const run = idInText.exec(objects[0]?.key ?? '')?.[0];
+    const key = objects[0]?.key ?? '';
+    const run = /^_work\/([^/]+)\//.exec(key)?.[1] ?? idInText.exec(key)?.[0];
     return this.at(run ? `_work/${run}` : sharedDrafts, async (folder) => {
       const drafts: Draft[] = [];
       try {
