@@ -41,12 +41,16 @@ const ordersTimes = (blocks: number, name: string, database: string): DataSet =>
 export const orders = ordersTimes(1, 'orders', 'bench');
 export const tenfold = ordersTimes(10, 'tenfold', 'tenfold');
 
+/** SQL for the key of the row `i` of `small`. */
+export const smallKey =
+  "CONCAT('01', LPAD(CONV(700000000000 + i * 7919, 10, 32), 8, '0'), UPPER(LEFT(SHA2(i, 256), 16)))";
+
 /** 1,000,000 rows of about 100 bytes, under the key of the orders. */
 export const small: DataSet = {
   ...{ name: 'small', database: 'small', tables: ['t'] },
   setup: () => [
     `SET sql_log_bin = 0; CREATE TABLE t (id CHAR(26) PRIMARY KEY, n INT NOT NULL, note VARCHAR(100) NOT NULL);
-     INSERT INTO t SELECT CONCAT('01', LPAD(CONV(700000000000 + i * 7919, 10, 32), 8, '0'), UPPER(LEFT(SHA2(i, 256), 16))),
+     INSERT INTO t SELECT ${smallKey},
        i, SHA2(i, 256) FROM ${counting(1_000_000)}; ANALYZE TABLE t`,
   ],
   sums: ['ascii(right(id, 1))', 'n', 'ascii(note)'],

@@ -1,3 +1,4 @@
+import { ok } from 'node:assert';
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
@@ -5,7 +6,18 @@ import type { SnapshotResult } from '../contract/results.ts';
 import { sumOf } from '../contract/sums.ts';
 import { formatCount, formatSize } from '../contract/units.ts';
 import { bucket } from '../dev/s3-server.ts';
-import { load, orders, patternOf, small, tenfold, tiny, tinyTables, type DataSet } from './data-sets.ts';
+import {
+  counting,
+  load,
+  orders,
+  patternOf,
+  small,
+  smallKey,
+  tenfold,
+  tiny,
+  tinyTables,
+  type DataSet,
+} from './data-sets.ts';
 import { benchmark, median, printTable, timed, type Bench } from './harness.ts';
 import { countRequests, filesIn, scanMirror } from './mirrors.ts';
 import { sourceTotals } from './totals.ts';
@@ -97,8 +109,13 @@ async function wear(bench: Bench): Promise<void> {
   const runs: { bytes: number; files: number; metadata: number }[] = [];
   let slowest = 0;
   for (let round = 1; round <= 500; round++) {
-    await bench.sql(`UPDATE ${table} SET n = n + 1 WHERE RAND(${round * 7919}) < 0.001`);
-    await run();
+    const chosen = `(SELECT CONV(LEFT(MD5(i + ${1000 * round}), 8), 16, 10) % 1000000 AS i FROM ${counting(1000)}) chosen`;
+    const keys = await bench.sql<{ id: string }[]>(
+      `SELECT ${smallKey} AS id FROM (SELECT CAST(i AS SIGNED) AS i FROM ${chosen}) numbers`,
+    );
+    await bench.sql(`UPDATE ${table} SET n = n + 1 WHERE id IN ('${keys.map(({ id }) => id).join("', '")}')`);
+    // Now and then a row is drawn twice.
+    ok((await run()).sourceRowsRead > 990);
     const files = await filesIn(to);
     const data = files.filter(({ key }) => key.endsWith('.parquet'));
     const bytes = sumOf(files, 'bytes');
