@@ -12,7 +12,11 @@ export interface Catalog {
 }
 
 /** How long a catalog may take to answer. */
-export const answerMs = 20_000;
+const answerMs = 20_000;
+
+/** For one request. */
+export const untilAnswered = (signal?: AbortSignal): AbortSignal =>
+  AbortSignal.any([AbortSignal.timeout(answerMs), ...(signal ? [signal] : [])]);
 
 type Properties = Record<string, string | undefined> | undefined;
 

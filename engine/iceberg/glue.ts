@@ -1,7 +1,7 @@
 import * as glue from '@aws-sdk/client-glue';
 import type { Field } from '../../contract/mirror-format.ts';
 import type { TableName } from '../../contract/names.ts';
-import { answerMs, foreignCommit, isEntryOf, notOurs, versionIn, type Catalog } from './catalog.ts';
+import { foreignCommit, isEntryOf, notOurs, untilAnswered, versionIn, type Catalog } from './catalog.ts';
 import { marksOf, metadataFile, type IcebergTable } from './metadata.ts';
 
 const hiveTypes: Record<string, string> = { long: 'bigint', timestamptz: 'timestamp' };
@@ -85,6 +85,6 @@ export class GlueCatalog implements Catalog {
   }
 
   private bounded(): { abortSignal: AbortSignal } {
-    return { abortSignal: AbortSignal.any([AbortSignal.timeout(answerMs), ...(this.signal ? [this.signal] : [])]) };
+    return { abortSignal: untilAnswered(this.signal) };
   }
 }

@@ -2,7 +2,7 @@ import { IcebergError, IcebergRestCatalog, type TableIdentifier, type TableSchem
 import { z } from 'zod';
 import { permanentError } from '../../contract/errors.ts';
 import { tableLabel, type TableName } from '../../contract/names.ts';
-import { answerMs, foreignCommit, isEntryOf, notOurs, versionIn, type Catalog } from './catalog.ts';
+import { foreignCommit, isEntryOf, notOurs, untilAnswered, versionIn, type Catalog } from './catalog.ts';
 import type { IcebergSchema } from './fields.ts';
 import { marks, propertiesOf, schemasOf, snapshotsOf, type IcebergSnapshot, type IcebergTable } from './metadata.ts';
 
@@ -51,11 +51,7 @@ export class RestCatalog implements Catalog {
     this.address = url.host;
     this.client = new IcebergRestCatalog({
       ...{ baseUrl: url.origin + base, catalogName: prefix, auth: token ? { type: 'bearer', token } : undefined },
-      fetch: (to, options) =>
-        fetch(to, {
-          ...options,
-          signal: AbortSignal.any([AbortSignal.timeout(answerMs), ...(signal ? [signal] : [])]),
-        }),
+      fetch: (to, options) => fetch(to, { ...options, signal: untilAnswered(signal) }),
     });
   }
 

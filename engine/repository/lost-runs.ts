@@ -23,6 +23,10 @@ export interface RunWork {
   sequence?: number;
 }
 
+/** Whether a run that has not committed can no longer do so. */
+export const isLost = (head: Commit, id: string, { sequence = Infinity }: RunWork): boolean =>
+  sequence <= head.sequence || head.abandoned.includes(id);
+
 /** What lies under `_work/`, by run. */
 export async function listWork(store: Store): Promise<Map<string, RunWork>> {
   const runs = new Map<string, RunWork>();
@@ -97,8 +101,6 @@ export async function tidy(mirror: MirrorTables, head: Commit, alsoLost: string[
   );
 
   for (const id of alsoLost) work.set(id, { objects: work.get(id)?.objects ?? [], sequence: 0 });
-  const lost = [...work].filter(
-    ([id, { sequence = Infinity }]) => !committed.has(id) && (sequence <= head.sequence || head.abandoned.includes(id)),
-  );
+  const lost = [...work].filter(([id, own]) => !committed.has(id) && isLost(head, id, own));
   await removeLost(mirror, head, new Map(lost));
 }

@@ -13,6 +13,7 @@ import { zip } from '../../contract/zip.ts';
 import type { IcebergTable } from '../iceberg/metadata.ts';
 import { parseJson } from '../store/receipts.ts';
 import type { Store } from '../store/store.ts';
+import { withDeletes } from './check-parts.ts';
 import { oldestKept } from './commits.ts';
 import { mirrorKeys } from './layout.ts';
 import { partsOf, readHashedIndex } from './read-manifest.ts';
@@ -54,9 +55,9 @@ export function keptStates({ history, state }: MirrorIndex['iceberg'], oldest: n
 
 /** The files below a table's folder that hold its rows and its deletes. */
 export const dataFilesOf = (index: TableIndex): string[] =>
-  partsOf(index).flatMap(({ file, deletes }) =>
-    [file, ...(deletes ? [deletes.file] : [])].map((name) => `data/${name}`),
-  );
+  partsOf(index)
+    .flatMap(withDeletes)
+    .map(({ file }) => `data/${file}`);
 
 /** All the files below a table's folder that one state needs. */
 export const filesOfState = (index: MirrorIndex): string[] => [

@@ -1,31 +1,12 @@
 import pMap from 'p-map';
-import type { PruneInput } from '../../contract/input.ts';
 import type { Commit, CommittedTable, TableTip, Trash } from '../../contract/mirror-format.ts';
-import { timeOfId } from '../../contract/names.ts';
-import { ageOf } from '../../contract/settings.ts';
-import type { WhyKept } from '../../contract/why-kept.ts';
 import { storeConcurrency } from '../store/store.ts';
 import { oldestKept } from './commits.ts';
 import { unlessDamaged } from './damage.ts';
 import { snapshotKeys, tablePath } from './layout.ts';
 import { keptStates, type MirrorTables } from './mirror-tables.ts';
+import { whyKept, type Retention } from './retention.ts';
 import { followedUpTo, type Settled } from './settled.ts';
-
-export type Retention = Pick<PruneInput, 'keep' | 'keepWithin'>;
-
-/** For each snapshot, oldest first. They expire only from the oldest on, so that a table's history has no gap. */
-export function whyKept(snapshots: string[], { keep, keepWithin }: Retention): (WhyKept | undefined)[] {
-  const byRule = snapshots.map((id, nth): WhyKept | undefined => {
-    const newer = snapshots.length - 1 - nth;
-    if (newer === 0) return { code: 'newest' };
-    if (keep === undefined && keepWithin === undefined) return { code: 'noRule' };
-    if (keep !== undefined && newer < keep) return { code: 'amongNewest', keep };
-    const isRecent = keepWithin !== undefined && Date.now() - Date.parse(timeOfId(id)) < ageOf(keepWithin);
-    return isRecent ? { code: 'recent', within: keepWithin } : undefined;
-  });
-  const first = byRule.findIndex(Boolean);
-  return byRule.map((reason, nth) => reason ?? (nth > first ? { code: 'afterKept' } : undefined));
-}
 
 /** What a run adds to a mirror. */
 export interface Addition {
@@ -56,10 +37,11 @@ export async function nextCommit(
 
   const tables = new Map(head.tables.map((table) => [tablePath(table), table]));
   const due = head.tables.filter(({ expiresAt = Infinity }) => expiresAt <= oldestKept(next));
-  const tips = new Map<string, TableTip>([...due, ...(added?.tips ?? [])].map((tip) => [tablePath(tip), tip]));
+  const changed = new Set(added?.tips);
+  const tips = new Map<string, TableTip>([...due, ...changed].map((tip) => [tablePath(tip), tip]));
   const advance = async ([path, tip]: [string, TableTip]): Promise<[CommittedTable, Trash['tables']][]> => {
     // A damaged table's history waits for the run that copies it afresh.
-    const index = await (added?.tips.includes(tip) ? mirror.indexOf(tip) : unlessDamaged(mirror.indexOf(tip)));
+    const index = await (changed.has(tip) ? mirror.indexOf(tip) : unlessDamaged(mirror.indexOf(tip)));
     if (!index) return [];
     const [before, after] = [keptStates(index.iceberg, oldestKept(head)), keptStates(index.iceberg, oldestKept(next))];
     const states = before.slice(0, before.length - after.length + 1).map(({ id }) => id);

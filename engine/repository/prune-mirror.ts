@@ -7,10 +7,11 @@ import { zip } from '../../contract/zip.ts';
 import { findCatalog } from '../iceberg/find-catalog.ts';
 import type { Store } from '../store/store.ts';
 import { commitOnto, committedIn } from './commits.ts';
-import { listWork, tidy } from './lost-runs.ts';
+import { isLost, listWork, tidy } from './lost-runs.ts';
 import { MirrorTables } from './mirror-tables.ts';
-import { nextCommit, whyKept } from './next-commit.ts';
+import { nextCommit } from './next-commit.ts';
 import { openMirror } from './open-mirror.ts';
+import { whyKept } from './retention.ts';
 import { Settler } from './settle.ts';
 import { readSettled } from './settled.ts';
 
@@ -33,9 +34,8 @@ export async function pruneMirror(
   const judge = (head: Commit): Pruned => {
     const result: Pruned = { dryRun, removed: [], kept: [], notes: [] };
     const committed = committedIn(head);
-    for (const [id, { sequence = Infinity }] of [...work].filter(([id]) => !committed.has(id))) {
-      const isLost = sequence <= head.sequence || head.abandoned.includes(id);
-      if (isLost || isIdle(id)) result.removed.push({ id, status: 'unfinished' });
+    for (const [id, own] of [...work].filter(([id]) => !committed.has(id))) {
+      if (isLost(head, id, own) || isIdle(id)) result.removed.push({ id, status: 'unfinished' });
       else result.kept.push({ id, reason: { code: abandoned === undefined ? 'unfinished' : 'writtenLately' } });
     }
     for (const [id, reason] of zip(head.snapshots, whyKept(head.snapshots, input))) {

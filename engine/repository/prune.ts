@@ -12,6 +12,7 @@ import { listSnapshots, type ListedSnapshot } from './list-snapshots.ts';
 import { listWork } from './lost-runs.ts';
 import { pruneMirror } from './prune-mirror.ts';
 import { hasManifest } from './read-manifest.ts';
+import { keptByRule } from './retention.ts';
 
 /** Below a snapshot's id. Anything else there was put there by somebody else. */
 const ownFile = /^(index\/[\w@-]+\/[\w@-]+\.json|data\/[\w@-]+\/[\w@-]+\/\d{5,}-\d{5,}-[0-9a-f]{16}\.parquet)$/;
@@ -69,7 +70,7 @@ const hasOnlyMirrorRuns = async (store: Store, listed: ListedSnapshot[]): Promis
   [...(await listWork(store)).values()].some(({ sequence }) => sequence !== undefined);
 
 async function prunePlain(store: Store, listed: ListedSnapshot[], input: PruneInput): Promise<Pruned> {
-  const { keep, keepWithin, abandoned, grace, dryRun = false } = input;
+  const { abandoned, grace, dryRun = false } = input;
   if (grace !== undefined && listed.length > 0) throw usageError({ code: 'graceWithoutMirror', url: store.url });
   const result: Pruned = { dryRun, removed: [], kept: [], notes: [] };
   const record = (id: string, status: 'complete' | 'unfinished', reason: WhyKept | undefined): void =>
@@ -97,10 +98,7 @@ async function prunePlain(store: Store, listed: ListedSnapshot[], input: PruneIn
     const newer = complete.filter((other) => other.id > id && other.selection === selection).length;
     if (newer === 0) return { code: id === complete.at(-1)?.id ? 'newest' : 'newestOfSelection' };
     if (id === next) return { code: 'nextBase' };
-    if (keep === undefined && keepWithin === undefined) return { code: 'noRule' };
-    if (keep !== undefined && newer < keep) return { code: 'amongNewest', keep };
-    const isRecent = keepWithin !== undefined && Date.now() - Date.parse(startedAt) < ageOf(keepWithin);
-    return isRecent ? { code: 'recent', within: keepWithin } : undefined;
+    return keptByRule(newer, startedAt, input);
   };
   for (const snapshot of complete) {
     const { id } = snapshot;
