@@ -4,6 +4,7 @@ import { Piscina } from 'piscina';
 import type { RunOnThread } from '../activities/data.ts';
 import { WordedError } from '../activities/worded-error.ts';
 import { partBytesFor } from '../engine/run/part-size.ts';
+import { releaseHeap } from './heap.ts';
 import type { WorkerSettings } from './settings.ts';
 import type { ThreadReply, ThreadRequest } from './thread.ts';
 
@@ -23,6 +24,8 @@ export function startThreadPool({ threads, memory, allowed }: WorkerSettings): T
   // V8 counts a part's pages against a thread's small heap, and would collect all of that for every 8 MB of them, at a
   // sixth of a copy's CPU. A thread's resourceLimits cannot raise that threshold. It holds for threads started later.
   setFlagsFromString(`--initial-old-space-size=${baseHeapMb + Math.floor(partBytesFor(memory / threads) / 2 ** 20)}`);
+  // On a large machine V8 lets a heap grow to four times what is live, and a run of many tables has much that is.
+  setFlagsFromString('--heap-growing-percent=30');
   const pool = new Piscina<ThreadRequest, ThreadReply>({
     filename: new URL('./thread.js', import.meta.url).href,
     minThreads: threads,
@@ -33,6 +36,7 @@ export function startThreadPool({ threads, memory, allowed }: WorkerSettings): T
 
   const run: RunOnThread = async (task, signal, report) => {
     signal.throwIfAborted();
+    releaseHeap();
     const { port1: port, port2 } = new MessageChannel();
     const killed = new AbortController();
     let grace: NodeJS.Timeout | undefined;

@@ -10,6 +10,7 @@ import { JobCopy } from '../engine/snapshot/copy/copy-job.ts';
 import { JobPatch } from '../engine/snapshot/patch/patch-job.ts';
 import { LogFollow } from '../engine/snapshot/seal/follow.ts';
 import { Sealer } from '../engine/snapshot/seal/seal.ts';
+import { releaseHeap } from './heap.ts';
 
 export interface ThreadRequest {
   task: ThreadTask;
@@ -58,5 +59,6 @@ export default async function runTask({ task, allowed, memory, port }: ThreadReq
   } finally {
     clearInterval(timer);
     port.close();
+    releaseHeap();
   }
 }

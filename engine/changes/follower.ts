@@ -51,6 +51,8 @@ export class Follower {
   /** Unset if there is no table to follow. */
   private readonly log?: Log;
   private readonly suspects: Suspect[] = [];
+  /** Unset if an earlier attempt did not say whose its keys are. */
+  private readonly dirty?: Set<number>;
   private stillFollowed: number;
   private eventsAtClock = 0;
   private saved: { number: number; at: number; found: Found };
@@ -64,6 +66,7 @@ export class Follower {
   ) {
     [this.recopied, this.whole] = [new Map(earlier.recopied), new Map(earlier.whole)];
     this.keys = new LineSet(space, earlier.spills);
+    if (earlier.gone?.dirty || earlier.spills.length === 0) this.dirty = new Set(earlier.gone?.dirty);
     this.tables = tablesInSeal(survey, earlier).map((table, tableNumber) => ({
       ...{ ...table, tableNumber, floor: floorOf(table.fate) },
       head: tagOf(tableNumber, earlier) + fieldSeparator,
@@ -76,7 +79,7 @@ export class Follower {
       const watch = { ...survey, tables: this.tables, prepared: earlier.prepared };
       const gone = new Gone(space, earlier, () => reader.position);
       const changes = new Changes(watch, reader, {
-        key: (table, key) => this.keys.add(table.head, key),
+        key: (table, key) => this.addKey(table, key),
         whole: (table, reason) => this.turn({ reader, floor }, table, reason),
         values: gone,
         swapped: (names) => this.suspects.push(...swappedWithHidden(survey, names, reader.position)),
@@ -102,6 +105,10 @@ export class Follower {
     return { recopied: new Map(this.recopied), whole: new Map(this.whole) };
   }
 
+  mayHaveKeys(tableNumber: number): boolean {
+    return this.dirty?.has(tableNumber) ?? true;
+  }
+
   /** With `saves`, it leaves a checkpoint after each spill, and now and then. */
   async followTo(until: LogPosition, saves: boolean): Promise<void> {
     const { log } = this;
@@ -125,7 +132,7 @@ export class Follower {
     const { log, keys } = this;
     if (!log) return;
     const cascaded = new Cascaded(this.run, session, this.space, log.gone, {
-      key: (table, key) => keys.add(table.head, key),
+      key: (table, key) => this.addKey(table, key),
       whole: (table, reason) => this.turn(log, table, reason),
       pause: () => (keys.isFull ? keys.spill() : undefined),
     });
@@ -154,6 +161,11 @@ export class Follower {
     this.saved = { number, at: performance.now(), found: this.found };
   }
 
+  private addKey({ tableNumber, head }: Followed, key: string): void {
+    this.dirty?.add(tableNumber);
+    this.keys.add(head, key);
+  }
+
   /** The first release knows nothing of values, so it is told that each table which waits for them is dirty as a whole. */
   private cascadesFor({ gone, changes }: Log, number: number): Pick<Checkpoint, 'gone' | 'whole'> {
     const whole = new Map(this.whole);
@@ -161,7 +173,7 @@ export class Follower {
       if (countsAt(edge.to, at)) whole.set(edge.to.tableNumber, { code: 'parentChanged', parent: edge.parent });
     }
     const pending = [...whole.keys()].filter((tableNumber) => !this.whole.has(tableNumber));
-    return { whole, gone: { ...gone.stored, number, pending } };
+    return { whole, gone: { ...gone.stored, number, pending, dirty: this.dirty && [...this.dirty] } };
   }
 
   private get lineSets(): LineSet[] {

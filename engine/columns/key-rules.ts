@@ -11,6 +11,8 @@ export interface KeyRule {
   select(expression: string): string;
   /** SQL for that text as a value that sorts as the column does. */
   literal(value: string): string;
+  /** The same for an expression that gives that text. Set for the usual types of keys, where it is exact. */
+  parse?: (text: string) => string;
   /** A condition that the index can serve. */
   compare(column: string, operator: Operator, value: string): string;
   /** That same text from a value in a column batch. Without it, a copy selects the text beside each row. */
@@ -35,16 +37,18 @@ const asText = (expression: string): string => `CAST(${expression} AS CHAR)`;
 const asHex = (expression: string): string => `HEX(${expression})`;
 const hexLiteral = (value: string): string => `x'${checked(value, /^([0-9A-F]{2})*$/)}'`;
 
-/** DECIMAL, BIT and YEAR. */
+/** DECIMAL and BIT. */
 export const decimalKey = rule('decimal', asNumber, (value) => checked(value, /^-?\d+(\.\d+)?$/));
 
-export const integerKey: KeyRule = {
+export const yearKey: KeyRule = {
   ...decimalKey,
   fromBatch(bytes) {
     if (bytes.length === 4) return String(bytes.readInt32LE());
     return String(bytes.length === 8 ? bytes.readBigInt64LE() : bytes.readBigUInt64BE(1));
   },
 };
+
+export const integerKey: KeyRule = { ...yearKey, parse: (text) => `CAST(${text} AS DECIMAL(20))` };
 
 /** A FLOAT goes as the double that equals it, since `= 0.1` would find nothing. The exponent makes a literal a double. */
 export const floatKey = rule(
@@ -58,12 +62,17 @@ export const dateKey = rule('date', asText, (value) => `'${checked(value, /^\d{4
 
 export const timeKey = rule('time', asText, (value) => `CAST('${checked(value, /^-?[\d:.]+$/)}' AS TIME(6))`);
 
-export const bytesKey: KeyRule = { ...rule('bytes', asHex, hexLiteral), fromBatch: hexOf };
+export const bytesKey: KeyRule = {
+  ...rule('bytes', asHex, hexLiteral),
+  fromBatch: hexOf,
+  parse: (hex) => `UNHEX(${hex})`,
+};
 
 /** Text goes as its stored bytes, because some character sets lose keys on the way through UTF-8. */
 export function textKey(charset: string, collation: string | undefined): KeyRule {
   const text = rule('text', asHex, (value) => `_${charset} ${hexLiteral(value)} COLLATE ${collation}`);
-  return charset.startsWith('utf8') ? { ...text, fromBatch: hexOf } : text;
+  const parse = (hex: string): string => `CONVERT(UNHEX(${hex}) USING ${charset}) COLLATE ${collation}`;
+  return charset.startsWith('utf8') ? { ...text, fromBatch: hexOf, parse } : text;
 }
 
 /**

@@ -218,7 +218,7 @@ const types: Record<string, Describe> = {
     ...small(16, 2, true),
     format: formats.formatYear,
     accepts: (field) => field.type === typeCodes.year,
-    key: keys.integerKey,
+    key: keys.yearKey,
     logged: logged.loggedAsText(typeCodes.year, read.readYear),
   }),
   decimal,

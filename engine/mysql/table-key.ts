@@ -69,6 +69,10 @@ export class TableKey {
     return this.columns.find((column) => column.prefix);
   }
 
+  get isPartitioned(): boolean {
+    return /\n\/\*!\d+ PARTITION BY /.test(this.table.createTable);
+  }
+
   columnAt(index: number): KeyColumn {
     const column = this.columns[index];
     if (!column) throw new RangeError(`The key has no column ${index}.`);
@@ -124,7 +128,7 @@ export class TableKey {
    * VALIDATION can leave some in the wrong one. The server learns the constant after it prunes, but before it seeks.
    */
   wherever(condition: string): string {
-    if (!/\n\/\*!\d+ PARTITION BY /.test(this.table.createTable)) return `${this.from} WHERE ${condition}`;
+    if (!this.isPartitioned) return `${this.from} WHERE ${condition}`;
     return `${this.from} JOIN (SELECT 0 AS rangesnap_never) rangesnap_unpruned WHERE (${condition}) OR rangesnap_never`;
   }
 

@@ -5,7 +5,7 @@ import type { Table } from '../mysql/schema.ts';
 import { fixReceipt, needReceipt, readReceipt } from '../store/receipts.ts';
 import { indexInBase, keepsPlan } from './mirrored.ts';
 import { receipts, type TablePlan } from './receipts.ts';
-import { recall, type Run } from './run.ts';
+import { recall, recallShared, type Run } from './run.ts';
 
 // A receipt costs more than a small table does. So a run of many such tables packs its receipts: their plans into pages,
 // and the copies of a job's tables into one.
@@ -54,7 +54,7 @@ async function findPlan(run: Run, tableNumber: number): Promise<TablePlan | unde
   }
   const first = pageOf(run, tableNumber);
   if (first === undefined) return needReceipt(store, receipts.plan(id, tableNumber));
-  return (await recall(run, receipts.plans(id, first), needReceipt))[tableNumber - first];
+  return (await recallShared(run, receipts.plans(id, first), needReceipt))[tableNumber - first];
 }
 
 export async function readPlan(run: Run, tableNumber: number): Promise<TablePlan> {

@@ -6,7 +6,7 @@ import { mirrorKeys, snapshotKeys, tablePath } from '../repository/layout.ts';
 import { needReceipt, readReceipt } from '../store/receipts.ts';
 import { isPacked } from './packing.ts';
 import { receipts, workFolders, type RunPart, type TablePlan } from './receipts.ts';
-import { recall, type Run } from './run.ts';
+import { recall, recallShared, type Run } from './run.ts';
 
 export interface RangeState {
   /** How many receipts there are. */
@@ -43,7 +43,7 @@ async function readCopied(
   const job = jobs.find(({ firstTable, tables }) => tableNumber >= firstTable && tableNumber < firstTable + tables);
   if (!job || !isPacked(run, job)) return readRangeState(run, tableNumber, range);
   for (let nth = 0; ; nth++) {
-    const step = await recall(run, receipts.jobStep(run.id, job.index, nth), readReceipt);
+    const step = await recallShared(run, receipts.jobStep(run.id, job.index, nth), readReceipt);
     if (!step) return { parts: [], done: false };
     const copied = step.get(tableNumber);
     if (copied) return { ...copied, done: true };

@@ -146,6 +146,8 @@ const gone = z.object({
   blurredAll: logPosition.optional(),
   /** Tables that are in `whole` only for a worker that ignores this field. */
   pending: z.array(count),
+  /** The tables that have dirty keys. Unset if that is not known. */
+  dirty: z.array(count).optional(),
 });
 
 /** All that following has found up to a position between two transactions. Each builds on the last. */

@@ -36,6 +36,7 @@ export interface Run {
   signal: AbortSignal;
   /** By key, the receipts that `recall` has read in this step. */
   recalled: Map<string, Promise<unknown>>;
+  shared: Map<string, Promise<unknown>>;
 }
 
 /** Read first, since the rest of a newer run's start may have another shape. */
@@ -63,6 +64,22 @@ export const recall = <Value, Read extends Value | undefined>(
   receipt: Receipt<Value>,
   read: (store: Store, receipt: Receipt<Value>) => Promise<Read>,
 ): Promise<Read> => once(run, receipt.key, () => read(run.store, receipt));
+
+/** Steps go through the tables in order, so they need only the last few of the receipts that neighbours share. */
+const sharedKept = 32;
+
+/** The same for a receipt that only some neighbours share. */
+export function recallShared<Value, Read extends Value | undefined>(
+  run: Run,
+  receipt: Receipt<Value>,
+  read: (store: Store, receipt: Receipt<Value>) => Promise<Read>,
+): Promise<Read> {
+  const { shared } = run;
+  const reading = shared.get(receipt.key) ?? read(run.store, receipt);
+  shared.set(receipt.key, reading);
+  for (const key of shared.keys()) if (shared.size > sharedKept) shared.delete(key);
+  return reading as Promise<Read>;
+}
 
 /** Finds out what does not change during a run, once in each step. */
 export function once<Value>({ recalled }: Run, key: string, find: () => Promise<Value>): Promise<Value> {
@@ -107,7 +124,16 @@ export async function inRun<Result>(
     const { id, pace } = ref;
     if (start.mirror?.sequence !== ref.sequence)
       throw permanentError(`The run ${id} has been begun again. Start a new one.`);
-    return await step({ id, pace, store, start, server: sourceOf(start), signal: scope.signal, recalled: new Map() });
+    return await step({
+      id,
+      pace,
+      store,
+      start,
+      server: sourceOf(start),
+      signal: scope.signal,
+      recalled: new Map(),
+      shared: new Map(),
+    });
   } catch (error) {
     const isMissingWork = (error as { kind?: string }).kind !== 'transient' && !scope.signal.aborted;
     if (isMissingWork && (await isOver(store, ref))) return undefined;

@@ -105,7 +105,7 @@ async function publishRun(run: Run, report: ReportTables): Promise<void> {
   const { leftOut, sealed, finals } = await readOutcome(run);
   // A directory links every part again, since an earlier attempt may not have synced its links.
   const published = store.tagsFollowBytes ? await listObjects(store, `${id}/data`) : new Map<string, StoredObject>();
-  const copied: Published[] = [];
+  const copied: Pick<Published, 'entry' | 'parts'>[] = [];
   for (const lot of lotsOf(verified)) {
     const some = await pMap(
       lot,
@@ -118,7 +118,7 @@ async function publishRun(run: Run, report: ReportTables): Promise<void> {
     );
     await writeIndexes(run, some);
     await copyParts(run, some, published);
-    copied.push(...some);
+    copied.push(...some.map(({ entry, parts }) => ({ entry, parts })));
     report({ tablesDone: copied.length, tables: verified.length });
   }
   const objects = await listObjects(store, `${id}/data`);

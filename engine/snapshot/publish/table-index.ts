@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import pMap from 'p-map';
 import { storedPart, type Key, type LeftOut, type TableIndex } from '../../../contract/manifest.ts';
 import { isSealed } from '../../../contract/settings.ts';
@@ -23,6 +24,11 @@ export interface FinalTable extends SealedTable {
 export async function readOutcome(run: Run): Promise<{ finals: FinalTable[]; leftOut: LeftOut; sealed?: Sealed }> {
   const { tables, leftOut } = await recall(run, receipts.survey(run.id), needReceipt);
   const sealed = isSealed(run.start.input) ? await readSealed(run) : undefined;
+  // Equal schemas need not be in memory twice.
+  for (const table of sealed?.tables ?? []) {
+    const begun = tables[table.tableNumber ?? -1]?.schema;
+    if (begun && isDeepStrictEqual(begun, table.schema)) table.schema = begun;
+  }
   const finals: SealedTable[] =
     sealed?.tables ??
     tables.map(({ schema }, tableNumber) => ({ tableNumber, schema, reread: new Map(), patched: [] }));

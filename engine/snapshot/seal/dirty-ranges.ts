@@ -2,11 +2,9 @@ import type { Part } from '../../../contract/manifest.ts';
 import { tableLabel } from '../../../contract/names.ts';
 import { rowsIn, sumOf } from '../../../contract/sums.ts';
 import { tagOf, type Turns } from '../../changes/checkpoint.ts';
-import { keyColumnsOf } from '../../changes/followed-key.ts';
 import type { LineSet } from '../../changes/line-set.ts';
 import { SpillWriter, type SpillSpace } from '../../changes/spill.ts';
 import type { Session } from '../../mysql/session.ts';
-import { TableKey } from '../../mysql/table-key.ts';
 import type { TableOutline } from '../../run/jobs.ts';
 import { readPlan } from '../../run/packing.ts';
 import { copiedParts } from '../../run/range-state.ts';
@@ -16,7 +14,7 @@ import type { SealedTable } from '../../run/stored-tables.ts';
 import { putReceipt } from '../../store/receipts.ts';
 import type { ViewedTable } from './judge.ts';
 import { KeysByRange, type DirtyKey, type DirtyRange } from './keys-by-range.ts';
-import { hasOneOf } from './locate-keys.ts';
+import { rowsWithKeys } from './locate-keys.ts';
 import type { View } from './pin.ts';
 import { Rereader } from './rereader.ts';
 import { WholeReads, type WholeRange } from './whole-reads.ts';
@@ -133,7 +131,6 @@ export class DirtyRanges {
       this.mostlyDirty.push({ table, ranges: plan.ranges, range });
       return { add: () => Promise.resolve(), finish: () => Promise.resolve() };
     }
-    const columns = keyColumnsOf(schema);
     const [reread, fingerprints] = [this.rereader.open(schema, range), new SpillWriter(means.space)];
     const writeOrder = async (added: Part[]): Promise<void> =>
       putReceipt(run.store, receipts.order(run.id, means.attempt, tableNumber, range), {
@@ -143,7 +140,7 @@ export class DirtyRanges {
     return {
       async add(lot) {
         const keys = lot.map(({ key }) => key);
-        await reread.read(new TableKey(schema).wherever(hasOneOf(columns, keys)));
+        await reread.read(rowsWithKeys(schema, keys));
         await fingerprints.write(lot.map(({ fingerprint }) => fingerprint));
       },
       finish: () => {

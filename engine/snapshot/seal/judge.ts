@@ -1,9 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import { nameKey, someOf, tableLabel, type TableName } from '../../../contract/names.ts';
-import { tablesInCopy, tablesInSeal, type Turns } from '../../changes/checkpoint.ts';
+import { tablesInCopy, tablesInSeal } from '../../changes/checkpoint.ts';
+import { Follower } from '../../changes/follower.ts';
 import { isSameDefinition, largestFirst, showCreateTable, type Table } from '../../mysql/schema.ts';
 import type { Session } from '../../mysql/session.ts';
 import { fateNotes, type Fated } from '../../run/fate.ts';
+import { keepsPlan } from '../../run/mirrored.ts';
 import type { Survey } from '../../run/receipts.ts';
 import type { Run } from '../../run/run.ts';
 import type { RunTable } from '../../run/stored-tables.ts';
@@ -43,10 +45,14 @@ export async function judgeTables(
   run: Run,
   session: Session,
   survey: Survey,
-  turns: Turns,
+  follower: Follower,
   view: View,
 ): Promise<Judgement> {
-  const { ignoreCase, cascades } = survey;
+  const [{ ignoreCase, cascades }, { turns }] = [survey, follower];
+  /** The log shows nothing for such a table of a mirror, a DDL included, and the run reads no row of it. */
+  const isUnread = async ({ fate, tableNumber }: Required<ViewedTable>): Promise<boolean> =>
+    fate.kind === 'stale' ||
+    (fate.kind === 'carried' && !follower.mayHaveKeys(tableNumber) && (await keepsPlan(run, tableNumber)));
   const unseen = new Map(
     tablesInSeal(survey, turns).map((table, tableNumber) => [
       nameKey(table.schema, ignoreCase),
@@ -58,7 +64,8 @@ export async function judgeTables(
     const [reader] = view.readersOf(name);
     const known = unseen.get(nameKey(name, ignoreCase));
     unseen.delete(nameKey(name, ignoreCase));
-    const createTable = known?.fate.kind === 'stale' ? known.schema.createTable : await showCreateTable(reader, name);
+    const createTable =
+      known && (await isUnread(known)) ? known.schema.createTable : await showCreateTable(reader, name);
     const same =
       known && isSameDefinition(createTable, known.schema.createTable)
         ? { ...known, schema: { ...known.schema, createTable } }

@@ -1,15 +1,36 @@
-import type { Key } from '../../../contract/manifest.ts';
+import type { Key, TableSchema } from '../../../contract/manifest.ts';
 import { zip } from '../../../contract/zip.ts';
 import { keyColumnsOf, valueSeparator, type FollowedColumn } from '../../changes/followed-key.ts';
 import { equalsAmongOthers } from '../../columns/key-rules.ts';
 import type { Session } from '../../mysql/session.ts';
-import { boundariesOf, TableKey } from '../../mysql/table-key.ts';
+import { quoteText } from '../../mysql/sql.ts';
+import { allOf, boundariesOf, TableKey } from '../../mysql/table-key.ts';
 import type { TablePlan } from '../../run/receipts.ts';
 
 export interface LocatedKey {
   range: number;
   /** Each column's, in hex. */
   fingerprint: string;
+}
+
+/** The longest text of a value in a `keyTable`. */
+const longestListed = 2048;
+
+/**
+ * Some keys as a table, with each one's place `n`, from 1, and for each column its text and its value. The server takes a third
+ * of the time over it that it takes over literals. Undefined for the rarer keys, which need those.
+ */
+function keyTable(
+  columns: FollowedColumn[],
+  keys: Key[],
+): { sql: string; texts: string[]; values: string[] } | undefined {
+  const texts = columns.map((_, index) => `rangesnap_text${index}`);
+  const values = zip(columns, texts).flatMap(([{ rule }, text]) => rule.parse?.(text) ?? []);
+  const longest = keys.flat().reduce((most, { length }) => Math.max(most, length), 1);
+  if (values.length < columns.length || longest > longestListed) return undefined;
+  const fields = texts.map((text, index) => `${text} VARBINARY(${longest}) PATH '$[${index}]' ERROR ON ERROR`);
+  const shape = `'$[*]' COLUMNS (rangesnap_n FOR ORDINALITY, ${fields.join(', ')})`;
+  return { sql: `JSON_TABLE(${quoteText(JSON.stringify(keys))}, ${shape}) rangesnap_keys`, texts, values };
 }
 
 /** Asks the server which range each key belongs to. Its row need not exist. */
@@ -38,11 +59,7 @@ export class KeyLocator {
   async locate(session: Session, keys: Key[]): Promise<LocatedKey[]> {
     const answers: (string | null)[][] = [];
     if (this.selectList.some((expression) => expression !== '0')) {
-      const rows = keys.map((key, nth) => {
-        const values = zip(this.columns, key).map(([{ rule }, value], index) => `${rule.literal(value)} c${index}`);
-        return `SELECT ${nth} n, ${values.join(', ')}`;
-      });
-      const sql = `SELECT n, ${this.selectList.join(', ')} FROM (${rows.join(' UNION ALL ')}) k`;
+      const sql = `SELECT n, ${this.selectList.join(', ')} FROM (${this.listed(keys)}) k`;
       const located = await session.query(sql);
       if (located.length !== keys.length) throw new RangeError();
       for (const [nth, ...answer] of located) answers[Number(nth)] = answer;
@@ -55,11 +72,32 @@ export class KeyLocator {
       return { range: Number(range ?? 0), fingerprint: values.join(valueSeparator) };
     });
   }
+
+  private listed(keys: Key[]): string {
+    const named = (values: string[]): string => values.map((value, index) => `${value} c${index}`).join(', ');
+    const table = keyTable(this.columns, keys);
+    if (table) return `SELECT rangesnap_n - 1 n, ${named(table.values)} FROM ${table.sql}`;
+    const literals = (key: Key): string[] => zip(this.columns, key).map(([{ rule }, value]) => rule.literal(value));
+    return keys.map((key, nth) => `SELECT ${nth} n, ${named(literals(key))}`).join(' UNION ALL ');
+  }
 }
 
-/** A condition for exactly the rows that have these keys. Text that its collation merely finds equal is another key. */
-export function hasOneOf(columns: FollowedColumn[], keys: Key[]): string {
-  const isText = ({ rule }: FollowedColumn): boolean => rule.kind === 'text';
+const isText = ({ rule }: FollowedColumn): boolean => rule.kind === 'text';
+
+/** What follows FROM for exactly the rows that have these keys. Text that its collation merely finds equal is another key. */
+export function rowsWithKeys(schema: TableSchema, keys: Key[]): string {
+  const [key, columns] = [new TableKey(schema), keyColumnsOf(schema)];
+  // A join would look only in the partition that a row belongs in.
+  const table = key.isPartitioned ? undefined : keyTable(columns, keys);
+  if (!table) return key.wherever(hasOneOf(columns, keys));
+  const equal = zip(columns, zip(table.texts, table.values)).map(
+    ([column, [text, value]]) =>
+      `${column.quoted} = ${value}` + (isText(column) ? ` AND HEX(${column.quoted}) = ${text}` : ''),
+  );
+  return `${table.sql} STRAIGHT_JOIN ${key.wherever(allOf(...equal))}`;
+}
+
+function hasOneOf(columns: FollowedColumn[], keys: Key[]): string {
   const [column] = columns;
   if (column && columns.length === 1) {
     const among = `${column.quoted} IN (${keys

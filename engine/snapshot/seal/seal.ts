@@ -130,7 +130,7 @@ export class Sealer {
           if (view.ceiling) await follower.followTo(view.ceiling, false);
           await follower.findCascaded(session);
           const { turns, keys } = follower;
-          const { tables, notes } = await judgeTables(run, session, survey, turns, view);
+          const { tables, notes } = await judgeTables(run, session, survey, follower, view);
           const dirty = (this.dirty = new DirtyRanges(run, session, { attempt, space, memory, view }));
           const viewless = tables.filter(({ schema }) => view.isViewless(schema));
           const viewed = tables.filter(({ schema }) => !view.isViewless(schema));
