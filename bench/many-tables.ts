@@ -37,8 +37,10 @@ async function everyCommand(bench: Bench, set: DataSet): Promise<Figure[]> {
   const totals = await sourceTotals(bench, set);
   await checkSnapshot(bench, url, set, totals);
   await measured('verify', () => rangesnap(['verify', url]));
-  await measured('restore', () => worker.run('restore', url, '--rename', `${set.database}=${copy.database}`));
-  deepStrictEqual(await sourceTotals(bench, copy), totals);
+  if (!process.argv.includes('--no-restore')) {
+    await measured('restore', () => worker.run('restore', url, '--rename', `${set.database}=${copy.database}`));
+    deepStrictEqual(await sourceTotals(bench, copy), totals);
+  }
   worker.stop();
   return figures;
 }

@@ -57,6 +57,12 @@ async function findPlan(run: Run, tableNumber: number): Promise<TablePlan | unde
   return (await recallShared(run, receipts.plans(id, first), needReceipt))[tableNumber - first];
 }
 
+/** Whether no job copies any of a table's ranges. False too if finding that out would cost a request of its own. */
+export async function isSurelyCarried(run: Run, tableNumber: number): Promise<boolean> {
+  if (pageOf(run, tableNumber) === undefined) return keepsPlan(run, tableNumber);
+  return (await readPlan(run, tableNumber)).ranges.every(({ carried }) => carried);
+}
+
 export async function readPlan(run: Run, tableNumber: number): Promise<TablePlan> {
   const plan = await findPlan(run, tableNumber);
   if (plan) return plan;

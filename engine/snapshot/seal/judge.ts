@@ -5,7 +5,7 @@ import { Follower } from '../../changes/follower.ts';
 import { isSameDefinition, largestFirst, showCreateTable, type Table } from '../../mysql/schema.ts';
 import type { Session } from '../../mysql/session.ts';
 import { fateNotes, type Fated } from '../../run/fate.ts';
-import { keepsPlan } from '../../run/mirrored.ts';
+import { isSurelyCarried } from '../../run/packing.ts';
 import type { Survey } from '../../run/receipts.ts';
 import type { Run } from '../../run/run.ts';
 import type { RunTable } from '../../run/stored-tables.ts';
@@ -49,10 +49,10 @@ export async function judgeTables(
   view: View,
 ): Promise<Judgement> {
   const [{ ignoreCase, cascades }, { turns }] = [survey, follower];
-  /** The log shows nothing for such a table of a mirror, a DDL included, and the run reads no row of it. */
+  /** The log shows nothing for such a table, a DDL included, and the run reads no row of it. */
   const isUnread = async ({ fate, tableNumber }: Required<ViewedTable>): Promise<boolean> =>
     fate.kind === 'stale' ||
-    (fate.kind === 'carried' && !follower.mayHaveKeys(tableNumber) && (await keepsPlan(run, tableNumber)));
+    (fate.kind === 'carried' && !follower.mayHaveKeys(tableNumber) && (await isSurelyCarried(run, tableNumber)));
   const unseen = new Map(
     tablesInSeal(survey, turns).map((table, tableNumber) => [
       nameKey(table.schema, ignoreCase),
