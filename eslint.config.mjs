@@ -94,6 +94,7 @@ const byteLoops = [
   'engine/rows/row-decoder.ts',
   'engine/binlog/{checksum,log-reader,row-images}.ts',
   'engine/changes/line-batch.ts',
+  'engine/repository/{match-rows,row-records}.ts',
   'engine/restore/load-statements.ts',
   'engine/snapshot/patch/key-filter.ts',
 ];

@@ -1,10 +1,13 @@
 import type { Job, PlanSummary, ReportTables, RestoreInspection, RestoreRef } from '../contract/jobs.ts';
+import type { RestoreResult } from '../contract/results.ts';
 import type { ExpectedServer, Starter } from '../contract/starter.ts';
+import { createObjects } from '../engine/restore/create-objects.ts';
 import { swapIn } from '../engine/restore/finish.ts';
 import { inspectRestore } from '../engine/restore/inspect-restore.ts';
 import { prepareRestore, readRestoreJobs } from '../engine/restore/prepare.ts';
 import { control, inRestore, type RestoreRun } from '../engine/restore/restore-run.ts';
 import { verifyRestore } from '../engine/restore/verify-restore.ts';
+import { keepMatching } from '../engine/restore/wanted-rows.ts';
 import { adapt, adaptInspection } from './adapt.ts';
 
 /** A restore's activities on the workflows' own queue. */
@@ -20,6 +23,8 @@ export interface RestoreActivities {
   /** Both return the notes of the comparison. A worker of the first release makes none, and returns nothing. */
   verifyRestore: (ref: RestoreRef) => Promise<string[] | undefined>;
   swapIn: (ref: RestoreRef) => Promise<string[] | undefined>;
+  keepMatching: (ref: RestoreRef) => Promise<Pick<RestoreResult, 'rows' | 'restored'>>;
+  createObjects: (ref: RestoreRef) => Promise<Pick<RestoreResult, 'objects' | 'notes'>>;
   dropStaging: (ref: RestoreRef) => Promise<void>;
 }
 
@@ -32,11 +37,13 @@ export function restoreActivities(allowed: string[]): RestoreActivities {
 
   return {
     inspectRestore: (input, newId, starter, expects) =>
-      adaptInspection((signal) => inspectRestore(input, newId, { allowed, signal, expects }), starter),
+      adaptInspection((signal) => inspectRestore(input, newId, { allowed, signal, starter, expects }), starter),
     prepareRestore: (ref) => step(ref, prepareRestore),
     readRestoreJobs: (ref, indexes) => step(ref, (run) => readRestoreJobs(run, indexes)),
     verifyRestore: (ref) => step(ref, verifyRestore),
     swapIn: (ref) => step(ref, swapIn),
+    keepMatching: (ref) => step(ref, keepMatching),
+    createObjects: (ref) => step(ref, createObjects),
     dropStaging: (ref) => step(ref, (run) => run.staging.drop()),
   };
 }

@@ -1,5 +1,6 @@
 import { namesInResult } from '../contract/limits.ts';
-import { someOf } from '../contract/names.ts';
+import type { Unlogged } from '../contract/manifest.ts';
+import { someOf, tableLabel } from '../contract/names.ts';
 import type { RefreshResult, SnapshotResult } from '../contract/results.ts';
 import { countOf, formatAge, formatCount, formatSize } from '../contract/units.ts';
 import { print, printJson, unsaid } from './output.ts';
@@ -25,13 +26,22 @@ export function printSnapshot(result: SnapshotResult): void {
   for (const line of readWholeLines(readWhole, result.notes)) print(`Note: ${line}`);
   if (readWhole.length === namesInResult) print('Note: rangesnap list names any smaller tables that were read whole.');
   for (const [kind, names] of Object.entries(result.leftOut)) {
-    if (names.length > 0) print(`Not copied, ${kind}: ${someOf(names)}`);
+    if (names.length > 0) print(`${result.objects ? 'Besides the tables' : 'Not copied'}, ${kind}: ${someOf(names)}`);
   }
+}
+
+function printAudit(unlogged: Unlogged): void {
+  if (unlogged.length === 0) print('The audit found no change that the log lacks.');
+  for (const table of unlogged)
+    print(`${tableLabel(table)}: ${countOf(table.rows, 'row')} changed with no trace in the log.`);
 }
 
 export function printRefresh(result: RefreshResult, json = false): void {
   if (json) return printJson(result);
-  if (!result.skipped) return printSnapshot(result);
+  if (!result.skipped) {
+    printSnapshot(result);
+    return result.unlogged && printAudit(result.unlogged);
+  }
   print(
     `${result.url}\nNo table that counts for --if-changed has changed since that snapshot, so no new one was written.`,
   );

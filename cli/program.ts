@@ -30,8 +30,17 @@ function command(signature: string, description: string, load: () => Promise<{ r
 
 const lockHelp = 'let the seal take read locks, for a server with no log or no pause in its writes';
 
-function selecting(added: Command): Command {
+function narrowing(added: Command): Command {
   return added
+    .option('--schema-only <pattern>', 'keep the definitions of these tables and no rows; may be repeated', list)
+    .option('--where <condition>', 'keep the rows that match, such as db.table.column>=5; may be repeated', list)
+    .option('--mask <pattern=method>', 'replace the values of these columns, by hash or null; may be repeated', list);
+}
+
+const atHelp = "take the destination's newest snapshot that is not later than this; UTC unless it has a zone";
+
+function selecting(added: Command): Command {
+  return narrowing(added)
     .argument('<tables...>', 'db, db.table, or patterns with *')
     .option('--source <name>', 'read RANGESNAP_SOURCE_<NAME> instead of RANGESNAP_SOURCE')
     .option('--exclude <pattern>', 'leave these tables out; may be repeated', list)
@@ -87,7 +96,8 @@ function refreshing(added: Command): Command {
       'with --if-changed, changes to these tables do not count; may be repeated',
       list,
     )
-    .option('--keep-stale <pattern>', 'carry these tables over as they are; may be repeated', list);
+    .option('--keep-stale <pattern>', 'carry these tables over as they are; may be repeated', list)
+    .option('--audit', 'read every row again, and report the changes that the log lacks');
 }
 
 function retaining(added: Command): Command {
@@ -104,10 +114,12 @@ reading(writing(command('snapshot', 'copy tables to a destination', () => import
 
 reading(
   refreshing(
-    command(
-      'refresh <destination>',
-      'make a new snapshot from the newest, reading only what changed',
-      () => import('./refresh.ts'),
+    narrowing(
+      command(
+        'refresh <destination>',
+        'make a new snapshot from the newest, reading only what changed',
+        () => import('./refresh.ts'),
+      ),
     ),
   )
     .option('--exclude <pattern>', 'leave these tables out too, from now on; may be repeated', list)
@@ -148,13 +160,23 @@ running(command('restore <snapshot> [tables...]', 'load a snapshot into a target
   .option('--rename <old=new>', 'db=newdb, db.table=newtable or db.table=newdb.newtable; may be repeated', list)
   .option('--replace', 'replace tables that exist, once the new ones are whole')
   .option('--compare <what>', 'rows to read every value back before the swap, or count (default: rows)')
+  .option('--objects', 'also create the views, triggers, routines and events')
+  .option('--where <condition>', 'restore the rows that match, such as db.table.column=5; may be repeated', list)
+  .option('--at <time>', atHelp)
+  .option('--rehearse', 'load, compare and drop, and touch no live table')
   .option('--dry-run', 'say what would be restored, and write nothing')
   .option('--parallel <n>', `most connections, across all workers (default: ${defaults.parallel})`, whole);
 
 command('list <destination>', "show a destination's snapshots", () => import('./list.ts'));
 command('verify <snapshot>', "check a snapshot, or a destination's newest", () => import('./verify.ts'))
   .option('--deep', 'also check every SHA-256 and decode every page')
-  .option('--max-age <age>', 'fail if it began longer ago than this');
+  .option('--max-age <age>', 'fail if it began longer ago than this')
+  .option('--at <time>', atHelp);
+command(
+  'diff <old> <new> [tables...]',
+  'count the rows that differ between two snapshots',
+  () => import('./diff.ts'),
+).option('--out <directory>', 'write those rows there as Parquet, old and new');
 
 retaining(command('prune <destination>', 'remove old snapshots', () => import('./prune.ts')))
   .option('--abandoned <age>', 'remove unfinished runs that have written nothing for this long')

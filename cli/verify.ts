@@ -1,10 +1,12 @@
 import { exitCodes, usageError, verificationError } from '../contract/errors.ts';
+import { restoreInput } from '../contract/input.ts';
 import { someOf } from '../contract/names.ts';
 import { countOf, formatSize, parseAge, tidyAge } from '../contract/units.ts';
-import { findSnapshot, NoSnapshot, splitSnapshot } from '../engine/repository/find-snapshot.ts';
+import { chooseId, findSnapshot, NoSnapshot, splitSnapshot } from '../engine/repository/find-snapshot.ts';
 import { encodingNotes, staleNotes } from '../engine/repository/read-manifest.ts';
 import { verifySnapshot, type Findings } from '../engine/repository/verify-snapshot.ts';
 import { openStore } from '../engine/store/destination.ts';
+import { inputFromFlags } from './flags.ts';
 import { print, printJson, say } from './output.ts';
 
 /** What the check without --deep has left open. */
@@ -19,18 +21,21 @@ function notChecked({ unhashedParts, rewritten }: Findings): string[] {
 
 export async function run(
   snapshot: string,
-  options: { deep?: boolean; maxAge?: string; json?: boolean },
+  options: { deep?: boolean; maxAge?: string; at?: string; json?: boolean },
 ): Promise<void> {
   const { deep = false, maxAge, json } = options;
+  const { at } = inputFromFlags(restoreInput.pick({ at: true }), { at: options.at });
   const maxAgeMs = maxAge === undefined ? undefined : parseAge(tidyAge(maxAge));
   if (maxAge !== undefined && maxAgeMs === undefined)
     throw usageError('--max-age must be a length of time such as 26h.');
   const named = splitSnapshot(snapshot, process.cwd());
   const store = await openStore(named.destination);
-  const { manifest, url } = await findSnapshot(store, named.id).catch((error: unknown) => {
-    // To a monitor, no snapshot is as bad as a damaged one.
-    throw error instanceof NoSnapshot ? verificationError(error.message) : error;
-  });
+  const { manifest, url } = await chooseId(store, named.id, at)
+    .then((id) => findSnapshot(store, id))
+    .catch((error: unknown) => {
+      // To a monitor, no snapshot is as bad as a damaged one.
+      throw error instanceof NoSnapshot ? verificationError(error.message) : error;
+    });
 
   let saidAt = Date.now();
   const onPart = (done: number, total: number): void => {

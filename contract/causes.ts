@@ -9,7 +9,7 @@ import { formatCount, formatSize } from './units.ts';
 // flags or a workflow's input. Any other error reads the same to both, and is worded where it is thrown.
 
 const doubts = {
-  derived: 'computed from an excluded column',
+  derived: 'computed from a hidden column',
   shadow: "in an online schema change's copy of a table with exclusions",
   new: 'in a table that is new or renamed',
   moved: 'new, renamed or moved, in a table that had excluded columns',
@@ -62,12 +62,16 @@ const causes = {
     `Every table that matches is excluded. Drop a pattern of ${option('exclude')}.`,
   mayHoldExcluded: ({ suspects }: { suspects: Suspect[] }, { option }: Speech) =>
     `Excluded values may be in ${someOf(suspects.map(wordSuspect), 3)}. ` +
-    `Start a new run that leaves out those that hold some, with ${option('excludeColumn')} or ${option('exclude')}.` +
+    `Start a new run that leaves out those that hold some, with ${option('excludeColumn')} or ${option('exclude')}, ` +
+    `or hides them with ${option('mask')}. Masked values count as excluded.` +
     (suspects.some(({ why }) => why === 'derived' || why === 'shadow')
       ? ''
       : ` If they hold none, take a full snapshot, which accepts the tables as they are now; in a mirror, use ${option('full', true)}.`),
   idlePattern: ({ field, pattern }: { field: string; pattern: string }, { option }: Speech) =>
     `"${printable(pattern)}" of ${option(field)} matches none of the snapshot's tables. Write it as db.table, or drop it.`,
+  otherMaskKey: ({ base }: { base: string }, { option }: Speech) =>
+    `RANGESNAP_MASK_KEY is not the key that ${base} was masked with, so old and new hashes would not join. Set that key ` +
+    `on every worker, or take a full snapshot with the new one; in a mirror, use ${option('full', true)}.`,
   unknownType: ({ table, column, type }: { table: TableName; column: string; type: string }, { option }: Speech) =>
     printable(
       `The column ${column} of ${tableLabel(table)} has the unknown type ${type}. Use ${option('excludeColumn')}.`,
@@ -125,6 +129,19 @@ const causes = {
   restoredOtherwise: ({ what }: { what: string }, { option }: Speech) =>
     `${what} are not the snapshot's after loading, so nothing was changed. Find what alters them on the target, ` +
     `or accept the difference with ${option('compare', 'count')}, and start a new restore.`,
+
+  objectsInTheWay: ({ names }: { names: string[] }, { option }: Speech) =>
+    `On the target, ${someOf(names)} already exists. Use ${option('replace', true)}, or ${option('rename')}.`,
+  triggersInTheWay: ({ tables }: { tables: TableName[] }, { option }: Speech) =>
+    `On the target, ${someOf(tables.map(tableLabel))} has triggers, which replacing it would lose. Save and drop them first; ` +
+    `${option('objects', true)} puts back those that the snapshot holds.`,
+  namesRenamed: ({ found }: { found: string[] }, { option }: Speech) =>
+    `${someOf(found, 5)}, which the restore renames, and no body is ever rewritten. Nothing was changed. ` +
+    `Drop ${option('objects')} or ${option('rename')}, or name only the tables and views that do without.`,
+  replacesWithFew: ({ table }: { table: TableName }, { option }: Speech) =>
+    `That would replace all of ${tableLabel(table)} with the rows that match. Bring them back beside it with ${option('rename')}.`,
+  timeWithId: (_: object, { option }: Speech) =>
+    `A snapshot is named by its id, and ${option('at')} would choose one too. Give the destination alone, or drop that.`,
 
   graceWithoutMirror: ({ url }: { url: string }, { option }: Speech) =>
     `${url} is no mirror, and only a mirror's files wait for queries. Drop ${option('grace')}.`,

@@ -10,7 +10,12 @@ import { printable, someOf } from './names.ts';
  * if ignoring it would change what a snapshot holds or means: the first release ignores the options that it does not
  * know, and is stopped only by the greater `formatVersion` and `workFormat` that any feature brings.
  */
-export const features = new Map<string, (input: RunInput) => boolean>([['mirror', ({ mirror }) => mirror === true]]);
+export const features = new Map<string, (input: RunInput) => boolean>([
+  ['mirror', ({ mirror }) => mirror === true],
+  ['mask', ({ mask = [] }) => mask.length > 0],
+  ['where', ({ where = [] }) => where.length > 0],
+  ['schemaOnly', ({ schemaOnly = [] }) => schemaOnly.length > 0],
+]);
 
 /** Undefined if there are none. */
 export function featuresOf(input: RunInput): string[] | undefined {

@@ -1,9 +1,10 @@
 import { z } from 'zod';
+import { parseCondition, parseMask } from './conditions.ts';
 import { usageError } from './errors.ts';
 import { limits } from './limits.ts';
 import { idPattern, printable } from './names.ts';
 import { parsePattern, parseRename } from './patterns.ts';
-import { formatCount, parseAge, parseSize, tidyAge, tidyRate } from './units.ts';
+import { formatCount, parseAge, parseSize, parseTime, tidyAge, tidyRate } from './units.ts';
 
 // No message here repeats the value, which could be a URL with a password in it.
 
@@ -60,11 +61,27 @@ const runFields = {
   retryWindow: age.optional(),
 };
 
+function listOf(parse: (text: string) => unknown, error: string): z.ZodArray<z.ZodString> {
+  return z.array(z.string({ error }).max(2000, { error: 'is too long' }).refine(parse, { error }), {
+    error: 'must be a list',
+  });
+}
+
+const where = listOf(
+  parseCondition,
+  'must be db.table.column, one of = != < <= > >=, and a value, with no * in a name',
+);
+const timeError = 'must be a time such as 2026-01-02T03:04:05Z or 2026-01-02 03:04+01:00; with no zone it is UTC';
+const timeField = z.string({ error: timeError }).refine(parseTime, { error: timeError });
+
 const planFields = {
   tables: tablePatterns.min(1, { error: 'must name at least one database or table' }),
   source: serverName('RANGESNAP_SOURCE').optional(),
   exclude: tablePatterns.optional(),
   excludeColumn: patterns(3, 'column, table.column or db.table.column').optional(),
+  schemaOnly: tablePatterns.optional(),
+  where: where.optional(),
+  mask: listOf(parseMask, 'must be column, table.column or db.table.column, and then =hash or =null').optional(),
   consistency: choice('point-in-time', 'per-range').optional(),
   ranges: whole(1, limits.ranges).optional(),
   rangeSize: size.optional(),
@@ -98,6 +115,7 @@ const changeFields = {
   ifChanged: flag.optional(),
   ignoreChanges: tablePatterns.optional(),
   keepStale: tablePatterns.optional(),
+  audit: flag.optional(),
 };
 
 export const refreshInput = z.strictObject({
@@ -105,6 +123,9 @@ export const refreshInput = z.strictObject({
   ...changeFields,
   exclude: planFields.exclude,
   excludeColumn: planFields.excludeColumn,
+  schemaOnly: planFields.schemaOnly,
+  where: planFields.where,
+  mask: planFields.mask,
   lock: planFields.lock,
   parallel,
   ...readFields,
@@ -131,6 +152,10 @@ export const mirrorInput = z
       path: ['consistency'],
       error: 'cannot be per-range, since a mirror has every table at one instant. Drop it, or take a snapshot',
     }),
+    z.refine(({ audit, full }) => !audit || !full, {
+      path: ['audit'],
+      error: 'cannot be given together with a full run, which compares nothing; drop one',
+    }),
   );
 
 /** A snapshot's or a mirror's input, or what a refresh makes of its own and of its base's. Runs and manifests store it. */
@@ -143,6 +168,8 @@ export const pruneInput = z.strictObject({
   dryRun: flag.optional(),
 });
 
+export const diffInput = z.strictObject({ tables: tablePatterns });
+
 export const restoreInput = z.strictObject({
   snapshot: location('must be <destination>/<id>, or a destination for its newest snapshot'),
   tables: tablePatterns.optional(),
@@ -152,6 +179,10 @@ export const restoreInput = z.strictObject({
     .optional(),
   replace: flag.optional(),
   compare: choice('rows', 'count').optional(),
+  objects: flag.optional(),
+  rehearse: flag.optional(),
+  where: where.optional(),
+  at: timeField.optional(),
   dryRun: flag.optional(),
   parallel,
   ...runFields,

@@ -43,6 +43,8 @@ export type Inspected<Worded extends Inspection> = Omit<Worded, 'resumeCommand'>
 
 export interface RestoreInspection extends Inspection<RestoreRef> {
   result: RestoreResult;
+  /** Whether some tables have conditions. */
+  isFiltered?: boolean;
 }
 
 export interface SnapshotInspection extends Inspection {

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { operators } from './conditions.ts';
 import { idPattern } from './names.ts';
 
 // The stored format; docs/format.md describes it. Readers ignore fields that they do not know.
@@ -30,6 +31,22 @@ const keySchema = z.object({
   columns: z.array(z.object({ name: z.string(), descending: z.boolean(), prefix: count.optional() })),
 });
 
+/** What a snapshot has of a table in place of all its rows as they are. */
+export const narrowing = z.object({
+  schemaOnly: z.literal(true).optional(),
+  /** Its rows are those that meet all of these. */
+  where: z.array(z.object({ column: columnSchema, operator: z.enum(operators), value: z.string() })).optional(),
+  /** `length` is that of a hash, and `keyCheck` tells its key from any other. */
+  masks: z
+    .array(
+      z.discriminatedUnion('method', [
+        z.object({ column: z.string(), method: z.literal('null') }),
+        z.object({ column: z.string(), method: z.literal('hash'), length: count, keyCheck: word }),
+      ]),
+    )
+    .optional(),
+});
+
 export const tableSchema = z.object({
   ...tableName,
   engine: z.string(),
@@ -42,6 +59,7 @@ export const tableSchema = z.object({
   databaseCollation: word,
   /** `createTable` leaves it out if it was the server's default. */
   rowFormat: word.optional(),
+  ...narrowing.shape,
 });
 
 /** A value for each of the key's leading columns, as text: digits, a date or time, or the hex of stored bytes. */
@@ -79,6 +97,28 @@ export const objectsLeftOut = z.object({
   events: z.array(z.string()).optional(),
 });
 
+export const objectKinds = ['FUNCTION', 'PROCEDURE', 'PACKAGE', 'PACKAGE BODY', 'VIEW', 'TRIGGER', 'EVENT'] as const;
+
+/** A view, a trigger, a routine or an event. A table's triggers come in the order in which they fire. */
+export const storedObject = z.object({
+  kind: z.enum(objectKinds),
+  database: z.string(),
+  name: z.string(),
+  /** Of a trigger. */
+  table: z.string().optional(),
+  /** As SHOW CREATE prints it in its own database. If that is not UTF-8, `isBytes` is set and each character is a byte. */
+  sql: z.string(),
+  isBytes: z.literal(true).optional(),
+  /** Of the session that created it. */
+  charset: word,
+  collation: word,
+  sqlMode: z.string().optional(),
+  timeZone: z.string().optional(),
+  databaseCollation: word,
+});
+
+export const unloggedRows = z.array(z.object({ ...tableName, rows: count }));
+
 export const logPosition = z.object({ file: z.string().regex(/^[^\0]+\.\d+$/), offset: count });
 /** `created` is the time in the file's first event, by which a file that has taken over its name is told from it. */
 export const logFloor = logPosition.extend({ created: count });
@@ -107,6 +147,7 @@ export const manifestTable = z.object({
   stale: z.boolean().optional(),
   /** Why a refresh copied all of it afresh, or the seal read all of it. */
   readWhole: z.string().optional(),
+  ...narrowing.shape,
   rows: count,
   bytes: count,
   ranges: count,
@@ -151,7 +192,11 @@ export const manifest = z.object({
   bytes: count,
   work: workDone,
   notes: z.array(z.string()),
+  /** The names of all that the databases hold besides tables, and the definitions of those that could be read. */
   leftOut: objectsLeftOut,
+  objects: z.array(storedObject).optional(),
+  /** Of an audit: the rows that differed from the base's although the log showed no change to them. */
+  unlogged: unloggedRows.optional(),
   tables: z.array(manifestTable),
 });
 
@@ -170,3 +215,8 @@ export type Floor = z.infer<typeof logFloor>;
 export type Work = z.infer<typeof workDone>;
 export type ManifestTable = z.infer<typeof manifestTable>;
 export type Manifest = z.infer<typeof manifest>;
+export type Narrowing = z.infer<typeof narrowing>;
+export type RowTest = NonNullable<Narrowing['where']>[number];
+export type Mask = NonNullable<Narrowing['masks']>[number];
+export type StoredDefinition = z.infer<typeof storedObject>;
+export type Unlogged = z.infer<typeof unloggedRows>;

@@ -18,6 +18,8 @@ const quoteIfNeeded = (name: string): string => (/[.*`]/.test(name) ? quoteName(
 export const tableLabel = ({ database, table }: TableName): string =>
   printable(`${quoteIfNeeded(database)}.${quoteIfNeeded(table)}`);
 
+export const columnLabel = (table: TableName, column: string): string => `${tableLabel(table)}.${printable(column)}`;
+
 export const shellWord = (word: string): string =>
   /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
 

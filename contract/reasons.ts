@@ -28,6 +28,8 @@ const reasons = {
     `the source is another server (${server}) than the one that ${base} was taken from`,
   notInBase: ({ base }: { base: string }) => `${base} has no such table`,
   exclusionAdded: () => 'the refresh excludes more of its columns than the base did',
+  masksChanged: () => 'its masks are not those of the base',
+  rowsChosenAnew: () => 'its rows are chosen otherwise than in the base',
   excluded: () => 'the refresh excludes it',
   baseDamaged: ({ base }: { base: string }) => `its copy in ${base} is damaged`,
   askedStale: () => 'the refresh was asked to keep it stale',
@@ -50,7 +52,9 @@ const reasons = {
   cascadeUnmatched: ({ parent }: { parent: TableName }) =>
     `changes to ${tableLabel(parent)} cascade to it by values that only the server can match`,
   cascadeExcluded: ({ parent }: { parent: TableName }) =>
-    `changes to ${tableLabel(parent)} cascade to it by values that may be excluded`,
+    `changes to ${tableLabel(parent)} cascade to it by values that may be excluded or masked`,
+  cascadeFiltered: ({ parent }: { parent: TableName }) =>
+    `changes to ${tableLabel(parent)} cascade into a column by which its rows are chosen`,
   cascadeMovesKey: ({ parent }: { parent: TableName }) =>
     `updates of ${tableLabel(parent)} cascade into its key, by columns that it shares or generates`,
   cascadeChained: ({ parent }: { parent: TableName }) =>
@@ -98,6 +102,7 @@ const outcomes = {
   readInSeal: 'read whole inside the seal',
   readInSealIfWritten: 'read whole inside the seal if written during the run',
   dropped: 'left out',
+  unaudited: 'not audited',
 };
 
 const maxNotes = 10;

@@ -1,4 +1,4 @@
-import type { Checks, Consistency, LeftOut, Work } from './manifest.ts';
+import type { Checks, Consistency, LeftOut, Unlogged, Work } from './manifest.ts';
 
 /** A table that a refresh copied afresh, or that the seal read all of. */
 export interface ReadWhole {
@@ -33,11 +33,15 @@ export interface SnapshotResult {
   notes: string[];
   /** What the databases hold besides tables: at most 100 names of each kind. The manifest has them all. */
   leftOut: LeftOut;
+  /** How many of those the snapshot holds the definitions of. The notes name the others. */
+  objects?: number;
 }
 
 export interface RefreshResult extends SnapshotResult {
   /** With `ifChanged`: nothing had changed, and the rest describes the snapshot that was there already. */
   skipped: boolean;
+  /** With `audit`: the tables in which rows differ from the base although the log shows no change to them. */
+  unlogged?: Unlogged;
 }
 
 export interface PruneResult {
@@ -55,6 +59,10 @@ export interface RestoreResult {
   /** The target, as `host:port`. Unset if a worker of the first release began the workflow. */
   server?: string;
   dryRun: boolean;
+  /** Set if the tables were only loaded, compared and dropped. */
+  rehearsed?: boolean;
+  /** With `objects`: how many views, triggers, routines and events it creates. */
+  objects?: number;
   tables: number;
   rows: number;
   /** The 100 largest tables. */

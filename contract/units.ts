@@ -64,3 +64,13 @@ export function formatBar(fraction: number, width: number): string {
   const filled = Math.round(Math.min(1, Math.max(0, fraction || 0)) * width);
   return '█'.repeat(filled) + '░'.repeat(width - filled);
 }
+
+/** A date, or a date and a time, as an instant in ISO form. It is in UTC unless it states a zone. */
+export function parseTime(text: string): string | undefined {
+  const form = /^(\d{4}-\d\d-\d\d)(?:[T ]+(\d\d:\d\d)(:\d\d(?:\.\d+)?)?)? *(?:Z|UTC|([+-]\d\d):?(\d\d)?)?$/;
+  const [, day, minute = '00:00', second = ':00', hours = '+00', minutes = '00'] =
+    form.exec(text.trim().toUpperCase()) ?? [];
+  const time = new Date(`${day}T${minute}${second}${hours}:${minutes}`);
+  // JavaScript takes February 30 for a day in March.
+  return day && new Date(day).toJSON()?.startsWith(day) ? (time.toJSON() ?? undefined) : undefined;
+}

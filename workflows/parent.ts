@@ -37,6 +37,8 @@ export interface Steps<Found extends Inspection, Result> {
   inspect(newId: string, starter: Starter, expects?: ExpectedServer[]): Promise<Found>;
   rounds(inspection: Found): Round[];
   finish(inspection: Found, supervisor: Supervisor): Promise<Result>;
+  /** After a failure: removes the run's work, if it is not to be resumed. */
+  abandon?(inspection: Found): Promise<void> | undefined;
   mayResume?(failedIn: Phase, kind: ErrorKind): boolean;
 }
 
@@ -91,11 +93,13 @@ export async function runParent<Found extends Inspection, Result>(
       await goOn(input, { version: carriedVersion, state: again, losses: (losses ?? 0) + 1 });
     }
     const { phase } = state;
+    const abandoning = inspection && steps.abandon?.(inspection);
+    await abandoning?.catch(() => undefined);
     supervisor.setPhase(workflow.isCancellation(error) ? 'cancelled' : 'failed');
     if (workflow.isCancellation(error)) throw error;
     const { kind, message } = rootCause(error);
     const advice =
-      inspection && kind !== 'verification' && !isOvertaken && steps.mayResume?.(phase, kind) !== false
+      inspection && kind !== 'verification' && !isOvertaken && !abandoning && steps.mayResume?.(phase, kind) !== false
         ? `\n${howToResume(inspection)}`
         : '';
     const failure = workflow.ApplicationFailure.nonRetryable(message + advice, failureTypes[kind]);

@@ -1,13 +1,16 @@
 import { CancellationScope, proxyActivities } from '@temporalio/workflow';
 import type { RestoreActivities } from '../activities/restore.ts';
 import type { RestoreInput } from '../contract/input.ts';
-import type { RestoreInspection } from '../contract/jobs.ts';
+import type { RestoreInspection, RestoreRef } from '../contract/jobs.ts';
 import type { RestoreResult } from '../contract/results.ts';
 import { runParent, type Carried } from './parent.ts';
 import { brief, patient } from './policies.ts';
 
 const activities = (summary: string, policy = patient): RestoreActivities =>
   proxyActivities<RestoreActivities>({ ...policy, summary });
+
+const dropStaging = (ref: RestoreRef, policy = patient): Promise<void> =>
+  CancellationScope.nonCancellable(() => activities('Drop the staging databases', policy).dropStaging(ref));
 
 const onlyCounted = 'A worker of an older release finished the restore, and compared only the counts of rows.';
 
@@ -27,17 +30,29 @@ export function restore(input: RestoreInput, carried?: Carried<RestoreInspection
         readJobs: (indexes) => activities('Read the next parts of the plan').readRestoreJobs(ref, indexes),
       },
     ],
-    async finish({ ref, result }, supervisor) {
+    async finish({ ref, result, isFiltered }, supervisor) {
       if (result.dryRun) return result;
       await supervisor.enter('verify');
       const verified = await activities('Compare the tables with the snapshot').verifyRestore(ref);
+      const counts = isFiltered && (await activities('Keep the rows that match').keepMatching(ref));
+      if (result.rehearsed) {
+        await dropStaging(ref);
+        return { ...result, ...counts, notes: [...(verified ?? []), ...result.notes] };
+      }
       await supervisor.enter('swap');
       const swapped = await activities('Swap the tables in').swapIn(ref);
       // The tables are swapped in, so it is too late to call this a cancelled run.
-      await CancellationScope.nonCancellable(() => activities('Drop the staging databases').dropStaging(ref));
+      const created = result.objects
+        ? await CancellationScope.nonCancellable(() =>
+            activities('Create the views, triggers, routines and events').createObjects(ref),
+          )
+        : undefined;
+      await dropStaging(ref);
       const notes = verified ?? swapped ?? (input.compare === 'count' ? [] : [onlyCounted]);
-      return { ...result, notes: [...notes, ...result.notes] };
+      return { ...result, ...counts, ...created, notes: [...notes, ...(created?.notes ?? []), ...result.notes] };
     },
+    // On a Schedule, failed rehearsals would otherwise fill the target.
+    abandon: ({ ref, result }) => (result.rehearsed && !result.dryRun ? dropStaging(ref, brief) : undefined),
     // A restore whose tables the target refuses is dropped.
     mayResume: (phase, kind) => phase !== 'prepare' || kind === 'transient',
   });

@@ -53,6 +53,8 @@ async function finish({ ref, finished }: SnapshotInspection, supervisor: Supervi
 const finishOrSkip = async (inspection: SnapshotInspection, supervisor: Supervisor): Promise<RefreshResult> => ({
   ...(await finish(inspection, supervisor)),
   skipped: inspection.skipped ?? false,
+  // The result then describes an earlier run, which may have been an audit.
+  ...(inspection.skipped && { unlogged: undefined }),
 });
 
 /** Copies MySQL tables to a destination as Parquet. */

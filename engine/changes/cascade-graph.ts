@@ -2,6 +2,7 @@ import type { ColumnSchema, LogPosition } from '../../contract/manifest.ts';
 import { nameKey, type TableName } from '../../contract/names.ts';
 import type { Reason } from '../../contract/reasons.ts';
 import { isBefore } from '../binlog/position.ts';
+import { rowFilter } from '../mysql/row-filter.ts';
 import type { Table } from '../mysql/schema.ts';
 import type { Cascade, Removal } from '../run/receipts.ts';
 import { followedKey } from './followed-key.ts';
@@ -70,9 +71,12 @@ export function obstacleTo(hit: Hit<Watched>): Reason | undefined {
   // The rows' new keys are found by the foreign key's new values, so nothing else may change those.
   const isTraced = !hit.edge.sharesColumns && key.every(({ schema }) => !schema.generated);
   if (movesKey(hit) && !isTraced) return { code: 'cascadeMovesKey', parent };
+  // A row may come to meet the conditions, and then no part has it.
+  const tested = to.schema.where?.map(({ column }) => to.columnNames.indexOf(column.name)) ?? [];
+  if (changesAny(hit, tested)) return { code: 'cascadeFiltered', parent };
   if (hit.isLogged) return undefined;
   if (hit.removal === 'changed') return { code: 'cascadeChained', parent };
-  return from?.floor ? undefined : { code: 'middleUnknown', parent };
+  return from?.floor && !rowFilter(from.schema) ? undefined : { code: 'middleUnknown', parent };
 }
 
 /** Where cascades lead. */

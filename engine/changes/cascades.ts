@@ -54,10 +54,10 @@ interface Options {
 
 /** Every cascade that can reach these tables, by way of any others. */
 export function readCascades(session: Session, tables: Table[], options: Options): Promise<Cascade[]> {
-  const defined = tables.map(({ schema: { database, table, createTable, columns }, columnNames }) => ({
-    name: { database, table },
-    definition: definitionOf(createTable, columnNames, columns),
-  }));
+  const defined = tables.map(({ schema: { database, table, createTable, columns, masks = [] }, columnNames }) => {
+    const clear = columns.filter(({ name }) => !masks.some(({ column }) => column === name));
+    return { name: { database, table }, definition: definitionOf(createTable, columnNames, columns, clear) };
+  });
   return cascadesInto(session, defined, options);
 }
 

@@ -116,7 +116,8 @@ export class Changes<Marked extends Watched> {
     if (body.restIs(this.mapped.get(id)?.bytes)) return;
     const bytes = Buffer.from(body.data.subarray(body.at, body.end));
     const { columns, ...name } = readTableMap(body);
-    const table = this.byName.get(nameKey(name, this.watch.ignoreCase));
+    const named = this.byName.get(nameKey(name, this.watch.ignoreCase));
+    const table = named?.schema.schemaOnly ? undefined : named;
     const lists = this.graph.listsOf(name);
     const rows = table || lists.length > 0 ? new RowChanges(columns, table, lists) : undefined;
     // The oldest goes, which no statement under way has.
@@ -144,7 +145,7 @@ export class Changes<Marked extends Watched> {
       const hits = this.graph.spread(edge, removal);
       if (isKnown && hits.length > 0) values?.fired(edge.number, removal, this.reader.position);
       for (const hit of hits) {
-        if (!this.counts(hit.edge.to)) continue;
+        if (!this.counts(hit.edge.to) || hit.edge.to.schema.schemaOnly) continue;
         const reason = isKnown && values ? obstacleTo(hit) : ({ code: 'parentChanged', parent: edge.parent } as const);
         if (reason) this.whole(hit.edge.to, reason);
       }

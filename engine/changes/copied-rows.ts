@@ -20,6 +20,8 @@ export class CopiedRows {
     const plan = await readPlan(run, tableNumber);
     const parts: RunPart[] = [];
     for (const range of plan.ranges.keys()) parts.push(...(await copiedParts(run, tableNumber, plan, range)));
+    // In an audit the log is followed from the base on, so a row counts both as the base has it and as it was copied.
+    for (const { audited = [] } of plan.ranges) parts.push(...audited.map((part) => ({ ...part, isCarried: true })));
     return new CopiedRows(run, table, plan, parts);
   }
 

@@ -3,6 +3,7 @@ import type { LogPosition } from '../../contract/manifest.ts';
 import { nameKey, type TableName } from '../../contract/names.ts';
 import { tablePattern } from '../../contract/patterns.ts';
 import { isBefore } from '../binlog/position.ts';
+import { hiddenColumns } from '../mysql/schema.ts';
 import { floorOf } from '../run/fate.ts';
 import type { Survey } from '../run/receipts.ts';
 
@@ -28,7 +29,7 @@ export function swappedWithHidden(
   const patterns = (start.input.exclude ?? []).map((text) => tablePattern(text, ignoreCase));
   const hidden = [
     ...names.filter((name) => patterns.some((pattern) => pattern.matches(name))),
-    ...named.flatMap(({ schema }) => (schema.excludedColumns.length > 0 ? schema : [])),
+    ...named.flatMap(({ schema }) => (hiddenColumns(schema).length > 0 ? schema : [])),
   ];
   return named.flatMap(({ schema, fate }): Suspect[] => {
     const { database, table, columns } = schema;

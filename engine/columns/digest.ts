@@ -46,6 +46,12 @@ export class RowHashes {
     return (this.lanes[2 * row]! >>> 12) * 2 ** 32 + (this.lanes[2 * row + 1]! >>> 0);
   }
 
+  /** Writes a row's two lanes. */
+  write(row: number, into: Int32Array, at: number): void {
+    into[at] = this.lanes[2 * row]!;
+    into[at + 1] = this.lanes[2 * row + 1]!;
+  }
+
   /** Added up, so that neither the order of rows nor that of batches matters, and a row that is there twice counts twice. */
   total(): bigint {
     let [high, low] = [0, 0];

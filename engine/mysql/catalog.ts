@@ -1,7 +1,7 @@
 import { usageError } from '../../contract/errors.ts';
 import type { PlanInput } from '../../contract/input.ts';
 import { limits } from '../../contract/limits.ts';
-import type { LeftOut } from '../../contract/manifest.ts';
+import type { StoredDefinition } from '../../contract/manifest.ts';
 import { nameKey, printable, quoteName, someOf, tableLabel, type TableName } from '../../contract/names.ts';
 import { isWild, matchesPiece, tablePattern, type TablePattern } from '../../contract/patterns.ts';
 import { formatCount } from '../../contract/units.ts';
@@ -11,10 +11,12 @@ import { quoteTable, quoteText } from './sql.ts';
 
 const systemDatabases = ['mysql', 'sys', 'information_schema', 'performance_schema'];
 
+export type ObjectName = Pick<StoredDefinition, 'kind' | 'database' | 'name' | 'table'>;
+
 export interface Selection {
   tables: TableName[];
-  leftOut: LeftOut;
-  /** The databases that a pattern selects with a `*`, whose routines and events count as left out. */
+  objects: ObjectName[];
+  /** The databases that a pattern selects with a `*`, whose routines and events are among the objects. */
   whole: string[];
   /** Whether the server ignores the case of database and table names. */
   ignoreCase: boolean;
@@ -84,6 +86,15 @@ export async function readPatterns(session: Session, input: PlanInput): Promise<
   return { ignoreCase, included, excluded, visible, reaches, selects, isSelected };
 }
 
+export async function listRoutinesAndEvents(session: Session, database: string): Promise<ObjectName[]> {
+  const list = (from: string): Promise<[ObjectName['kind'], string][]> =>
+    session.query(`SELECT ${from} = ${quoteText(database)} ORDER BY 2, 1`);
+  return [
+    ...(await list('ROUTINE_TYPE, ROUTINE_NAME FROM information_schema.ROUTINES WHERE ROUTINE_SCHEMA')),
+    ...(await list("'EVENT', EVENT_NAME FROM information_schema.EVENTS WHERE EVENT_SCHEMA")),
+  ].map(([kind, name]) => ({ kind, database, name }));
+}
+
 /**
  * The tables that the patterns select. A pattern that matches nothing is an error, since it is most likely a typo, unless
  * the patterns selected the `earlier` tables before. Those may be gone now, but not merely hidden. `untried` are the
@@ -99,7 +110,7 @@ export async function selectTables(
   const found: TableName[] = [];
   const views: TableName[] = [];
   const whole: string[] = [];
-  const leftOut: Record<keyof LeftOut, string[]> = { views: [], triggers: [], routines: [], events: [] };
+  const objects: ObjectName[] = [];
   for (const database of visible.filter((name) => included.some((pattern) => reaches(pattern, name)))) {
     const wildcard = included.find((pattern) => reaches(pattern, database) && isWild(pattern.table));
     if (wildcard) await requireWholeDatabase(session, database, wildcard.text);
@@ -107,20 +118,13 @@ export async function selectTables(
       (type.includes('VIEW') ? views : found).push({ database, table });
     }
     const triggers = `SELECT TRIGGER_NAME, EVENT_OBJECT_TABLE FROM information_schema.TRIGGERS
-      WHERE EVENT_OBJECT_SCHEMA = ${quoteText(database)} ORDER BY 1`;
+      WHERE EVENT_OBJECT_SCHEMA = ${quoteText(database)} ORDER BY ACTION_ORDER, 1`;
     for (const [name, table] of await session.query<[string, string]>(triggers)) {
-      if (isSelected({ database, table })) leftOut.triggers.push(tableLabel({ database, table: name }));
+      if (isSelected({ database, table })) objects.push({ kind: 'TRIGGER', database, name, table });
     }
     if (!wildcard) continue;
     whole.push(database);
-    for (const [kind, object] of [
-      ['routines', 'ROUTINE'],
-      ['events', 'EVENT'],
-    ] as const) {
-      const names = `SELECT ${object}_NAME FROM information_schema.${object}S
-        WHERE ${object}_SCHEMA = ${quoteText(database)} ORDER BY 1`;
-      for (const [table] of await session.query<[string]>(names)) leftOut[kind].push(tableLabel({ database, table }));
-    }
+    objects.push(...(await listRoutinesAndEvents(session, database)));
   }
 
   const foundKeys = new Set(found.map((name) => nameKey(name, ignoreCase)));
@@ -129,7 +133,8 @@ export async function selectTables(
     if (grant) throw usageError(`The user may no longer read ${tableLabel(name)}. Run: ${grant}`);
   }
   for (const pattern of earlier ? [] : included) {
-    if (found.some((name) => selects(pattern, name))) continue;
+    if ([...found, ...views].some((name) => selects(pattern, name))) continue;
+    if (objects.some(({ database }) => selects(pattern, { database, table: anyTable }))) continue;
     const { database, table } = pattern;
     const name = { database: database[0], table: isWild(table) ? anyTable : table[0] };
     const grant = isWild(database) ? undefined : await missingGrant(session, name);
@@ -138,7 +143,7 @@ export async function selectTables(
     const near = found.filter(({ database }) => reaches(pattern, database)).map(tableLabel);
     const choices = near.length > 0 ? near : visible.filter((name) => !systemDatabases.includes(name)).map(printable);
     throw usageError(
-      `"${printable(pattern.text)}" matches no table that the user may read; views are not copied. ` +
+      `"${printable(pattern.text)}" matches no table that the user may read. ` +
         `Write db or db.table. The user sees: ${someOf(choices) || 'no database'}.`,
     );
   }
@@ -148,10 +153,15 @@ export async function selectTables(
   if (idle) {
     throw usageError(`The exclusion "${printable(idle.text)}" matches no table. Write it as db.table, or drop it.`);
   }
-  leftOut.views = views.filter(isSelected).map(tableLabel);
+  for (const { database, table } of views.filter(isSelected)) objects.push({ kind: 'VIEW', database, name: table });
   const tables = found.filter(isSelected);
   if (tables.length === 0 && earlier && !untried?.length)
     throw usageError('Every table that the patterns selected is gone from the source.');
+  if (tables.length === 0 && excluded.length === 0) {
+    throw usageError(
+      'The patterns match no table, and of views only the definitions are copied, not the rows. Add their tables.',
+    );
+  }
   if (tables.length === 0) throw usageError({ code: 'allExcluded' });
   if (tables.length > limits.tables) {
     throw usageError(
@@ -159,7 +169,7 @@ export async function selectTables(
         'Take several snapshots.',
     );
   }
-  return { tables, leftOut, whole, ignoreCase };
+  return { tables, objects, whole, ignoreCase };
 }
 
 /** The tables that these patterns match, with their columns, as far as the user sees them. */

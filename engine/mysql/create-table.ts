@@ -107,6 +107,11 @@ export class CreateTable {
     return this.blanked.includes('\n  PRIMARY KEY ');
   }
 
+  /** Whether a read of it opens a transaction's view. */
+  get opensView(): boolean {
+    return /\n\) ?[^\n]*ENGINE=InnoDB/.test(this.blanked) && !this.isSequence;
+  }
+
   get isSequence(): boolean {
     return /\n\).* SEQUENCE=1/.test(this.blanked);
   }
@@ -250,6 +255,33 @@ export class CreateTable {
     return this.find(`\\n  UNIQUE KEY ${name} (?<parts>[^\\n]*)`).some((found) =>
       mentions(found.text('parts'), column),
     );
+  }
+
+  /** The shortest prefix of a column that a unique key holds, if any holds only a prefix. */
+  uniqueLengthOf(column: string): number | undefined {
+    const lengths = this.find(`(?<=\\n  UNIQUE KEY [^\\n]*[(,])(?<column>${name})\\((?<length>\\d+)\\)`)
+      .filter((found) => found.name('column') === column)
+      .map((found) => Number(found.text('length')));
+    return lengths.length > 0 ? Math.min(...lengths) : undefined;
+  }
+
+  isPartitionedBy(column: string): boolean {
+    return this.find('PARTITION BY [^\\n(]*\\((?<by>[^\\n]*)').some(
+      (found) =>
+        mentions(found.text('by'), column) ||
+        found
+          .text('by')
+          .toLowerCase()
+          .split(/[(),\s]/)
+          .includes(column.toLowerCase()),
+    );
+  }
+
+  /** The names of the checks that have this column in them. */
+  checksOn(column: string): string[] {
+    return this.find(check)
+      .filter((found) => mentions(found.text('test'), column))
+      .map((found) => found.name('constraint'));
   }
 
   /** The names of the checks that ask whether something is NULL, and have this column in them. */

@@ -42,14 +42,20 @@ export const variableOf = (role: Endpoint['role'], name: string | undefined): st
 export const isDefined = (role: Endpoint['role'], name: string | undefined): boolean =>
   ['', '_FILE'].some((suffix) => process.env[variableOf(role, name) + suffix]);
 
+/** A secret, from its variable or from the file that the same name with `_FILE` gives. */
+export function readVariable(variable: string, env = process.env): { text: string; origin: string } | undefined {
+  const [text, file] = [env[variable], env[`${variable}_FILE`]];
+  if (text && file) throw usageError(`Both ${variable} and ${variable}_FILE are set. Unset one.`);
+  if (text) return { text, origin: variable };
+  return file ? { text: readSetting(file, `${variable}_FILE`), origin: `the file of ${variable}_FILE` } : undefined;
+}
+
 /** The source or target of this name, as the environment defines it. */
 export function findEndpoint(role: 'source' | 'target', name: string | undefined, env = process.env): Endpoint {
   const variable = variableOf(role, name);
   if (variable.endsWith('_FILE')) throw usageError(`A ${role}'s name cannot end in "file". Choose another.`);
-  const [url, file] = [env[variable], env[`${variable}_FILE`]];
-  if (url && file) throw usageError(`Both ${variable} and ${variable}_FILE are set. Unset one.`);
-  if (url) return parseEndpoint(role, url, variable);
-  if (file) return parseEndpoint(role, readSetting(file, `${variable}_FILE`), `the file of ${variable}_FILE`);
+  const url = readVariable(variable, env);
+  if (url) return parseEndpoint(role, url.text, url.origin);
   throw usageError({ code: 'undefinedServer', variable });
 }
 

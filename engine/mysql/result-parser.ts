@@ -98,6 +98,8 @@ export class ResultParser {
     if (packet[0] === errorHeader) {
       this.end = { error: { errno: packet.readUInt16LE(1), message: packet.toString('utf8', 9) } };
     } else if (this.stage === 'count') {
+      // A statement that has no result is answered by one packet, with no count of fields.
+      if (packet[0] === 0) this.end = {};
       this.stage = 'fields';
     } else if (this.stage === 'fields' && packet[0] !== eofHeader) {
       // After the names: character set (2), length (4), type (1), flags (2), decimals (1) and filler (2).

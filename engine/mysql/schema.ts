@@ -20,6 +20,12 @@ export interface Table {
 /** By their statistics. */
 export const bytesOfTables = (tables: Table[]): number => sum(tables.map(({ statistics }) => statistics.bytes));
 
+/** Those whose values may not reach the destination. */
+export const hiddenColumns = ({ excludedColumns, masks = [] }: TableSchema): string[] => [
+  ...excludedColumns,
+  ...masks.map(({ column }) => column),
+];
+
 export const largestFirst = (one: Table, other: Table): number => other.statistics.bytes - one.statistics.bytes;
 
 export { showCreateTable };

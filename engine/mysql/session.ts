@@ -7,7 +7,7 @@ import { connect } from './connect.ts';
 import { addressOf, type Endpoint } from './endpoint.ts';
 import { describeError, hasErrno, type RawError } from './errors.ts';
 import { ResultParser, type ResultSink } from './result-parser.ts';
-import { closeStatement, executeCommand, sendRaw, socketOf } from './wire.ts';
+import { closeStatement, executeCommand, queryCommand, sendRaw, socketOf } from './wire.ts';
 
 /** An endpoint, and the id of the server that it must lead to once a run has fixed that. */
 export interface Server {
@@ -152,6 +152,11 @@ export class Session {
         else resolve({ rows: result.affectedRows, hasWarnings: result.warningStatus > 0 });
       });
     });
+  }
+
+  /** Runs a statement that has no result, from bytes in the session's own character set. mysql2 would encode them anew. */
+  execute(statement: Buffer): Promise<void> {
+    return this.stream(queryCommand(statement), new ResultParser({ fields: ignore, rows: () => undefined }));
   }
 
   /** Has the server end any SELECT after `ms`; 0 lifts the limit. */

@@ -1,10 +1,11 @@
 import type { Key, TableSchema } from '../../contract/manifest.ts';
 import { quoteName } from '../../contract/names.ts';
+import { zip } from '../../contract/zip.ts';
 import { misfitKey, type Operator } from '../columns/key-rules.ts';
 import { typeOf } from '../columns/types.ts';
-import { zip } from '../../contract/zip.ts';
 import { keyColumnNamed, type KeyColumn } from './key-column.ts';
 import { prefixIsSplittable, prefixPoints } from './prefix-keys.ts';
+import { rowFilter } from './row-filter.ts';
 import { quoteTable } from './sql.ts';
 
 /** `from` is included and `to` is not; an end left out is open. */
@@ -124,11 +125,13 @@ export class TableKey {
   }
 
   /**
-   * What follows FROM in a read of the rows that meet a condition, in whichever partition they lie: an exchange WITHOUT
+   * What follows FROM in a read of the kept rows that meet a condition, in whichever partition they lie: an exchange WITHOUT
    * VALIDATION can leave some in the wrong one. The server learns the constant after it prunes, but before it seeks.
    */
-  wherever(condition: string): string {
-    if (!this.isPartitioned) return `${this.from} WHERE ${condition}`;
+  wherever(given: string): string {
+    const filter = rowFilter(this.table);
+    const condition = filter ? `(${given}) AND ${filter}` : given;
+    if (!this.isPartitioned || this.table.schemaOnly) return `${this.from} WHERE ${condition}`;
     return `${this.from} JOIN (SELECT 0 AS rangesnap_never) rangesnap_unpruned WHERE (${condition}) OR rangesnap_never`;
   }
 
@@ -152,7 +155,7 @@ export class TableKey {
    * overflow at the first row that is not before it. That only says where to go on with the plain boundary.
    */
   tripwire(to: Key): string | undefined {
-    if (!this.columns.some(({ rule }) => rule.kind === 'text')) return undefined;
+    if (this.table.where || !this.columns.some(({ rule }) => rule.kind === 'text')) return undefined;
     return `IF(${this.compare('<', to)}, TRUE, EXP(1000) = 0)`;
   }
 

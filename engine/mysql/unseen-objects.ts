@@ -1,22 +1,28 @@
-import { printable, quoteName, someOf, type TableName } from '../../contract/names.ts';
-import { grantsFor } from './catalog.ts';
+import type { LeftOut } from '../../contract/manifest.ts';
+import { printable, someOf, type TableName } from '../../contract/names.ts';
+import type { ObjectName } from './catalog.ts';
+import { groupOf, objectGrants } from './objects.ts';
 import { Privileges } from './privileges.ts';
 import type { Session } from './session.ts';
 
 /** A kind of object that the user may not see in some databases, and the statements that would cure that. */
 export interface Unseen {
-  kind: 'triggers' | 'routines' | 'events';
+  kind: keyof LeftOut;
   databases: string[];
   grants: string[];
 }
 
-/** What may be missing from the list of objects left out: of these tables, and of the databases that are selected whole. */
+/** What may be missing from the list of objects: of these tables, and of the databases that are selected whole. */
 export async function findUnseen(session: Session, tables: TableName[], whole: string[]): Promise<Unseen[]> {
-  const [privileges, grant] = [await Privileges.read(session), await grantsFor(session)];
-  const onEach = (kind: Unseen['kind'], privilege: string, databases: string[]): Unseen => ({
-    ...{ kind, databases },
-    grants: databases.map((database) => grant(privilege, `${quoteName(database)}.*`)),
-  });
+  const privileges = await Privileges.read(session);
+  const unseen = async (kind: ObjectName['kind'], databases: string[]): Promise<Unseen[]> => {
+    if (databases.length === 0) return [];
+    const grants = await objectGrants(
+      session,
+      databases.map((database) => ({ kind, database })),
+    );
+    return [{ kind: groupOf({ kind }), databases, grants }];
+  };
   const lacking = (...wanted: string[]): string[] =>
     whole.filter((database) => !privileges.hasAny(wanted, { database }));
 
@@ -24,16 +30,11 @@ export async function findUnseen(session: Session, tables: TableName[], whole: s
   const seesRoutines = session.isMariadb
     ? privileges.hasAny(['SELECT'], { database: 'mysql', table: 'proc' })
     : privileges.hasAny(['SELECT', 'SHOW_ROUTINE']);
-  const all: Unseen[] = [
-    onEach('triggers', 'TRIGGER', [...new Set(untriggered)]),
-    {
-      kind: 'routines',
-      databases: seesRoutines ? [] : lacking('EXECUTE', 'ALTER ROUTINE', 'CREATE ROUTINE'),
-      grants: [session.isMariadb ? grant('SELECT', 'mysql.proc') : grant('SHOW_ROUTINE', '*.*')],
-    },
-    onEach('events', 'EVENT', lacking('EVENT')),
+  return [
+    ...(await unseen('TRIGGER', [...new Set(untriggered)])),
+    ...(await unseen('PROCEDURE', seesRoutines ? [] : lacking('EXECUTE', 'ALTER ROUTINE', 'CREATE ROUTINE'))),
+    ...(await unseen('EVENT', lacking('EVENT'))),
   ];
-  return all.filter(({ databases }) => databases.length > 0);
 }
 
 /** One note, if any. `rangesnap check` prints the statements that do not fit. */

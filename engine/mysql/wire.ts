@@ -55,6 +55,9 @@ function statementCommand(code: number, statement: PrepareStatementInfo, tail: n
   return command;
 }
 
+/** COM_QUERY. */
+export const queryCommand = (statement: Buffer): Buffer => Buffer.concat([Buffer.from([0x03]), statement]);
+
 /** COM_STMT_EXECUTE for a statement without parameters: no cursor, one iteration. */
 export const executeCommand = (statement: PrepareStatementInfo): Buffer =>
   statementCommand(0x17, statement, [0, 1, 0, 0, 0]);

@@ -19,6 +19,13 @@ export class RowSet {
     return ((this.bits.getUint8(row >> 3) >> (row & 7)) & 1) === 1;
   }
 
+  /** The rows for which a test holds. */
+  static where(rows: number, holds: (row: number) => boolean): RowSet {
+    const set = new RowSet(rows);
+    for (let row = 0; row < rows; row++) if (holds(row)) set.add(row);
+    return set;
+  }
+
   /** In order. */
   *within(start = 0, end = this.rows): Generator<number> {
     for (let row = start; row < end; row++) {

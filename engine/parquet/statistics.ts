@@ -63,6 +63,9 @@ const byType: Record<ParquetColumn['type'], [FindExtremes, (bytes: Buffer) => Bo
 const isLess = (one: Bound, other: Bound): boolean =>
   Buffer.isBuffer(one) ? one.compare(other as Buffer) < 0 : one < other;
 
+/** A value or a bound of a numeric type, as the nearest double. */
+export const numberStored = (type: ParquetColumn['type'], bytes: Buffer): number => Number(byType[type][1](bytes));
+
 /** Orders two bounds as a footer stores them, and -0 before +0. */
 export function compareStored(type: ParquetColumn['type'], one: Buffer, other: Buffer): number {
   const [, read] = byType[type];

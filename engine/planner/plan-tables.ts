@@ -1,4 +1,5 @@
 import type { PlanSettings } from '../../contract/settings.ts';
+import { rangesMatching } from '../mysql/ranges-matching.ts';
 import { bytesOfTables, type Table } from '../mysql/schema.ts';
 import type { Session } from '../mysql/session.ts';
 import { TableKey } from '../mysql/table-key.ts';
@@ -25,7 +26,14 @@ export function tablePlanner(sizing: Sizing): (session: Session, table: Table) =
     // A long list of ENUM positions would otherwise be estimated from statistics.
     if (!diving.has(session)) await session.query('SET eq_range_index_dive_limit = 0');
     diving.add(session);
-    const key = new TableKey(table.schema);
-    return planTable(table, key, new MysqlProber(session, key), sizing);
+    const { schema } = table;
+    if (schema.schemaOnly) return { schema, ranges: [{ estimatedRows: 0 }], rowBytes: 100, probes: 0, milliseconds: 0 };
+    const key = new TableKey(schema);
+    const plan = await planTable(table, key, new MysqlProber(session, key), sizing);
+    if (!schema.where) return plan;
+    // The ranges that can hold no row join their neighbours.
+    const matching = await rangesMatching(session, plan, schema.where);
+    const [first, ...others] = plan.ranges.filter((_, range) => matching[range]);
+    return { ...plan, ranges: [{ estimatedRows: first?.estimatedRows ?? 0 }, ...others] };
   };
 }

@@ -1,10 +1,12 @@
 import { basename, dirname } from 'node:path';
-import { RangesnapError, verificationError } from '../../contract/errors.ts';
+import pMap from 'p-map';
+import { RangesnapError, usageError, verificationError } from '../../contract/errors.ts';
 import type { Manifest } from '../../contract/manifest.ts';
 import type { Commit } from '../../contract/mirror-format.ts';
-import { idPattern } from '../../contract/names.ts';
+import { idPattern, timeOfId } from '../../contract/names.ts';
+import { parseTime } from '../../contract/units.ts';
 import { normalizeDestination } from '../store/destination.ts';
-import type { Store } from '../store/store.ts';
+import { storeConcurrency, type Store } from '../store/store.ts';
 import { readHead } from './commits.ts';
 import { isDamage } from './damage.ts';
 import { mirrorKeys } from './layout.ts';
@@ -65,6 +67,39 @@ export async function findSnapshot(store: Store, wanted?: string): Promise<{ man
   if (!wanted) throw new NoSnapshot('usage', holdsNone(store));
   const missing = `${snapshotUrl(store, wanted)} has no manifest, so it is no snapshot`;
   throw new NoSnapshot('usage', `${missing}. rangesnap list shows what a destination holds.`);
+}
+
+/** Its instant. A per-range snapshot has none, but holds nothing later than its end. */
+export const instantOf = ({ instant, finishedAt }: Manifest): string => instant ?? finishedAt;
+
+/** The id that is given, if any, or else that of the newest snapshot whose instant is not after a time. */
+export async function chooseId(
+  store: Store,
+  id: string | undefined,
+  at: string | undefined,
+): Promise<string | undefined> {
+  const time = at && parseTime(at);
+  if (!time) return id;
+  if (id) throw usageError({ code: 'timeWithId' });
+  const { ids, head } = await readRoot(store);
+  const read = async (id: string): Promise<{ id: string; moment: string; damage?: Error }[]> => {
+    try {
+      const manifest = await readPublished(store, id, head);
+      return manifest ? [{ id, moment: instantOf(manifest) }] : [];
+    } catch (error) {
+      // It may be the one that is meant, and an older one is no substitute.
+      if (isDamage(error)) return [{ id, moment: timeOfId(id), damage: error }];
+      throw error;
+    }
+  };
+  const all = (await pMap(head?.snapshots ?? ids, read, { concurrency: storeConcurrency })).flat();
+  all.sort((one, other) => (one.moment + one.id < other.moment + other.id ? -1 : 1));
+  const chosen = all.findLast(({ moment }) => moment <= time);
+  if (chosen?.damage) throw chosen.damage;
+  if (chosen) return chosen.id;
+  const [oldest] = all;
+  const early = `${store.url} has no snapshot as early as ${time}. Its oldest is of ${oldest?.moment}.`;
+  throw new NoSnapshot('usage', oldest ? early : holdsNone(store));
 }
 
 export class NoSnapshot extends RangesnapError {}

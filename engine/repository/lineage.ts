@@ -11,11 +11,14 @@ import { readManifest } from './read-manifest.ts';
 
 /** The options that say which tables and columns a snapshot holds. */
 const selecting = ['source', 'tables', 'exclude', 'excludeColumn'];
+/** These count only where they are given, so that any other selection keeps its hash. */
+const narrowing = ['schemaOnly', 'where', 'mask'];
 
 /** Alike for the inputs that ask for the same tables and columns, with the same patterns in any order. */
 export function selectionOf(input: Record<string, unknown>): string {
-  const options = selecting.map((field) => [...new Set([input[field] ?? []].flat())].sort());
-  return sha256Of(toJson(options)).slice(0, 12);
+  const listOf = (field: string): unknown[] => [...new Set([input[field] ?? []].flat())].sort();
+  const narrowed = narrowing.map(listOf);
+  return sha256Of(toJson([...selecting.map(listOf), ...(narrowed.flat().length > 0 ? narrowed : [])])).slice(0, 12);
 }
 
 type Descent = Pick<Manifest, 'id' | 'base' | 'origin'>;

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { permanentError, verificationError } from '../../contract/errors.ts';
+import { permanentError, usageError, verificationError } from '../../contract/errors.ts';
 import { assertKnownFeatures } from '../../contract/features.ts';
 import {
   manifest,
@@ -12,7 +12,8 @@ import {
   type TableIndex,
   type TableSchema,
 } from '../../contract/manifest.ts';
-import { someOf, tableLabel } from '../../contract/names.ts';
+import { printable, someOf, tableLabel, type TableName } from '../../contract/names.ts';
+import { tablePattern } from '../../contract/patterns.ts';
 import { sum } from '../../contract/sums.ts';
 import { parseJson, sha256Of, whatIsWrong } from '../store/receipts.ts';
 import type { Store } from '../store/store.ts';
@@ -54,6 +55,18 @@ export async function readHashedIndex<Index>(
 
 export const readIndex = (store: Store, id: string, table: ManifestTable): Promise<TableIndex> =>
   readHashedIndex(store, indexKey(id, table), table.indexSha256, tableIndex);
+
+/** Those of some tables that the patterns name, or all if there is none. A pattern that names none is refused. */
+export function tablesNamed<Named extends TableName>(tables: Named[], texts: string[], holder: string): Named[] {
+  const patterns = (texts.length > 0 ? texts : ['*']).map((text) => tablePattern(text));
+  const idle = patterns.find((pattern) => !tables.some((table) => pattern.matches(table)));
+  if (idle) {
+    throw usageError(
+      `"${printable(idle.text)}" matches no table of ${holder}. It holds ${someOf(tables.map(tableLabel))}.`,
+    );
+  }
+  return tables.filter((table) => patterns.some((pattern) => pattern.matches(table)));
+}
 
 export const isOfMirror = ({ requires }: Manifest): boolean => requires?.includes('mirror') ?? false;
 

@@ -58,6 +58,12 @@ export function adaptDefinition(
   note: (text: string) => void,
 ): Adapted {
   let create = withoutExcludedValues(schema, to, note);
+  for (const { column } of schema.masks ?? []) {
+    for (const check of [column, ...create.computedFrom(column)].flatMap((one) => create.checksOn(one))) {
+      create = create.withoutCheck(check);
+      note(`${tableLabel(to)} loses its check ${check}, which could refuse rows with ${column} masked.`);
+    }
+  }
   for (const [column, found] of labels) {
     create = create.withLabels(
       column,

@@ -1,7 +1,5 @@
 import { permanentError } from '../../contract/errors.ts';
 import { quoteName } from '../../contract/names.ts';
-import { hasErrno } from '../mysql/errors.ts';
-import type { Session } from '../mysql/session.ts';
 import { quoteTable } from '../mysql/sql.ts';
 import { setSequenceDefaults } from './definitions.ts';
 import { assertRoom, oneOfEachDatabase } from './plan-restore.ts';
@@ -10,12 +8,10 @@ import { restoreReceipts, type RestoredTable } from './receipts.ts';
 import { assertReferrersFit } from './referrers.ts';
 import type { RestoreRun } from './restore-run.ts';
 import type { Staging } from './staging.ts';
-import { readTarget } from './target.ts';
+import { createDatabase, readTarget } from './target.ts';
 import { verifyRestore } from './verify-restore.ts';
 
 export { verifyRestore };
-
-const unknownCollation = 1273;
 
 const renameAll = (moves: RestoredTable['to'][][]): string =>
   `RENAME TABLE ${moves.map((move) => move.map(quoteTable).join(' TO ')).join(', ')}`;
@@ -28,6 +24,7 @@ export async function swapIn(run: RestoreRun): Promise<string[] | undefined> {
   const { staging } = run;
   const { session } = staging;
   await staging.need(restoreReceipts.verified());
+  if (await staging.read(restoreReceipts.swapped())) return staging.read(restoreReceipts.proven());
   const { input } = await staging.need(restoreReceipts.start());
   const tables = await readRestoredTables(staging);
 
@@ -40,13 +37,17 @@ export async function swapIn(run: RestoreRun): Promise<string[] | undefined> {
   // The application's queries queue behind a DDL that waits, so ours gives up soon and is retried.
   await session.query('SET lock_wait_timeout = 2');
   if (isStaged) {
-    assertRoom(
-      target,
-      tables.map(({ to }) => to),
-      input.replace,
-    );
+    assertRoom(target, tables, input.replace);
     if (input.replace) await assertReferrersFit(staging, tables);
-    for (const table of oneOfEachDatabase(tables)) await createDatabases(session, table);
+    for (const { to, retired, databaseCollation } of oneOfEachDatabase(tables)) {
+      await createDatabase(session, to.database, databaseCollation);
+      await session.query(`CREATE DATABASE IF NOT EXISTS ${quoteName(retired.database)}`);
+    }
+    // A table with triggers cannot leave its database.
+    const restored = new Set(tables.map(({ to }) => target.identify(to)));
+    for (const { owner, name } of target.triggers.filter(({ owner }) => restored.has(target.identify(owner)))) {
+      await session.query(`DROP TRIGGER IF EXISTS ${quoteTable({ ...owner, table: name })}`);
+    }
     const moves = [
       ...tables.filter(({ to }) => exists(to)).map(({ to, retired }) => [to, retired]),
       ...tables.map(({ staged, to }) => [staged, to]),
@@ -57,6 +58,7 @@ export async function swapIn(run: RestoreRun): Promise<string[] | undefined> {
   }
   if (input.replace) await reclaimForeignKeys(staging, tables);
   for (const table of tables) await setSequenceDefaults(staging, table);
+  await staging.write(restoreReceipts.swapped(), true);
   return notes;
 }
 
@@ -72,14 +74,4 @@ async function reclaimForeignKeys(staging: Staging, tables: RestoredTable[]): Pr
     [retired, to],
   ]);
   await staging.define(renameAll(moves), `${state}. Drop any that does not fit the new ones, and resume`);
-}
-
-async function createDatabases(session: Session, { to, retired, databaseCollation }: RestoredTable): Promise<void> {
-  const create = `CREATE DATABASE IF NOT EXISTS ${quoteName(to.database)}`;
-  await session.query(`${create} COLLATE ${databaseCollation}`).catch((error: unknown) => {
-    // Each table states its own, so another kind of server can do without the source's default.
-    if (hasErrno(error, unknownCollation)) return session.query(create);
-    throw error;
-  });
-  await session.query(`CREATE DATABASE IF NOT EXISTS ${quoteName(retired.database)}`);
 }

@@ -4,29 +4,48 @@ import type { Inspected, RestoreInspection } from '../../contract/jobs.ts';
 import { tableLabel } from '../../contract/names.ts';
 import type { RestoreResult } from '../../contract/results.ts';
 import { ageOf, paceOf } from '../../contract/settings.ts';
+import { speechOf } from '../../contract/starter.ts';
+import { rowsIn } from '../../contract/sums.ts';
 import { grantStatement } from '../mysql/catalog.ts';
 import { addressOf, findEndpoint } from '../mysql/endpoint.ts';
 import { isDenied } from '../mysql/errors.ts';
 import { assertExpected } from '../mysql/expected-server.ts';
 import { withFirstSession, type Session } from '../mysql/session.ts';
-import { findSnapshot, splitSnapshot } from '../repository/find-snapshot.ts';
+import { chooseId, findSnapshot, splitSnapshot } from '../repository/find-snapshot.ts';
 import { changedOptions } from '../run/resume.ts';
 import type { Scope } from '../run/run.ts';
 import { openAllowed } from '../store/destination.ts';
 import type { Store } from '../store/store.ts';
-import { fewNotes, listedInResult, oneOfEachDatabase, planRestore, type RestorePlan } from './plan-restore.ts';
-import { assertMayWrite } from './prepare.ts';
+import { tryObjects } from './create-objects.ts';
+import { fewNotes, listedInResult } from './notes.ts';
+import { assertDefinersExist } from './plan-objects.ts';
+import { assertMoved, planRestore, type RestorePlan } from './plan-restore.ts';
+import { assertMayWrite, readRestoredTables } from './prepare.ts';
 import { restoreReceipts, type RestoreStart } from './receipts.ts';
 import { control } from './restore-run.ts';
 import { Staging } from './staging.ts';
 
-function resultOf(id: string, snapshot: string, { tables, notes }: RestorePlan, dryRun: boolean): RestoreResult {
+function resultOf(
+  id: string,
+  snapshot: string,
+  plan: RestorePlan,
+  input: RestoreInput,
+  dryRun: boolean,
+): RestoreResult {
+  const restored = plan.tables.map(({ from, to, replaces, where }) => ({
+    from: tableLabel(from),
+    to: tableLabel(to),
+    rows: (where ?? from).rows,
+    replaces,
+  }));
+  const bound =
+    dryRun && input.where
+      ? ['A table with conditions is listed with all the rows of the parts that can hold a match.']
+      : [];
   return {
-    ...{ id, snapshot, dryRun, tables: tables.length, rows: tables.reduce((sum, { from }) => sum + from.rows, 0) },
-    restored: tables
-      .slice(0, listedInResult)
-      .map(({ from, to, replaces }) => ({ from: tableLabel(from), to: tableLabel(to), rows: from.rows, replaces })),
-    notes: fewNotes(notes),
+    ...{ id, snapshot, dryRun, rehearsed: input.rehearse, objects: input.objects ? plan.objects.length : undefined },
+    ...{ tables: restored.length, rows: rowsIn(restored), restored: restored.slice(0, listedInResult) },
+    notes: fewNotes([...bound, ...plan.notes]),
   };
 }
 
@@ -46,7 +65,7 @@ export async function inspectRestore(raw: unknown, newId: string, scope: Scope):
       start = dryRun ? undefined : await staging.read(restoreReceipts.start());
       if (start) await adopt(staging, start, input, named.id);
       else if (resume) throw usageError({ code: 'noRestoreToResume', id });
-      else start = await begin(staging, store, named.id, input, dryRun);
+      else start = await begin(staging, store, named.id, { ...input, dryRun }, scope);
     } catch (error) {
       if (!isDenied(error)) throw error;
       throw usageError(await askForStaging(session));
@@ -59,6 +78,7 @@ export async function inspectRestore(raw: unknown, newId: string, scope: Scope):
         ...{ snapshotId, target: input.target, serverId: session.serverId },
       },
       finished: dryRun,
+      isFiltered: start.input.where !== undefined,
       retryWindowMs: retryWindow === undefined ? undefined : ageOf(retryWindow),
       resume: {
         type: 'restore',
@@ -73,23 +93,27 @@ async function begin(
   staging: Staging,
   store: Store,
   id: string | undefined,
-  input: RestoreInput,
-  dryRun: boolean,
+  { dryRun = false, ...input }: RestoreInput,
+  { starter = 'temporal' }: Scope,
 ): Promise<RestoreStart> {
-  const { manifest, url } = await findSnapshot(store, id);
-  const plan = await planRestore(staging, store, manifest, input);
-  const start = { input, snapshotId: manifest.id, result: resultOf(staging.id, url, plan, dryRun) };
-  for (const { to } of oneOfEachDatabase(plan.tables)) await assertMayWrite(staging.session, to);
+  const { manifest, url } = await findSnapshot(store, await chooseId(store, id, input.at));
+  const plan = await planRestore(staging, store, manifest, input, speechOf(starter));
+  const start = { input, snapshotId: manifest.id, result: resultOf(staging.id, url, plan, input, dryRun) };
+  const databases = new Set([...plan.tables.map(({ to }) => to), ...plan.objects].map(({ database }) => database));
+  if (!input.rehearse) for (const database of databases) await assertMayWrite(staging.session, database);
+  await assertDefinersExist(staging.session, plan.objects);
   if (dryRun) return start;
   await staging.dropOn(['usage', 'permanent'], () => record(staging, start, plan));
   return start;
 }
 
 async function record(staging: Staging, start: RestoreStart, plan: RestorePlan): Promise<void> {
-  await staging.create();
+  await staging.create(start.input);
+  await tryObjects(staging, plan.objects);
   await staging.session.query('START TRANSACTION');
   for (const [tableNumber, table] of plan.tables.entries())
     await staging.write(restoreReceipts.table(tableNumber), table);
+  for (const [nth, object] of plan.objects.entries()) await staging.write(restoreReceipts.object(nth), object);
   await staging.write(restoreReceipts.start(), start);
   await staging.session.query('COMMIT');
 }
@@ -97,15 +121,21 @@ async function record(staging: Staging, start: RestoreStart, plan: RestorePlan):
 /** A resume may add `replace`, which is the remedy if a table has got in the way since. */
 async function adopt(staging: Staging, start: RestoreStart, input: RestoreInput, snapshotId?: string): Promise<void> {
   const first = { compare: 'rows', ...start.input, replace: start.input.replace || input.replace };
-  const conflicts = changedOptions(['tables', 'rename', 'replace', 'compare'], input, first);
+  const conflicts = changedOptions(
+    ['tables', 'rename', 'replace', 'compare', 'objects', 'rehearse', 'where', 'at'],
+    input,
+    first,
+  );
   if (snapshotId && snapshotId !== start.snapshotId) conflicts.push(`snapshot was ${start.result.snapshot}`);
   if (conflicts.length > 0) {
     throw usageError(
       `The restore cannot resume with other options: ${conflicts.join(', ')}. Repeat those, or start anew.`,
     );
   }
-  if (input.replace)
+  if (input.replace) {
+    for (const { from, to, where } of await readRestoredTables(staging)) if (where) assertMoved(from, to);
     await staging.write(restoreReceipts.start(), { ...start, input: { ...start.input, replace: true } });
+  }
 }
 
 async function askForStaging(session: Session): Promise<string> {

@@ -3,11 +3,11 @@ import type { Part } from '../../contract/manifest.ts';
 import { rowsIn } from '../../contract/sums.ts';
 import { CreateTable } from '../mysql/create-table.ts';
 import { quoteTable } from '../mysql/sql.ts';
-import { partsOf, readIndex } from '../repository/read-manifest.ts';
+import { partsOf } from '../repository/read-manifest.ts';
 import { tableNumbersOf } from '../run/jobs.ts';
 import { Loaded, whole } from './loaded.ts';
 import { Loader, type LoadTarget } from './loader.ts';
-import { filledRanges, openPart, ReadBack, type Subject } from './read-back.ts';
+import { filledRanges, openPart, openSubject, ReadBack, type Subject } from './read-back.ts';
 import { restoreReceipts } from './receipts.ts';
 import type { RestoreRun } from './restore-run.ts';
 import { RowEncoder } from './row-encoder.ts';
@@ -26,19 +26,19 @@ export class JobLoad {
   ) {}
 
   async load(): Promise<JobResult> {
-    const { staging, store, ref } = this.run;
+    const { staging } = this.run;
     const { partsPerJob } = await staging.need(restoreReceipts.jobs());
     const { input } = await staging.need(restoreReceipts.start());
     const loader = await Loader.on(staging.session);
     const rows: number[] = [];
     for (const tableNumber of tableNumbersOf(this.job)) {
       const table = await staging.need(restoreReceipts.table(tableNumber));
-      const index = await readIndex(store, ref.snapshotId, table.from);
-      const all = [...partsOf(index).entries()];
+      const subject = await openSubject(this.run, tableNumber, table);
+      const all = [...partsOf(subject.index).entries()];
       const parts = table.transactional ? all.slice(this.job.range * partsPerJob).slice(0, partsPerJob) : all;
-      const load = new TableLoad(this.run, loader, { tableNumber, table, index }, this.memory, this.progress);
+      const load = new TableLoad(this.run, loader, subject, this.memory, this.progress);
       await load.load(parts);
-      if (input.compare !== 'count' || (await load.loaded.hasWarned())) await load.readBack(parts);
+      if (input.compare !== 'count' || table.where || (await load.loaded.hasWarned())) await load.readBack(parts);
       rows.push(rowsIn(parts.map(([, part]) => part)));
     }
     return { rows, sourceRowsRead: this.progress.sourceRowsRead };

@@ -1,30 +1,31 @@
 import pMap from 'p-map';
 import type { Cause } from '../../contract/causes.ts';
+import { conditionsOf } from '../../contract/conditions.ts';
 import { usageError } from '../../contract/errors.ts';
 import type { RestoreInput } from '../../contract/input.ts';
-import type { Manifest, ManifestTable, TableSchema } from '../../contract/manifest.ts';
+import type { Manifest, ManifestTable, StoredDefinition, TableIndex, TableSchema } from '../../contract/manifest.ts';
 import { printable, someOf, tableLabel, type TableName } from '../../contract/names.ts';
+import type { Speech } from '../../contract/starter.ts';
+import { instantOf } from '../repository/find-snapshot.ts';
+import { dataFolder } from '../repository/layout.ts';
 import { readIndex, staleNotes } from '../repository/read-manifest.ts';
 import { storeConcurrency, type Store } from '../store/store.ts';
 import { adaptDefinition } from './adapt-definition.ts';
 import { findLabels } from './labels.ts';
+import { narrowingNotes, objectNotes } from './notes.ts';
+import { assertRoomForObjects, placeObjects } from './plan-objects.ts';
 import type { RestoredTable } from './receipts.ts';
 import { renamer, selectRestored } from './renames.ts';
 import type { Staging } from './staging.ts';
 import { readTarget, type Target } from './target.ts';
+import { chooseParts } from './wanted-rows.ts';
 
 export interface RestorePlan {
   tables: RestoredTable[];
+  /** Each with the database that it goes into. */
+  objects: StoredDefinition[];
   /** Where the result will differ from the source. */
   notes: string[];
-}
-
-export const listedInResult = 100;
-
-/** As many notes as a workflow's history has room for. */
-export function fewNotes(notes: string[]): string[] {
-  const cut = notes.length - listedInResult;
-  return [...notes.slice(0, listedInResult), ...(cut > 0 ? [`There are ${cut} more notes.`] : [])];
 }
 
 /** One of the tables that go into each database. */
@@ -33,7 +34,12 @@ export const oneOfEachDatabase = (tables: RestoredTable[]): RestoredTable[] => [
 ];
 
 /** Refuses whatever would stop the tables from taking these names. */
-export function assertRoom(target: Target, names: TableName[], replace: boolean | undefined): void {
+export function assertRoom(
+  target: Target,
+  tables: Pick<RestoredTable, 'to' | 'triggers'>[],
+  replace: boolean | undefined,
+): void {
+  const names = tables.map(({ to }) => to);
   const refuse = (found: (id: string) => boolean, what: (tables: TableName[]) => string | Cause): void => {
     const tables = names.filter((name) => found(target.identify(name)));
     if (tables.length > 0) throw usageError(what(tables));
@@ -50,10 +56,31 @@ export function assertRoom(target: Target, names: TableName[], replace: boolean 
     (id) => target.existing.has(id) && !replace,
     (tables) => ({ code: 'tableInTheWay', tables }),
   );
+  const created = new Map(tables.map(({ to, triggers }) => [target.identify(to), triggers]));
+  const lost = target.triggers.filter(({ owner, name }) => !created.get(target.identify(owner))?.includes(name));
+  const owners = new Set(lost.map(({ owner }) => target.identify(owner)));
   refuse(
-    (id) => target.withTriggers.has(id),
-    saying('has triggers, which replacing it would lose. Save and drop them first'),
+    (id) => owners.has(id),
+    (tables) => ({ code: 'triggersInTheWay', tables }),
   );
+}
+
+/** For a table with conditions that may replace another. */
+export function assertMoved({ database, table }: TableName, to: TableName): void {
+  if (database === to.database && table === to.table)
+    throw usageError({ code: 'replacesWithFew', table: { database, table } });
+}
+
+function assertConditionsFit(input: RestoreInput, selected: TableName[], rename: (name: TableName) => TableName): void {
+  for (const condition of conditionsOf(input)) {
+    const label = tableLabel(condition);
+    if (!selected.some((name) => tableLabel(name) === label)) {
+      throw usageError(
+        `The condition "${printable(condition.text)}" matches no table that is being restored. Correct it.`,
+      );
+    }
+    if (input.replace) assertMoved(condition, rename(condition));
+  }
 }
 
 /** Works out a restore without writing anything. */
@@ -62,13 +89,34 @@ export async function planRestore(
   store: Store,
   manifest: Manifest,
   input: RestoreInput,
+  speech: Speech,
 ): Promise<RestorePlan> {
-  const selected = selectRestored(manifest.tables, input);
-  const rename = renamer(selected, input);
+  const { session } = staging;
+  const { tables: selected, objects: held } = selectRestored(manifest, input);
+  const rename = renamer(
+    [...selected, ...(input.objects ? held.map(({ database }) => ({ database, table: '' })) : [])],
+    input,
+  );
+  assertConditionsFit(input, selected, rename);
+  const objects = input.objects ? placeObjects(held, selected, rename) : [];
   const names = selected.map(rename);
   const databases = [...new Set(names.map(({ database }) => database))];
-  const target = await readTarget(staging.session, databases);
-  assertRoom(target, names, input.replace);
+  // A rehearsal puts nothing in place, so nothing is in its way.
+  const target = await readTarget(
+    session,
+    input.rehearse ? [staging.name] : [...databases, ...objects.map(({ database }) => database)],
+  );
+  const triggers = new Map<string, string[]>();
+  for (const { database, table, name } of objects) {
+    const id = table && target.identify({ database, table });
+    if (id) triggers.set(id, [...(triggers.get(id) ?? []), name]);
+  }
+  assertRoom(
+    target,
+    names.map((to) => ({ to, triggers: triggers.get(target.identify(to)) })),
+    input.replace,
+  );
+  if (!input.rehearse) await assertRoomForObjects(session, target, objects, names, input.replace);
 
   const restored = new Set(names.map(target.identify));
   const sources = new Set(selected.map(tableLabel));
@@ -82,9 +130,12 @@ export async function planRestore(
   const notes: string[] = [];
   const nameConstraint = constraintNamer(target, restored, (note) => notes.push(note));
 
-  const read = async (entry: ManifestTable): Promise<[ManifestTable, TableSchema, Map<string, string[]>]> => {
-    const index = await readIndex(store, manifest.id, entry);
-    return [entry, index.schema, await findLabels(store, manifest.id, entry, index)];
+  const filtered = new Map<ManifestTable, TableIndex>();
+  const read = async (from: ManifestTable): Promise<[ManifestTable, TableSchema, Map<string, string[]>]> => {
+    const index = await readIndex(store, manifest.id, from);
+    const isFiltered = conditionsOf(input).some((condition) => tableLabel(condition) === tableLabel(from));
+    if (isFiltered) filtered.set(from, index);
+    return [from, index.schema, await findLabels(store, manifest.id, from, index)];
   };
   const tables = (await pMap(selected, read, { concurrency: storeConcurrency })).map(
     ([from, schema, labels]): RestoredTable => {
@@ -93,8 +144,8 @@ export async function planRestore(
       // A copy beside the original would hold on to the rows of the original's parents.
       const isLive = (parent: TableName): boolean =>
         !sources.has(tableLabel(parent)) &&
-        tableLabel(rename(parent)) === tableLabel(parent) &&
-        tableLabel(to) !== tableLabel(from);
+        (input.rehearse === true ||
+          (tableLabel(rename(parent)) === tableLabel(parent) && tableLabel(to) !== tableLabel(from)));
       for (const { parent, name } of adapted.create.foreignKeys(schema.database)) {
         if (sources.has(tableLabel(parent))) continue;
         notes.push(
@@ -111,14 +162,24 @@ export async function planRestore(
         createTable: create.withParents(schema.database, parentOf).named(staged('new', to)).sql,
         databaseCollation: schema.databaseCollation,
         transactional: schema.engine === 'InnoDB' && !create.isSequence,
-        ...{ ...adapted.later, sourceVersion: manifest.server.version },
+        ...{ ...adapted.later, sourceVersion: manifest.server.version, triggers: triggers.get(target.identify(to)) },
       };
     },
   );
-  for (const [kind, left] of Object.entries(manifest.leftOut)) {
-    if (left.length > 0) notes.push(`The snapshot does not hold the source's ${kind}: ${someOf(left)}.`);
+  for (const table of tables) {
+    const index = filtered.get(table.from);
+    if (index) table.where = await chooseParts(session, store, dataFolder(manifest.id, table.from), index, input);
   }
-  return { tables, notes: [...staleNotes(tables.map(({ from }) => from)), ...notes] };
+  return {
+    ...{ tables, objects },
+    notes: [
+      ...(input.at ? [`The snapshot ${manifest.id} is of ${instantOf(manifest)}.`] : []),
+      ...staleNotes(selected),
+      ...objectNotes(manifest, input.objects ? [] : held, speech),
+      ...tables.flatMap(narrowingNotes),
+      ...notes,
+    ],
+  };
 }
 
 /** A constraint keeps its name unless it was named after its renamed table, or another table's has it. */

@@ -4,6 +4,7 @@ import { limits } from '../../contract/limits.ts';
 import { quoteName, tableLabel } from '../../contract/names.ts';
 import { anyTable, grantStatement } from '../mysql/catalog.ts';
 import { errnos, hasErrno, isDenied } from '../mysql/errors.ts';
+import { assertComparable } from '../mysql/row-filter.ts';
 import type { Session } from '../mysql/session.ts';
 import { quoteTable } from '../mysql/sql.ts';
 import { jobsAt, packJobs, summarize } from '../run/jobs.ts';
@@ -24,7 +25,7 @@ export async function readRestoredTables(staging: Staging): Promise<RestoredTabl
 }
 
 /** Finds out now, and not after hours of loading, that the tables could not be moved into their database. */
-export async function assertMayWrite(session: Session, { database }: RestoredTable['to']): Promise<void> {
+export async function assertMayWrite(session: Session, database: string): Promise<void> {
   const absent = quoteTable({ database, table: anyTable });
   await session.query(`RENAME TABLE ${absent} TO ${absent}`).catch(async (error: unknown) => {
     if (hasErrno(error, errnos.noSuchTable, errnos.unknownDatabase, tableExists, 1017)) return;
@@ -52,11 +53,12 @@ export async function prepareRestore({ staging }: RestoreRun, report: ReportTabl
       }
       for (const [index, table] of tables.entries()) {
         await createStaged(staging, table, generatesKeys);
+        if (table.where) await assertComparable(session, { ...table.staged, where: table.where.tests });
         // Now as well as at the end, so that it does not take hours of loading to find out.
         await compareDefinition(session, { ...table, fullTextKeys: [] }, input.compare !== 'count');
         report({ tablesDone: index + 1, tables: tables.length });
       }
-      if (input.replace) await assertReferrersFit(staging, tables);
+      if (input.replace && !input.rehearse) await assertReferrersFit(staging, tables);
     });
   }
 
@@ -64,9 +66,9 @@ export async function prepareRestore({ staging }: RestoreRun, report: ReportTabl
   const partsPerJob = Math.ceil(
     tables.reduce((sum, { from }) => sum + from.parts, 0) / (limits.ranges - limits.tables),
   );
-  const outlines = tables.map(({ from, to, transactional }) => ({
-    ...{ name: tableLabel(to), estimatedRows: from.rows, bytes: 4 * from.bytes, connections: 1 },
-    ranges: transactional ? Math.ceil(from.parts / partsPerJob) : 1,
+  const outlines = tables.map(({ from, to, transactional, where }) => ({
+    ...{ name: tableLabel(to), estimatedRows: (where ?? from).rows, bytes: 4 * from.bytes, connections: 1 },
+    ranges: transactional ? Math.ceil((where?.parts.length ?? from.parts) / partsPerJob) || 1 : 1,
   }));
   const jobs = packJobs(outlines, 'part');
   await staging.write(restoreReceipts.jobs(), { jobs, partsPerJob });

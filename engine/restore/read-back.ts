@@ -3,11 +3,12 @@ import { rowsIn } from '../../contract/sums.ts';
 import { boundsOfRange, TableKey, type Bounds } from '../mysql/table-key.ts';
 import { LiveRows } from '../parquet/live-rows.ts';
 import { dataFolder } from '../repository/layout.ts';
-import { partsOf } from '../repository/read-manifest.ts';
+import { partsOf, readIndex } from '../repository/read-manifest.ts';
 import { RowDecoder } from '../rows/row-decoder.ts';
 import { compareRows, type Scan } from './compare-rows.ts';
 import { restoreReceipts, type Comparison, type RestoredTable } from './receipts.ts';
 import type { RestoreRun } from './restore-run.ts';
+import { sieve, withParts } from './wanted-rows.ts';
 
 /** One of a restore's tables, with what the snapshot has of it. */
 export interface Subject {
@@ -33,14 +34,38 @@ export function filledRanges({ ranges }: TableIndex): FilledRange[] {
     .filter(({ parts }) => parts.length > 0);
 }
 
-export function openPart(
+export async function openSubject(
+  { store, ref }: RestoreRun,
+  tableNumber: number,
+  table: RestoredTable,
+): Promise<Subject> {
+  return {
+    tableNumber,
+    table,
+    index: withParts(await readIndex(store, ref.snapshotId, table.from), table.where?.parts),
+  };
+}
+
+/** The rows of a part that are to be loaded. */
+export async function openPart(
   { store, ref }: RestoreRun,
   { table, index }: Subject,
   part: Part,
   memory: number,
-): Promise<LiveRows> {
+): Promise<Pick<LiveRows, 'groupRows' | 'batches'>> {
   const key = `${dataFolder(ref.snapshotId, table.from)}/${part.file}`;
-  return LiveRows.open(store, key, part, index.schema.columns, memory);
+  const reader = await LiveRows.open(store, key, part, index.schema.columns, memory);
+  if (!table.where) return reader;
+  const sift = sieve(index.schema, table.where.tests);
+  return {
+    groupRows: reader.groupRows,
+    async *batches(group) {
+      for await (const batch of reader.batches(group)) {
+        const kept = sift(batch);
+        if (kept.rows > 0) yield kept;
+      }
+    },
+  };
 }
 
 /** Reads a staged table back, as a snapshot would read it, and compares it with the parts that it was loaded from. */
@@ -82,7 +107,7 @@ export class ReadBack {
   /** One statement will do, since nobody else uses a staged table. */
   private async scan(bounds: Bounds, see: Parameters<Scan>[0]): Promise<void> {
     const { session } = this.run.staging;
-    const staged = { ...this.subject.index.schema, ...this.subject.table.staged };
+    const staged = { ...this.subject.index.schema, ...this.subject.table.staged, masks: undefined };
     const unordered = new TableKey({ ...staged, key: undefined });
     const key = bounds.from || bounds.to ? new TableKey(staged) : unordered;
     const decoder = new RowDecoder(unordered);

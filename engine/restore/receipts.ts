@@ -1,11 +1,16 @@
 import { z } from 'zod';
 import { restoreInput } from '../../contract/input.ts';
-import { count, manifestTable, tableName, tableSchema } from '../../contract/manifest.ts';
+import { count, manifestTable, narrowing, storedObject, tableName, tableSchema } from '../../contract/manifest.ts';
 import type { RestoreResult } from '../../contract/results.ts';
 import { storedJobs } from '../run/jobs.ts';
 import { declareReceipt } from '../store/receipts.ts';
 
 // Every receipt of a restore. They lie in its staging database, each under its key.
+
+const counts = z.object({
+  rows: count,
+  restored: z.array(z.object({ from: z.string(), to: z.string(), rows: count, replaces: z.boolean() })),
+});
 
 const start = z.object({
   input: restoreInput,
@@ -14,9 +19,10 @@ const start = z.object({
     id: z.string(),
     snapshot: z.string(),
     dryRun: z.boolean(),
+    rehearsed: z.boolean().optional(),
+    objects: count.optional(),
     tables: count,
-    rows: count,
-    restored: z.array(z.object({ from: z.string(), to: z.string(), rows: count, replaces: z.boolean() })),
+    ...counts.shape,
     notes: z.array(z.string()),
   }) satisfies z.ZodType<RestoreResult>,
 });
@@ -38,6 +44,10 @@ const restoredTable = z.object({
   fullTextKeys: z.array(z.string()).optional(),
   sequenceDefaults: z.array(z.object({ column: z.string(), sql: z.string() })).optional(),
   sourceVersion: z.string().optional(),
+  /** The conditions on its rows, the numbers of the parts that can hold some, and how many rows those have. */
+  where: z.object({ tests: narrowing.shape.where.unwrap(), parts: z.array(count), rows: count }).optional(),
+  /** The names of the triggers that the restore creates on it. */
+  triggers: z.array(z.string()).optional(),
 });
 
 /** How a column differs unavoidably. */
@@ -66,6 +76,11 @@ export const restoreReceipts = {
     (tableNumber: number, range: number) => `compared ${tableNumber} ${range}`,
     comparison,
   ),
+  /** The tables are in place, and may have triggers by now. */
+  swapped: declareReceipt('swapped', () => 'swapped', z.literal(true)),
+  /** Each with the database that it goes into. */
+  object: declareReceipt('object', (nth: number) => `object ${nth}`, storedObject),
+  matched: declareReceipt('matched', () => 'matched', counts),
   /** The counts are right. The first release checks no more, and swaps on this alone. */
   verified: declareReceipt('verified', () => 'verified', z.literal(true)),
   /** So is all else that was to be compared, but for these notes. */
@@ -76,3 +91,4 @@ export type RestoreStart = z.infer<typeof start>;
 export type RestoredTable = z.infer<typeof restoredTable>;
 export type Difference = z.infer<typeof difference>;
 export type Comparison = z.infer<typeof comparison>;
+export type Counts = z.infer<typeof counts>;

@@ -1,21 +1,29 @@
 import { usageError } from '../../contract/errors.ts';
 import type { RestoreInput } from '../../contract/input.ts';
-import type { ManifestTable } from '../../contract/manifest.ts';
-import { printable, someOf, tableLabel, type TableName } from '../../contract/names.ts';
+import type { Manifest, ManifestTable, StoredDefinition } from '../../contract/manifest.ts';
+import { printable, type TableName } from '../../contract/names.ts';
 import { parseRename, tablePattern } from '../../contract/patterns.ts';
+import { tablesNamed } from '../repository/read-manifest.ts';
 
-/** The snapshot's tables that a restore selects, largest first. */
-export function selectRestored(tables: ManifestTable[], input: RestoreInput): ManifestTable[] {
-  const patterns = (input.tables?.length ? input.tables : ['*']).map((text) => tablePattern(text));
-  const idle = patterns.find((pattern) => !tables.some((table) => pattern.matches(table)));
-  if (idle) {
-    throw usageError(
-      `"${printable(idle.text)}" matches no table of the snapshot. It holds ${someOf(tables.map(tableLabel))}.`,
-    );
-  }
-  return tables
-    .filter((table) => patterns.some((pattern) => pattern.matches(table)))
-    .sort((one, other) => other.bytes - one.bytes);
+export interface Restored {
+  /** Largest first. */
+  tables: ManifestTable[];
+  objects: StoredDefinition[];
+}
+
+/** What a restore selects: tables and views by name, the triggers of those tables, and the rest of each whole database. */
+export function selectRestored({ tables: all, objects = [] }: Manifest, input: RestoreInput): Restored {
+  const texts = input.tables ?? [];
+  const nameOf = ({ kind, database, name, table }: StoredDefinition): TableName => ({
+    database,
+    table: table ?? (kind === 'VIEW' ? name : '*'),
+  });
+  tablesNamed([...all, ...(input.objects ? objects.map(nameOf) : [])], texts, 'the snapshot');
+  const patterns = (texts.length > 0 ? texts : ['*']).map((text) => tablePattern(text));
+  const isSelected = (name: TableName): boolean => patterns.some((pattern) => pattern.matches(name));
+  const tables = all.filter(isSelected).sort((one, other) => other.bytes - one.bytes);
+  if (tables.length === 0) throw usageError('A restore needs a table besides the views and routines. Name one too.');
+  return { tables, objects: objects.filter((object) => isSelected(nameOf(object))) };
 }
 
 /** Where each table goes. A table's own rename wins over its database's. */

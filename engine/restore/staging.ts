@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { permanentError, RangesnapError, transientError, type ErrorKind } from '../../contract/errors.ts';
 import { assertKnownOptions } from '../../contract/features.ts';
-import { restoreInput } from '../../contract/input.ts';
+import { restoreInput, type RestoreInput } from '../../contract/input.ts';
 import { quoteName } from '../../contract/names.ts';
 import { errnos, hasErrno, isConnectionLoss, isDenied, type MysqlError } from '../mysql/errors.ts';
 import type { Session } from '../mysql/session.ts';
@@ -31,7 +31,7 @@ export class Staging {
   readonly name: string;
   /** The table with a row for each row group that is loaded. */
   readonly loaded: string;
-  private readonly receipts: string;
+  private receipts: string;
 
   constructor(
     readonly session: Session,
@@ -39,7 +39,7 @@ export class Staging {
   ) {
     this.name = `_rangesnap_${id.toLowerCase().replace('-', '_')}`;
     this.loaded = `${quoteName(this.name)}.loaded`;
-    this.receipts = `${quoteName(this.name)}.receipts`;
+    this.receipts = this.receiptsIn('receipts');
   }
 
   /** Where the tables for a restore's nth database are loaded, and where those that they replace go. */
@@ -84,7 +84,9 @@ export class Staging {
     }
   }
 
-  async create(): Promise<void> {
+  /** The first release ignores the options that it does not know, so a restore that has one keeps its receipts from it. */
+  async create({ objects, rehearse, where }: RestoreInput): Promise<void> {
+    this.receipts = this.receiptsIn(objects || rehearse || where ? 'receipts2' : 'receipts');
     await this.session.query(`CREATE DATABASE IF NOT EXISTS ${quoteName(this.name)}`);
     await this.session.query(`CREATE TABLE IF NOT EXISTS ${this.loaded}
       (tbl INT, part INT, row_group INT, PRIMARY KEY (tbl, part, row_group)) ENGINE = InnoDB`);
@@ -92,12 +94,8 @@ export class Staging {
       (name VARBINARY(64) PRIMARY KEY, json LONGBLOB NOT NULL) ENGINE = InnoDB`);
   }
 
-  /** Runs a DDL that reads no rows, so that the server's reason for refusing it can be repeated after `failed`. */
   async define(sql: string, failed: string): Promise<void> {
-    await this.session.query(sql).catch((error: MysqlError) => {
-      const mayPass = hasErrno(error, errnos.lockWaitTimeout, errnos.deadlock) || isConnectionLoss(error);
-      throw error.serverText && !mayPass ? permanentError(`${failed}. The target said: ${error.serverText}`) : error;
-    });
+    await refusedAs(failed, this.session.query(sql));
   }
 
   async read<Value>(receipt: Receipt<Value>): Promise<Value | undefined> {
@@ -121,7 +119,15 @@ export class Staging {
   /** Refuses a restore that a newer version began with an option of its own, and a user who may not read the staging. */
   private async assertUnderstood(): Promise<void> {
     const receipt = { ...restoreReceipts.start(), schema: z.object({ input: z.looseObject({}) }) };
-    assertKnownOptions(`The restore ${this.id}`, (await this.read(receipt))?.input ?? {}, restoreInput);
+    for (const table of ['receipts', 'receipts2'] as const) {
+      this.receipts = this.receiptsIn(table);
+      const start = await this.read(receipt);
+      if (start) return assertKnownOptions(`The restore ${this.id}`, start.input, restoreInput);
+    }
+  }
+
+  private receiptsIn(table: 'receipts' | 'receipts2'): string {
+    return `${quoteName(this.name)}.${table}`;
   }
 
   /** The receipts go last, so that whatever is left can still be resumed. */
@@ -135,6 +141,13 @@ export class Staging {
     }
   }
 }
+
+/** For a DDL that reads no rows, so that the server's reason for refusing it can be repeated after `failed`. */
+export const refusedAs = <Result>(failed: string, defining: Promise<Result>): Promise<Result> =>
+  defining.catch((error: MysqlError) => {
+    const mayPass = hasErrno(error, errnos.lockWaitTimeout, errnos.deadlock) || isConnectionLoss(error);
+    throw error.serverText && !mayPass ? permanentError(`${failed}. The target said: ${error.serverText}`) : error;
+  });
 
 function unless(...numbers: number[]): (error: unknown) => undefined {
   return (error) => {

@@ -1,4 +1,5 @@
-import { nameKey, type TableName } from '../../contract/names.ts';
+import { nameKey, quoteName, type TableName } from '../../contract/names.ts';
+import { hasErrno } from '../mysql/errors.ts';
 import type { Session } from '../mysql/session.ts';
 import { quoteText } from '../mysql/sql.ts';
 
@@ -10,7 +11,7 @@ export interface Target {
   existing: Map<string, 'table' | 'view'>;
   /** What a table gets that states none. */
   rowFormat: string;
-  withTriggers: Set<string>;
+  triggers: { owner: TableName; name: string }[];
   constraints: { owner: TableName; name: string }[];
 }
 
@@ -28,7 +29,7 @@ export async function readTarget(session: Session, databases: string[]): Promise
     const rows = await session.query<
       [string, string, string]
     >(`SELECT ${schema}, ${columns} FROM information_schema.${view}
-      WHERE ${schema} IN (${databases.map(quoteText).join(', ')}) AND ${where}`);
+      WHERE ${schema} IN (${[...new Set(databases)].map(quoteText).join(', ')}) AND ${where}`);
     return rows.map(([database, table, fact]) => [{ database, table }, fact]);
   };
 
@@ -41,7 +42,18 @@ export async function readTarget(session: Session, databases: string[]): Promise
     identify,
     rowFormat,
     existing: new Map(tables.map(([name, type]) => [identify(name), type.includes('VIEW') ? 'view' : 'table'])),
-    withTriggers: new Set(triggers.map(([name]) => identify(name))),
+    triggers: triggers.map(([owner, name]) => ({ owner, name })),
     constraints: constraints.map(([owner, name]) => ({ owner, name })),
   };
+}
+
+const unknownCollation = 1273;
+
+export async function createDatabase(session: Session, database: string, collation: string): Promise<void> {
+  const create = `CREATE DATABASE IF NOT EXISTS ${quoteName(database)}`;
+  await session.query(`${create} COLLATE ${collation}`).catch((error: unknown) => {
+    // Each table states its own, so another kind of server can do without the source's default.
+    if (hasErrno(error, unknownCollation)) return session.query(create);
+    throw error;
+  });
 }

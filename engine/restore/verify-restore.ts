@@ -1,15 +1,14 @@
 import { verificationError } from '../../contract/errors.ts';
 import type { ReportTables } from '../../contract/jobs.ts';
-import { printable, someOf, tableLabel } from '../../contract/names.ts';
+import { columnLabel, someOf, tableLabel } from '../../contract/names.ts';
 import { sumOf } from '../../contract/sums.ts';
 import { countOf, formatCount } from '../../contract/units.ts';
 import { quoteTable } from '../mysql/sql.ts';
-import { readIndex } from '../repository/read-manifest.ts';
 import { addFullTextKeys, compareDefinition } from './definitions.ts';
 import { Loaded } from './loaded.ts';
-import { fewNotes } from './plan-restore.ts';
+import { fewNotes } from './notes.ts';
 import { readRestoredTables } from './prepare.ts';
-import { filledRanges, ReadBack, type Subject } from './read-back.ts';
+import { filledRanges, openSubject, ReadBack, type Subject } from './read-back.ts';
 import { restoreReceipts, type Comparison, type Difference, type RestoredTable } from './receipts.ts';
 import { controlMemory, type RestoreRun } from './restore-run.ts';
 
@@ -18,7 +17,7 @@ import { controlMemory, type RestoreRun } from './restore-run.ts';
  * compared the rows already, unless a worker of the first release ran them. A restore that fails this is dropped.
  */
 export async function verifyRestore(run: RestoreRun, report: ReportTables): Promise<string[]> {
-  const { staging, store, ref } = run;
+  const { staging } = run;
   const proven = await staging.read(restoreReceipts.proven());
   if (proven) return proven;
   const { input } = await staging.need(restoreReceipts.start());
@@ -27,12 +26,12 @@ export async function verifyRestore(run: RestoreRun, report: ReportTables): Prom
   const notes: string[] = [];
   await staging.dropOn(['verification'], async () => {
     for (const [tableNumber, table] of tables.entries()) {
-      await assertCount(run, table);
+      // How many rows a table with conditions was to get is known only by comparing them.
+      if (!table.where) await assertCount(run, table);
       await addFullTextKeys(staging, table);
       notes.push(...(await compareDefinition(staging.session, table, comparesRows)));
-      if (comparesRows || (await new Loaded(staging, tableNumber).hasWarned())) {
-        const index = await readIndex(store, ref.snapshotId, table.from);
-        notes.push(...(await compareTable(run, { tableNumber, table, index })));
+      if (comparesRows || table.where || (await new Loaded(staging, tableNumber).hasWarned())) {
+        notes.push(...(await compareTable(run, await openSubject(run, tableNumber, table))));
       }
       report({ tablesDone: tableNumber + 1, tables: tables.length });
     }
@@ -70,7 +69,7 @@ async function compareTable(run: RestoreRun, subject: Subject): Promise<string[]
   }
 
   const { to } = subject.table;
-  const labelOf = (column: string): string => `${tableLabel(to)}.${printable(column)}`;
+  const labelOf = (column: string): string => columnLabel(to, column);
   const wrong = comparisons.find(({ isFaithful }) => !isFaithful);
   if (wrong) {
     const where = someOf(wrong.unexplained.map(labelOf)) || tableLabel(to);

@@ -1,13 +1,14 @@
 import { permanentError } from '../../contract/errors.ts';
 import type { Key } from '../../contract/manifest.ts';
 import { printable, quoteName, tableLabel } from '../../contract/names.ts';
+import { zip } from '../../contract/zip.ts';
 import { Column, ColumnBatch } from '../columns/batch.ts';
 import { listAt, scratchFor } from '../columns/kernels.ts';
 import type { FieldDefinition, PacketRows } from '../columns/packet-rows.ts';
 import { helperType, typeOf, type ColumnType } from '../columns/types.ts';
-import { zip } from '../../contract/zip.ts';
 import { SchemaChanged } from '../mysql/errors.ts';
 import type { TableKey } from '../mysql/table-key.ts';
+import { hasher } from './masks.ts';
 
 interface SelectedField {
   name: string;
@@ -17,6 +18,8 @@ interface SelectedField {
   column: Column;
   /** For a helper field that holds originals: whose they are. */
   originalsOf?: Column;
+  /** For a column that gets hashes: where its values go instead, and what hashes them. */
+  masked?: { values: Column; hash: ReturnType<typeof hasher> };
 }
 
 /** With their headers. */
@@ -51,12 +54,17 @@ export class RowDecoder {
   private readonly keyReaders: ((lastRow: number) => string)[];
 
   constructor(private readonly key: TableKey) {
-    const { columns } = key.table;
+    const { columns, masks } = key.table;
     const types = columns.map(typeOf);
     this.batch = new ColumnBatch(types.map((type) => type.width));
     const own = zip(columns, zip(types, this.batch.columns)).map(
       ([{ name, nullable }, [type, column]]): SelectedField => {
         const quoted = quoteName(name);
+        const mask = masks?.find(({ column }) => column === name);
+        if (mask?.method === 'null')
+          return { name, sql: 'NULL', type: { ...type, accepts: () => true }, nullable, column };
+        if (mask)
+          return { name, sql: quoted, type, nullable, column, masked: { values: new Column(0), hash: hasher(mask) } };
         if (type.selectOriginal) this.addHelper(name, type.selectOriginal(quoted), column);
         return { name, sql: type.select?.(quoted) ?? quoted, type, nullable, column };
       },
@@ -113,7 +121,7 @@ export class RowDecoder {
     }
     for (const helper of this.helpers) helper.column.clear();
 
-    for (const [index, { name, type, nullable, column, originalsOf }] of this.fields.entries()) {
+    for (const [index, { name, type, nullable, column, originalsOf, masked }] of this.fields.entries()) {
       const firstRow = index < batch.columns.length ? batch.rows : 0;
       column.reserveRows(firstRow + count);
       const present = column.present.subarray(firstRow, firstRow + count);
@@ -123,7 +131,10 @@ export class RowDecoder {
       const rows = hasNull ? someRows : allRows;
       const values = hasNull ? findPresent(packets, index + 2, present, rows) : count;
       column.reserveBytes(values * column.width);
-      type.decode({ kernels, bytes, view, out, list, at, rows, count: values }, column, firstRow);
+      masked?.values.clear();
+      masked?.values.reserveRows(firstRow + count);
+      type.decode({ kernels, bytes, view, out, list, at, rows, count: values }, masked?.values ?? column, firstRow);
+      masked?.hash(masked.values, column);
       for (let value = 0; originalsOf && value < values; value++) {
         originalsOf.originals.set(batch.rows + rows[value]!, column.bytesAt(value).toString());
       }

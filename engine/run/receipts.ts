@@ -10,9 +10,11 @@ import {
   manifestTable,
   objectsLeftOut,
   serverFacts,
+  storedObject,
   storedPart,
   tableName,
   tableSchema,
+  unloggedRows,
   workDone,
 } from '../../contract/manifest.ts';
 import { tableTip } from '../../contract/mirror-format.ts';
@@ -24,7 +26,7 @@ import { byNumber, runTable, sealedTable, storedReason } from './stored-tables.t
 // Every receipt of a snapshot or a refresh, in the order in which a run writes them. A table goes by its number.
 // Workers of the first release may share a run, so what is stored changes only by fields that they can do without.
 
-/** A run that requires a feature, or packs its receipts, has the second, which a worker of the first release refuses. */
+/** A run that requires a feature, audits, or packs its receipts, has the second, which a worker of the first release refuses. */
 export const workFormats = { first: 1, second: 2 };
 
 const start = z.object({
@@ -88,6 +90,8 @@ const survey = z.object({
   /** Largest first. */
   tables: z.array(runTable),
   leftOut: objectsLeftOut,
+  /** As the run began. A seal reads them again. */
+  objects: z.array(storedObject).optional(),
   cascades: z.array(cascade),
   ignoreCase: z.boolean(),
   /** In a mirror: all the tables that it had as the run began. */
@@ -105,6 +109,8 @@ const plan = z.object({
       carried: z.array(storedPart).optional(),
       /** The base's parts, if its copy need only encode them anew. A worker that ignores this reads the source. */
       outdated: z.array(storedPart).optional(),
+      /** In an audit: the base's parts, with which its copy is compared. */
+      audited: z.array(storedPart).optional(),
     }),
   ),
   rowBytes: z.number(),
@@ -180,6 +186,7 @@ const sealed = z.object({
   nextFloor: logFloor.optional(),
   tables: z.array(sealedTable),
   leftOut: objectsLeftOut,
+  objects: z.array(storedObject).optional(),
   notes: z.array(z.string()),
   work: workDone.omit({ partsRewritten: true, partsReused: true }),
   jobs: storedJobs,
@@ -196,6 +203,8 @@ const patched = z.object({
   /** What they must hold: the rows before, less those dropped, and those added. */
   rows: count,
   partsRewritten: count,
+  /** In an audit: the rows that differ from the base's, although their keys are not dirty. */
+  unlogged: count.optional(),
 });
 
 /** Without it nothing is published. Its hashes fix each table's index. */
@@ -203,6 +212,7 @@ const verified = z.object({
   checks: checksRun,
   work: workDone,
   tables: z.array(manifestTable),
+  audit: z.object({ unlogged: unloggedRows, notes: z.array(z.string()) }).optional(),
   /** In a mirror: the tables that the run changes, and the keys of those of its own files that nothing names. */
   mirror: z.object({ tips: z.array(tableTip), unused: z.array(z.string()) }).optional(),
 });

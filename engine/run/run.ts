@@ -6,7 +6,7 @@ import { runInput } from '../../contract/input.ts';
 import type { RunRef } from '../../contract/jobs.ts';
 import { idPattern } from '../../contract/names.ts';
 import type { Pace } from '../../contract/settings.ts';
-import type { ExpectedServer } from '../../contract/starter.ts';
+import type { ExpectedServer, Starter } from '../../contract/starter.ts';
 import { findEndpoint } from '../mysql/endpoint.ts';
 import type { Server } from '../mysql/session.ts';
 import { readHead } from '../repository/commits.ts';
@@ -22,7 +22,8 @@ export interface Scope {
   /** The destinations that the worker allows. */
   allowed: string[];
   signal: AbortSignal;
-  /** For a run's first step: the servers that its starter means. */
+  /** For a run's first step: who started it, and the servers that they mean. */
+  starter?: Starter;
   expects?: ExpectedServer[];
 }
 

@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { permanentError, transientError, usageError } from '../../contract/errors.ts';
 import { printable } from '../../contract/names.ts';
@@ -7,6 +8,10 @@ import type { Store } from './store.ts';
 export const sha256Of = (bytes: Uint8Array): string => createHash('sha256').update(bytes).digest('hex');
 
 export const toJson = (value: unknown): Buffer => Buffer.from(`${JSON.stringify(value, null, 1)}\n`);
+
+/** Whether two values would be stored alike: JSON drops what is undefined. */
+export const isSameJson = (one: unknown, other: unknown): boolean =>
+  isDeepStrictEqual(JSON.parse(JSON.stringify([one])), JSON.parse(JSON.stringify([other])));
 
 /** A JSON document of a run's work: what it is called, where it lies, and what it must hold. */
 export interface Receipt<Value> {

@@ -2,6 +2,7 @@ import { describe, expect, test } from '@jest/globals';
 import { serverProgram } from '../../dist/dev/tools.js';
 import { takeRefresh, takeSnapshot } from '../support/engine.ts';
 import { ownMysql } from '../support/mysql.ts';
+import { expectObjectsRestored } from '../support/objects.ts';
 import { useOwnSource } from '../support/sealing.ts';
 import { tempDir } from '../support/stack.ts';
 import { expectUnseenObjectsNoted } from '../support/unseen-objects.ts';
@@ -11,6 +12,8 @@ describe.each(['mariadb', 'mysql-8.0'])('%s', (flavour) => {
   const source = useOwnSource(() => ownMysql(args, serverProgram(flavour)));
 
   test('objects that the user may not see are noted', async () => void (await expectUnseenObjectsNoted(source.url)));
+
+  test('objects come back as they were', () => expectObjectsRestored(source, takeSnapshot));
 
   test('a computed or renamed column stops a run with exclusions', async () => {
     const db = await source.database(`CREATE TABLE t (id INT PRIMARY KEY, email VARCHAR(9), doc JSON,

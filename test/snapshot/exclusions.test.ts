@@ -1,39 +1,23 @@
-import { readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
-import { decompress } from 'fzstd';
 import { inspectRefresh } from '../../engine/snapshot/refresh/inspect-refresh.ts';
 import { beginRefresh, beginRun, copiedRun, newId, scope, takeRefresh, takeSnapshot } from '../support/engine.ts';
+import { leaks, secret } from '../support/leaks.ts';
 import { seq } from '../support/mysql.ts';
-import { duck, findTable } from '../support/read-back.ts';
+import { findTable } from '../support/read-back.ts';
 import { useOwnSource } from '../support/sealing.ts';
 import { tempDir } from '../support/stack.ts';
 import { newUser } from '../support/users.ts';
 
 const source = useOwnSource();
 
-const secret = 'hush';
 const users = `CREATE TABLE users (id INT PRIMARY KEY, email VARCHAR(50), note VARCHAR(50));
   INSERT INTO users VALUES (1, '${secret}1', 'a'), (2, '${secret}2', 'b');`;
 const shop = `${users} CREATE TABLE tokens (id INT PRIMARY KEY, name TEXT, token TEXT);
   INSERT INTO tokens VALUES (1, '${secret}', '${secret}');
   CREATE TABLE items (id INT PRIMARY KEY, name TEXT); INSERT INTO items VALUES (1, 'pen');`;
 const hiding = (db) => ({ tables: [db], to: tempDir(), exclude: [`${db}.tokens`], excludeColumn: ['users.email'] });
-
-/** The files of a destination, its unfinished work included, whose decoded bytes hold a secret as text or as hex. */
-async function leaks(folder) {
-  const pattern = new RegExp(`${secret}|${Buffer.from(secret).toString('hex')}`, 'i');
-  const found = [];
-  for (const name of readdirSync(folder, { recursive: true })) {
-    const path = join(folder, name);
-    if (!statSync(path).isFile()) continue;
-    let bytes = readFileSync(path);
-    if (name.endsWith('.parquet')) bytes = JSON.stringify(await duck(`FROM read_parquet('${path}')`));
-    else if (!name.endsWith('.json') && bytes.length > 0) bytes = Buffer.from(decompress(bytes.subarray(4)));
-    if (pattern.test(bytes.toString())) found.push(name);
-  }
-  return found;
-}
 
 async function snapshotOf(setup = shop, more = () => ({})) {
   const db = await source.database(setup);

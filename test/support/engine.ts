@@ -81,3 +81,9 @@ export async function beginMirror(input, memory) {
 }
 
 export const takeMirror = async (input, memory) => (await (await beginMirror(input, memory))?.copy())?.finish();
+
+/** For `describe.each`: each layout's name, and what begins and what takes its first snapshot. A refresh goes on in both. */
+export const layouts = [
+  ['plain snapshots', { begin: beginRun, take: takeSnapshot }],
+  ['a mirror', { begin: beginMirror, take: takeMirror }],
+];

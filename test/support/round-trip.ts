@@ -1,11 +1,13 @@
 import { randomBytes } from 'node:crypto';
 import { expect } from '@jest/globals';
 import { makeId } from '../../contract/names.ts';
+import { createObjects } from '../../engine/restore/create-objects.ts';
 import { swapIn, verifyRestore } from '../../engine/restore/finish.ts';
 import { inspectRestore } from '../../engine/restore/inspect-restore.ts';
 import { JobLoad } from '../../engine/restore/load-job.ts';
 import { prepareRestore } from '../../engine/restore/prepare.ts';
 import { control, inRestore } from '../../engine/restore/restore-run.ts';
+import { keepMatching } from '../../engine/restore/wanted-rows.ts';
 import { scope } from './engine.ts';
 import { quote, sql } from './mysql.ts';
 
@@ -14,7 +16,7 @@ const ignore = () => {};
 /** The steps of a restore called one by one, without Temporal. This inspects and prepares. */
 export async function beginRestore(input, memory = 2 ** 28) {
   const id = makeId(new Date(), randomBytes(3).toString('hex'));
-  const { ref, result } = await inspectRestore(input, id, scope);
+  const { ref, result, isFiltered } = await inspectRestore(input, id, scope);
   const step = (work) => inRestore(ref, scope, control, work);
   const { firstJobs: jobs } = await step((run) => prepareRestore(run, ignore));
   const restore = {
@@ -25,7 +27,9 @@ export async function beginRestore(input, memory = 2 ** 28) {
     },
     async finish() {
       result.notes.push(...(await step((run) => verifyRestore(run, ignore))));
-      await step(swapIn);
+      if (isFiltered) Object.assign(result, await step(keepMatching));
+      if (!result.rehearsed) await step(swapIn);
+      if (result.objects && !result.rehearsed) result.notes.push(...(await step(createObjects)).notes);
       await step((run) => run.staging.drop());
     },
   };

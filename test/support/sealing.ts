@@ -2,7 +2,8 @@ import { afterAll, beforeAll } from '@jest/globals';
 import { copiedRun } from './engine.ts';
 import { borrowMysql, database, seq, sql } from './mysql.ts';
 import { expectSameRows } from './read-back.ts';
-import { tablesOf } from './round-trip.ts';
+import { restoreSnapshot, tablesOf } from './round-trip.ts';
+import { unique } from './stack.ts';
 import { startMysqlProxy } from './tcp-proxy.ts';
 
 /** SQL for a table of this many rows. */
@@ -17,6 +18,12 @@ export function useOwnSource(obtain = borrowMysql) {
     database: (statements) => database(statements, source.url),
     async expectSame({ url }, db) {
       for (const name of await tablesOf(source.url, db)) await expectSameRows(url, db, name, source.url);
+    },
+    /** Restores a snapshot's database under another name, which it returns with the result. */
+    async restored(snapshot, db, input = {}) {
+      const copy = unique('copy');
+      process.env.RANGESNAP_TARGET = source.url;
+      return { copy, ...(await restoreSnapshot({ snapshot, rename: [`${db}=${copy}`], ...input })) };
     },
     /** Copies a new database, changes it, seals it, and expects the snapshot to equal it. */
     async sealAfter(setup, changes, input = {}, memory = undefined) {

@@ -36,9 +36,10 @@ export async function expectUnseenObjectsNoted(server) {
      SET DEFAULT ROLE ${role} ${version.includes('MariaDB') ? 'FOR' : 'TO'} ${name}`,
     server,
   );
-  expect(await takeSnapshot(input)).toMatchObject(all);
+  const unread = { ...all, objects: 2, notes: [expect.stringContaining(`may not read the procedure ${db}.p, so`)] };
+  expect(await takeSnapshot(input)).toMatchObject(unread);
   await become([`SELECT, TRIGGER, EVENT, EXECUTE ON \`${db.slice(0, -1)}%\`.*`]);
-  expect(await takeSnapshot(input)).toMatchObject(all);
+  expect(await takeSnapshot(input)).toMatchObject(unread);
   await become([`SELECT, TRIGGER ON ${db}.t`]);
   expect(await takeSnapshot({ ...input, tables: [`${db}.t`] })).toMatchObject({
     notes: [],

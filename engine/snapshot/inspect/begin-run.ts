@@ -9,7 +9,6 @@ import { findEndpoint } from '../../mysql/endpoint.ts';
 import { assertExpected } from '../../mysql/expected-server.ts';
 import { overload } from '../../mysql/load.ts';
 import type { Session } from '../../mysql/session.ts';
-import { unseenNotes } from '../../mysql/unseen-objects.ts';
 import { claimBase } from '../../repository/claims.ts';
 import { fateNotes } from '../../run/fate.ts';
 import { packedFrom } from '../../run/packing.ts';
@@ -44,15 +43,17 @@ export async function surveySource(
   };
   const endpoint = findEndpoint('source', input.source);
   const source = await readSourceTables(endpoint, input, signal, { earlier: base?.earlier, added: base?.added, first });
-  const { server, floor, tables, leftOut, cascades, ignoreCase } = source;
+  const { server, floor, tables, leftOut, objects, notes, cascades, ignoreCase } = source;
   if (input.lock && isSealed(input)) await assertMayLock({ endpoint, id: server.id }, tables, signal);
   const requires = featuresOf(input);
   const packed = { packedFrom: packedFrom(tables) };
-  const workFormat = requires || packed.packedFrom !== undefined ? workFormats.second : workFormats.first;
+  const workFormat =
+    requires || input.audit || packed.packedFrom !== undefined ? workFormats.second : workFormats.first;
   return {
-    start: { workFormat, requires, ...packed, input, server, startedAt, floor, notes: unseenNotes(source.unseen) },
+    start: { workFormat, requires, ...packed, input, server, startedAt, floor, notes },
     tables,
     leftOut,
+    objects,
     cascades,
     ignoreCase,
   };

@@ -1,4 +1,5 @@
 import type { Suspect } from '../../../contract/causes.ts';
+import { masksOf } from '../../../contract/conditions.ts';
 import { usageError } from '../../../contract/errors.ts';
 import type { PlanInput } from '../../../contract/input.ts';
 import type { TableSchema } from '../../../contract/manifest.ts';
@@ -7,7 +8,7 @@ import { isWild, matchesColumn, namesColumn, tablePattern, type TablePattern } f
 import { originalOf } from '../../changes/swaps.ts';
 import { tablesMatching } from '../../mysql/catalog.ts';
 import { SchemaChanged } from '../../mysql/errors.ts';
-import { isUnchanged } from '../../mysql/schema.ts';
+import { hiddenColumns, isUnchanged } from '../../mysql/schema.ts';
 import { withSession, type Session } from '../../mysql/session.ts';
 import type { Run } from '../../run/run.ts';
 import { definedColumns, derivedColumns, suspectColumns } from './suspects.ts';
@@ -15,12 +16,27 @@ import { definedColumns, derivedColumns, suspectColumns } from './suspects.ts';
 // A pattern excludes a name, and a DDL can give the values another. So rows are stored only under a definition that
 // has been judged here. docs/exclusions.md gives the rule.
 
-export type Exclusions = Pick<PlanInput, 'exclude' | 'excludeColumn'>;
+export type Exclusions = Pick<PlanInput, 'exclude' | 'excludeColumn' | 'mask'>;
 
-export const excludesAny = ({ exclude = [], excludeColumn = [] }: Exclusions): boolean =>
-  exclude.length + excludeColumn.length > 0;
+/** The patterns of the columns that are excluded or masked. */
+export const hidingPatterns = (input: Exclusions): string[] => [
+  ...(input.excludeColumn ?? []),
+  ...masksOf(input).map(({ pattern }) => pattern),
+];
+
+export const excludesAny = (input: Exclusions): boolean =>
+  (input.exclude?.length ?? 0) + hidingPatterns(input).length > 0;
+
+/** Here a masked column counts as excluded. */
+export function withMaskedExcluded(schema: TableSchema): TableSchema {
+  if (!schema.masks) return schema;
+  const excludedColumns = hiddenColumns(schema);
+  const columns = schema.columns.filter(({ name }) => !excludedColumns.includes(name));
+  return { ...schema, columns, excludedColumns, masks: undefined };
+}
 
 const hides = ({ excludedColumns }: TableSchema): boolean => excludedColumns.length > 0;
+const storesRows = ({ schemaOnly }: TableSchema): boolean => !schemaOnly;
 const copiedNames = ({ columns }: TableSchema): string[] => columns.map(({ name }) => name);
 const lower = (names: string[]): string[] => names.map((name) => name.toLowerCase());
 const layoutOf = (names: string[]): string => lower(names).join('\0');
@@ -41,8 +57,9 @@ const byName = (tables: TableSchema[], ignoreCase: boolean): ((name?: TableName)
 };
 
 /** Refuses what holds excluded values whatever came before: a column computed from them, or a shadow table. */
-export function assertNoCopies(tables: TableSchema[], input: Exclusions, ignoreCase: boolean): void {
+export function assertNoCopies(all: TableSchema[], input: Exclusions, ignoreCase: boolean): void {
   if (!excludesAny(input)) return;
+  const tables = all.map(withMaskedExcluded);
   const find = byName(tables, ignoreCase);
   const patterns = (input.exclude ?? []).map((text) => tablePattern(text, ignoreCase));
   const asShadow = (schema: TableSchema): string[] => {
@@ -52,10 +69,12 @@ export function assertNoCopies(tables: TableSchema[], input: Exclusions, ignoreC
     return original && hides(original) ? suspectColumns(original, schema) : [];
   };
   refuse(
-    tables.flatMap((schema) => [
-      ...suspect(schema, hides(schema) ? derivedColumns(schema) : [], 'derived'),
-      ...suspect(schema, asShadow(schema), 'shadow'),
-    ]),
+    tables
+      .filter(storesRows)
+      .flatMap((schema) => [
+        ...suspect(schema, hides(schema) ? derivedColumns(schema) : [], 'derived'),
+        ...suspect(schema, asShadow(schema), 'shadow'),
+      ]),
   );
 }
 
@@ -88,14 +107,15 @@ export interface Redefinition {
 
 /** Refuses the columns that a DDL may have given excluded values. */
 export async function assertStillHidden(session: Session, change: Redefinition): Promise<void> {
-  const { before, exclusions, now, toRead, ignoreCase } = change;
+  const { exclusions, ignoreCase } = change;
   if (!excludesAny(exclusions)) return;
+  const [before, now] = [change.before.map(withMaskedExcluded), change.now.map(withMaskedExcluded)];
   const [findBefore, findNow] = [byName(before, ignoreCase), byName(now, ignoreCase)];
   const hiding = before.filter(hides);
   const gone = hiding.filter((schema) => !findNow(schema));
   const hiddenNames = new Set(lower(hiding.flatMap(({ excludedColumns }) => excludedColumns)));
   // Their tables may have gone before the last judgement, and be back under other names.
-  const idle = (exclusions.excludeColumn ?? []).filter(
+  const idle = hidingPatterns(exclusions).filter(
     (pattern) =>
       !hiding.some((one) => one.excludedColumns.some((name) => matchesColumn(pattern, one, name, ignoreCase))),
   );
@@ -130,7 +150,7 @@ export async function assertStillHidden(session: Session, change: Redefinition):
   };
 
   const suspects: Suspect[] = [];
-  for (const schema of toRead) {
+  for (const schema of change.toRead.filter(storesRows).flatMap((one) => findNow(one) ?? [])) {
     const old = findBefore(schema);
     const moved = old && hides(old) ? suspectColumns(old, schema) : [];
     if (!old) suspects.push(...asNew(schema));

@@ -60,6 +60,7 @@ export function foresee(source: SourceTables, pace: Pace): Forecast {
     if (obstacle) obstacles.set(hit.edge.to?.schema, obstacle);
   }
   const whyIfWritten = (schema: TableSchema): Reason | undefined => {
+    if (schema.schemaOnly) return undefined;
     if (log.format !== 'ROW') return { code: 'statementFormat', format: log.format };
     const key = followedKey(schema);
     return Array.isArray(key) ? obstacles.get(schema) : key;

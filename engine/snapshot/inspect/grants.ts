@@ -6,6 +6,7 @@ import { isSealed } from '../../../contract/settings.ts';
 import { readLogSettings } from '../../binlog/status.ts';
 import { findBlindParents } from '../../changes/cascades.ts';
 import { anyTable, grantsFor, missingGrant, readPatterns, type Patterns } from '../../mysql/catalog.ts';
+import { objectGrants } from '../../mysql/objects.ts';
 import { Privileges } from '../../mysql/privileges.ts';
 import type { Table } from '../../mysql/schema.ts';
 import { withSession, type Server, type Session } from '../../mysql/session.ts';
@@ -17,7 +18,7 @@ export interface MissingGrants {
   tables: string[];
   /** Without these the seal reads tables whole. */
   log: string[];
-  /** Without these a run cannot name all that it leaves out. */
+  /** Without these a run cannot store every view, trigger, routine and event. */
   objects: string[];
   /** Without these a run that is to lock is refused. */
   lock: string[];
@@ -39,9 +40,12 @@ export async function assertMayLock(server: Server, tables: Table[], signal: Abo
 }
 
 /** The tables that the patterns name, hidden ones too, and the databases that they select with a `*`. */
-async function findWanted(session: Session, patterns: Patterns): Promise<{ tables: TableName[]; whole: string[] }> {
+async function findWanted(
+  session: Session,
+  patterns: Patterns,
+): Promise<{ tables: TableName[]; views: TableName[]; whole: string[] }> {
   const { included, visible, reaches, isSelected } = patterns;
-  const [tables, whole]: [TableName[], Set<string>] = [[], new Set()];
+  const [tables, views, whole]: [TableName[], TableName[], Set<string>] = [[], [], new Set()];
   for (const pattern of included) {
     const databases = isWild(pattern.database) ? visible.filter((one) => reaches(pattern, one)) : [pattern.database[0]];
     for (const database of databases) {
@@ -51,10 +55,10 @@ async function findWanted(session: Session, patterns: Patterns): Promise<{ table
   }
   for (const database of visible.filter((one) => included.some((pattern) => reaches(pattern, one)))) {
     for (const [table, type] of await session.query<[string, string]>(`SHOW FULL TABLES IN ${quoteName(database)}`)) {
-      if (!type.includes('VIEW')) tables.push({ database, table });
+      (type.includes('VIEW') ? views : tables).push({ database, table });
     }
   }
-  return { tables: tables.filter(isSelected), whole: [...whole] };
+  return { tables: tables.filter(isSelected), views: views.filter(isSelected), whole: [...whole] };
 }
 
 async function missingFor(session: Session, names: TableName[]): Promise<string[]> {
@@ -69,12 +73,16 @@ async function missingFor(session: Session, names: TableName[]): Promise<string[
 /** All of them at once, where a run stops at the first. Only the parents of a table that cannot be read stay unknown. */
 export async function findMissingGrants(session: Session, input: PlanInput): Promise<MissingGrants> {
   const patterns = await readPatterns(session, input);
-  const { tables, whole } = await findWanted(session, patterns);
+  const { tables, views, whole } = await findWanted(session, patterns);
   const wholly = whole.map((database) => ({ database, table: anyTable }));
   const unseen = await findUnseen(session, [...tables, ...wholly], whole);
+  const privileges = await Privileges.read(session);
+  const unread = views
+    .filter((name) => !privileges.hasAny(['SHOW VIEW'], name))
+    .map(({ database }) => ({ kind: 'VIEW' as const, database }));
   const missing = {
     tables: await missingFor(session, [...wholly, ...tables.filter(({ database }) => !whole.includes(database))]),
-    objects: unseen.flatMap(({ grants }) => grants),
+    objects: [...unseen.flatMap(({ grants }) => grants), ...(await objectGrants(session, unread))],
     lock: input.lock && isSealed(input) ? await lockGrants(session, [...wholly, ...tables]) : [],
   };
   if (!isSealed(input)) return { ...missing, log: [] };

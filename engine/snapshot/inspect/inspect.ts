@@ -19,6 +19,8 @@ import { openRunStore, readStart, sourceOf, type Scope } from '../../run/run.ts'
 import { needReceipt } from '../../store/receipts.ts';
 import type { Store } from '../../store/store.ts';
 import { beginRun, surveySource } from './begin-run.ts';
+import type { Exclusions } from './exclusions.ts';
+import type { Narrowings } from './narrowing.ts';
 
 /** What a resume may change, because it has no bearing on what the snapshot holds. */
 const adjustable = ['to', 'parallel', 'maxRate', 'maxThreadsRunning', 'maxReplicaLag', 'maxSerialSize', 'lock'];
@@ -30,7 +32,7 @@ interface Request {
   /** The options that the input gives. */
   given: Partial<RunInput>;
   /** The lists among them that add to a base's. */
-  additive?: readonly ('exclude' | 'excludeColumn')[];
+  additive?: readonly (keyof (Exclusions & Narrowings))[];
   /** Nothing is written until the source has accepted the input. A manifest means that its snapshot will do. */
   begin(store: Store, id: string): Promise<Start | Manifest>;
   /** What resumes the run, but for its id. */

@@ -13,7 +13,7 @@ import type { RunTable } from '../../run/stored-tables.ts';
 /** These have no view, but keep their rows in the server, and change only by statements that it logs. */
 const viewlessEngines = ['MyISAM', 'Aria', 'MEMORY'];
 
-export const isViewless = ({ schema }: Table): boolean => schema.engine !== 'InnoDB';
+export const isViewless = ({ schema }: Table): boolean => schema.engine !== 'InnoDB' && !schema.schemaOnly;
 
 export const withEngines = (tables: Table[]): (TableName & { engine: string })[] =>
   tables.map(({ schema: { database, table, engine } }) => ({ database, table, engine }));

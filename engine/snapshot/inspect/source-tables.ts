@@ -1,7 +1,6 @@
-import { usageError } from '../../../contract/errors.ts';
 import type { PlanInput } from '../../../contract/input.ts';
 import type { Floor } from '../../../contract/manifest.ts';
-import { printable, type TableName } from '../../../contract/names.ts';
+import type { TableName } from '../../../contract/names.ts';
 import { matchesColumn } from '../../../contract/patterns.ts';
 import type { Reason } from '../../../contract/reasons.ts';
 import { isSealed, planSettings } from '../../../contract/settings.ts';
@@ -10,14 +9,16 @@ import { readCascades } from '../../changes/cascades.ts';
 import { selectTables } from '../../mysql/catalog.ts';
 import { describeTable, describeTables } from '../../mysql/describe.ts';
 import type { Endpoint } from '../../mysql/endpoint.ts';
+import { namesByGroup, readObjects, unreadNotes } from '../../mysql/objects.ts';
 import { largestFirst, type Table } from '../../mysql/schema.ts';
 import { mapWithSessions } from '../../mysql/session-pool.ts';
 import { withFirstSession, withSession, type Session } from '../../mysql/session.ts';
-import { findUnseen, type Unseen } from '../../mysql/unseen-objects.ts';
+import { findUnseen, unseenNotes } from '../../mysql/unseen-objects.ts';
 import { planningConnections } from '../../planner/plan-tables.ts';
 import type { Survey } from '../../run/receipts.ts';
 import type { RunTable } from '../../run/stored-tables.ts';
 import { assertNoCopies, excludesAny, type Exclusions } from './exclusions.ts';
+import { assertMaskedAlike, assertNoneIdle, narrow, type Narrowings } from './narrowing.ts';
 import { assertKnownEngines, blindlyReached, isViewless } from './serial.ts';
 
 /** Its tables come largest first. */
@@ -25,14 +26,15 @@ export interface SourceTables extends Omit<Survey, 'start'> {
   server: { id: string; version: string };
   log: LogSettings;
   floor?: Floor;
-  unseen: Unseen[];
+  /** On the objects that the user may not see or read. */
+  notes: string[];
 }
 
 export interface SourceOptions {
   /** The tables that the input selected in an earlier run, so that it is known to be free of typos. */
   earlier?: TableName[];
-  /** The exclusions that the earlier run did not have. */
-  added?: Exclusions;
+  /** What the earlier run did not have. */
+  added?: Exclusions & Narrowings;
   /** Called before any table is looked at. Returns the floor, if it has taken one. */
   first?: (session: Session, log: LogSettings) => Promise<Floor | undefined>;
 }
@@ -42,12 +44,13 @@ const excludedBy =
   (name: TableName, column: string): boolean =>
     excludeColumn.some((pattern) => matchesColumn(pattern, name, column, ignoreCase));
 
-export const describeSelected = (
+export const describeSelected = async (
   session: Session,
   name: TableName,
   input: PlanInput,
   ignoreCase: boolean,
-): Promise<Table> => describeTable(session, name, excludedBy(input, ignoreCase));
+): Promise<Table> =>
+  narrow(session, await describeTable(session, name, excludedBy(input, ignoreCase)), input, ignoreCase);
 
 /** Neighbours of one database, which are described together. */
 function inLots(names: TableName[]): { database: string; tables: string[] }[] {
@@ -69,34 +72,37 @@ export async function readSourceTables(
   signal: AbortSignal,
   { earlier, added = input, first }: SourceOptions = {},
 ): Promise<SourceTables> {
-  const { server, log, floor, selection, unseen } = await withFirstSession({ endpoint }, signal, async (session) => {
-    const log = await readLogSettings(session);
-    const floor = await first?.(session, log);
-    const server = { id: session.serverId, version: session.version };
-    const selection = await selectTables(session, input, earlier, added.exclude);
-    return { server, log, floor, selection, unseen: await findUnseen(session, selection.tables, selection.whole) };
-  });
-  const { ignoreCase, leftOut } = selection;
+  const { server, log, floor, selection, objects, notes } = await withFirstSession(
+    { endpoint },
+    signal,
+    async (session) => {
+      const log = await readLogSettings(session);
+      const floor = await first?.(session, log);
+      const server = { id: session.serverId, version: session.version };
+      const selection = await selectTables(session, input, earlier, added.exclude);
+      const objects = await readObjects(session, selection.objects);
+      const notes = [
+        ...unseenNotes(await findUnseen(session, selection.tables, selection.whole)),
+        ...(await unreadNotes(session, selection.objects, objects)),
+      ];
+      return { server, log, floor, selection, objects, notes };
+    },
+  );
+  const { ignoreCase } = selection;
   const pool = { server: { endpoint, id: server.id }, connections: planningConnections(planSettings(input)), signal };
-  const described = await mapWithSessions(pool, inLots(selection.tables), (session, lot) =>
-    describeTables(session, lot.database, lot.tables, excludedBy(input, ignoreCase)),
-  );
+  const described = await mapWithSessions(pool, inLots(selection.tables), async (session, lot) => {
+    const narrowed: Table[] = [];
+    for (const table of await describeTables(session, lot.database, lot.tables, excludedBy(input, ignoreCase)))
+      narrowed.push(await narrow(session, table, input, ignoreCase));
+    return narrowed;
+  });
   const tables = described.flat();
-  for (const pattern of added.excludeColumn ?? []) {
-    const excludes = ({ schema }: Table): boolean =>
-      schema.excludedColumns.some((column) => matchesColumn(pattern, schema, column, ignoreCase));
-    if (tables.some(excludes)) continue;
-    throw usageError(
-      `The exclusion "${printable(pattern)}" matches no column of these tables. Correct it, or drop it.`,
-    );
-  }
-  assertNoCopies(
-    tables.map(({ schema }) => schema),
-    input,
-    ignoreCase,
-  );
+  const schemas = tables.map(({ schema }) => schema);
+  assertNoneIdle(schemas, added, ignoreCase);
+  assertNoCopies(schemas, input, ignoreCase);
+  assertMaskedAlike(schemas, ignoreCase);
   tables.sort(largestFirst);
-  const source = { server, log, floor, leftOut, unseen, ignoreCase };
+  const source = { server, log, floor, leftOut: namesByGroup(selection.objects), objects, notes, ignoreCase };
   if (!isSealed(input)) {
     return { ...source, cascades: [], tables: tables.map((table) => ({ ...table, fate: { kind: 'copied' } })) };
   }

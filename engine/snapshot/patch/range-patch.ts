@@ -9,9 +9,10 @@ import { rowGroupBytes } from '../../parquet/part-writer.ts';
 import type { RowSet } from '../../parquet/row-set.ts';
 import { PartOutput } from '../../run/part-output.ts';
 import { partBytesFor } from '../../run/part-size.ts';
-import { copiedParts, folderOfNew, keyOfPart, usingPart } from '../../run/range-state.ts';
+import { copiedParts, folderOfNew, keyOfPart, rangeOf, usingPart } from '../../run/range-state.ts';
 import type { Order, Patched, RunPart, TablePlan } from '../../run/receipts.ts';
 import type { Run } from '../../run/run.ts';
+import { auditRange } from './audit.ts';
 import { chooseAllDirty, chooseNew, chooseWorn, isWorn, type Candidate } from './choose.ts';
 import { findDrops } from './find-drops.ts';
 
@@ -38,8 +39,11 @@ export class RangePatch {
 
   async apply(tableNumber: number, order: Order): Promise<Patched> {
     const { run, plan, range, output } = this;
-    const before = await copiedParts(run, tableNumber, plan, range);
-    const drops = await findDrops(run, plan, before, order, this.memory);
+    const copied = await copiedParts(run, tableNumber, plan, range);
+    const fresh = { parts: copied, drops: await findDrops(run, plan, copied, order, this.memory) };
+    const { audited } = rangeOf(plan, range);
+    const audit = audited && (await auditRange(run, plan, fresh, audited, order, this.memory));
+    const { parts: before, drops } = audit ?? fresh;
     const pieces = [...before, ...order.added].map((part) => this.pieceOf(part, drops.get(part), order));
     const filled = pieces.filter(({ rows }) => rows > 0);
 
@@ -56,7 +60,8 @@ export class RangePatch {
     for (const part of output.parts)
       parts.push({ ...part, isNew: (marks && part.rows > 0 && this.isSmall(part)) || undefined });
     const changed = pieces.filter((piece) => rewritten.includes(piece) || (piece.drops && piece.rows === 0));
-    return { parts, rows: rowsIn(pieces), partsRewritten: changed.filter(({ isAdded }) => !isAdded).length };
+    const partsRewritten = changed.filter(({ isAdded }) => !isAdded).length;
+    return { parts, rows: rowsIn(pieces), partsRewritten, unlogged: audit?.unlogged };
   }
 
   private isSmall({ bytes }: RunPart): boolean {

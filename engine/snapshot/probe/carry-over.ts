@@ -2,9 +2,10 @@ import type { RunInput } from '../../../contract/input.ts';
 import type { Key, TableIndex, TableSchema } from '../../../contract/manifest.ts';
 import { rowsIn } from '../../../contract/sums.ts';
 import { givingWay } from '../../mysql/give-way.ts';
+import { rowFilter } from '../../mysql/row-filter.ts';
 import type { Table } from '../../mysql/schema.ts';
 import type { Session } from '../../mysql/session.ts';
-import { boundsOfRange, TableKey, type Bounds } from '../../mysql/table-key.ts';
+import { allOf, boundsOfRange, TableKey, type Bounds } from '../../mysql/table-key.ts';
 import { wantedRanges, type Sizing } from '../../planner/sizing.ts';
 import { bytesOfParts, hashOfSchema } from '../../repository/read-manifest.ts';
 import { maxSmallParts } from '../../run/part-size.ts';
@@ -31,29 +32,44 @@ export const leftToSeal = (schema: TableSchema, ranges: { from?: Key }[] = [{}])
 
 /** By the rows and bytes of a table's parts: the size of its rows, and how many a range should have, and may have. */
 function rangeRows(
-  { statistics }: Table,
+  { schema, statistics }: Table,
   stored: { rows: number; bytes: number },
   sizing: Sizing,
 ): Record<'rowBytes' | 'usualRows' | 'mostRows', number> {
   const rows = Math.max(1, stored.rows);
   const areFresh = statistics.rows > rows / 2 && statistics.rows < 2 * rows;
   const bytes = areFresh ? statistics.bytes : expansion * stored.bytes;
+  // A greater --parallel asks for smaller ranges, which is no reason to read a table again.
+  const most = (rows: number, bytes: number): number =>
+    (2 * rows) / wantedRanges({ ...sizing, parallel: 1 }, rows, bytes);
   return {
     rowBytes: Math.ceil(bytes / rows),
     usualRows: Math.ceil(rows / wantedRanges(sizing, rows, bytes)),
-    // A greater --parallel asks for smaller ranges, which is no reason to read a table again.
-    mostRows: (2 * rows) / wantedRanges({ ...sizing, parallel: 1 }, rows, bytes),
+    // Ranges are planned for all rows, and those that a condition keeps may lie in a few of them.
+    mostRows: Math.max(most(rows, bytes), schema.where ? most(statistics.rows, statistics.bytes) : 0),
   };
 }
 
 /** Whether a mirror's manifest alone shows that a table's ranges can be carried over as they are. */
-export function needsNoPlan(table: RunTable, { deletes }: RunInput, sizing: Sizing): boolean {
+export function needsNoPlan(table: RunTable, { deletes, audit }: RunInput, sizing: Sizing): boolean {
   const { fate, schema } = table;
   if (!('base' in fate) || !fate.base.mirror) return false;
   if (fate.kind === 'stale') return true;
+  if (audit) return false;
   const { schemaSha256, largestRange, deletedRows } = fate.base.mirror;
   const isOutgrown = largestRange > rangeRows(table, fate.base, sizing).mostRows && new TableKey(schema).ordered;
   return schemaSha256 === hashOfSchema(schema) && !isOutgrown && !(deletes === 'rewrite' && deletedRows > 0);
+}
+
+/** The base's ranges, each to be copied afresh and compared. */
+export function auditing(table: Table, { ranges }: TableIndex, sizing: Sizing): TablePlan {
+  const parts = ranges.flatMap((range) => range.parts);
+  const { rowBytes } = rangeRows(table, { rows: rowsIn(parts), bytes: bytesOfParts(parts) }, sizing);
+  return unprobed(
+    table.schema,
+    ranges.map(({ from, parts }) => ({ from, estimatedRows: rowsIn(parts), audited: parts })),
+    rowBytes,
+  );
 }
 
 /** The base's ranges, with shrunken neighbours joined. One that has grown to twice its size is split and copied afresh. */
@@ -89,7 +105,7 @@ async function walk(session: Session, key: TableKey, bounds: Bounds, step: numbe
   const boundaries: Key[] = [];
   await session.limitSelects(0);
   while (boundaries.length < most) {
-    const where = key.within({ ...bounds, from: boundaries.at(-1) ?? bounds.from });
+    const where = allOf(key.within({ ...bounds, from: boundaries.at(-1) ?? bounds.from }), rowFilter(key.table));
     const sql = `SELECT ${list} FROM ${key.from} WHERE ${where} ${key.orderBy()} LIMIT 1 OFFSET ${step}`;
     const [found] = await givingWay(session, [key.table], () => session.query<string[]>(sql));
     if (!found) break;

@@ -23,7 +23,7 @@ import type { RunTable } from '../../run/stored-tables.ts';
 import { fixReceipt, needReceipt } from '../../store/receipts.ts';
 import { storeConcurrency } from '../../store/store.ts';
 import { assertAsJudged } from '../inspect/exclusions.ts';
-import { carryOver, leftToSeal, needsNoPlan } from './carry-over.ts';
+import { auditing, carryOver, leftToSeal, needsNoPlan } from './carry-over.ts';
 import { reencodeOutdated, withoutDeletes } from './outdated.ts';
 
 function outline({ schema, ranges, rowBytes }: TablePlan): TableOutline {
@@ -63,6 +63,7 @@ export async function probe(run: Run, report: ReportTables): Promise<PlanSummary
     // A mirror's run may select columns that its base did not.
     if (!isSame || !isDeepStrictEqual(index.schema.excludedColumns, schema.excludedColumns))
       return planAfresh(session, table);
+    if (start.input.audit) return auditing(table, index, sizing);
     const carried = await carryOver(session, table, index, sizing);
     if (start.input.deletes === 'rewrite') return withoutDeletes(carried);
     return fate.base.plainPages ? carried : reencodeOutdated(run, carried);

@@ -1,13 +1,14 @@
-import { newestFormat, type LeftOut, type Manifest } from '../../../contract/manifest.ts';
+import { newestFormat, type Manifest } from '../../../contract/manifest.ts';
 import { rowsIn, sumOf } from '../../../contract/sums.ts';
 import { encodingNotes } from '../../repository/read-manifest.ts';
 import type { Sealed, Verified } from '../../run/receipts.ts';
 import type { Run } from '../../run/run.ts';
+import type { Besides } from './table-index.ts';
 
 export function manifestOf(
   { id, start }: Run,
-  { checks, work, tables }: Verified,
-  { leftOut, sealed }: { leftOut: LeftOut; sealed?: Sealed },
+  { checks, work, tables, audit }: Verified,
+  { leftOut, objects, sealed }: Besides & { sealed?: Sealed },
 ): Manifest {
   const consistency = tables.every((table) => table.consistency === 'point-in-time') ? 'point-in-time' : 'per-range';
   return {
@@ -15,6 +16,7 @@ export function manifestOf(
     ...{ id, kind: start.base ? 'refresh' : 'snapshot', base: start.base, origin: start.origin },
     ...{ input: start.input, server: start.server, startedAt: start.startedAt, finishedAt: new Date().toISOString() },
     ...{ consistency, instant: sealed?.instant, checks, rows: rowsIn(tables), bytes: sumOf(tables, 'bytes'), work },
-    ...{ notes: [...new Set([...start.notes, ...(sealed?.notes ?? []), ...encodingNotes(tables)])], leftOut, tables },
+    notes: [...new Set([...start.notes, ...(sealed?.notes ?? []), ...(audit?.notes ?? []), ...encodingNotes(tables)])],
+    ...{ leftOut, objects: objects?.length ? objects : undefined, unlogged: audit?.unlogged, tables },
   };
 }

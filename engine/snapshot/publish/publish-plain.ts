@@ -101,8 +101,8 @@ async function copyParts(run: Run, tables: Published[], published: Map<string, S
 /** The index first, then the parts that it names, and the manifest last. */
 async function publishRun(run: Run, report: ReportTables): Promise<void> {
   const { id, store } = run;
-  const { checks, work, tables: verified } = await needReceipt(store, receipts.verified(id));
-  const { leftOut, sealed, finals } = await readOutcome(run);
+  const { tables: verified, ...findings } = await needReceipt(store, receipts.verified(id));
+  const { finals, ...outcome } = await readOutcome(run);
   // A directory links every part again, since an earlier attempt may not have synced its links.
   const published = store.tagsFollowBytes ? await listObjects(store, `${id}/data`) : new Map<string, StoredObject>();
   const copied: Pick<Published, 'entry' | 'parts'>[] = [];
@@ -127,7 +127,7 @@ async function publishRun(run: Run, report: ReportTables): Promise<void> {
     partsTag: tagOfParts(objects, snapshotKeys.data(id, entry), parts),
   }));
 
-  const manifest = manifestOf(run, { checks, work, tables }, { leftOut, sealed });
+  const manifest = manifestOf(run, { ...findings, tables }, outcome);
   // A prune that abandons the run fixes its verdict first, and removes its start before its verdict.
   if (!(await fixVerdict(store, id, 'published'))) {
     throw permanentError(`The run ${id} was pruned as abandoned. Start a new one.`);

@@ -1,6 +1,6 @@
 import type { ReportTables, RunRef } from '../../../contract/jobs.ts';
 import { namesInResult } from '../../../contract/limits.ts';
-import type { SnapshotResult } from '../../../contract/results.ts';
+import type { RefreshResult } from '../../../contract/results.ts';
 import { sumOf } from '../../../contract/sums.ts';
 import { addressOf, findEndpoint, isDefined } from '../../mysql/endpoint.ts';
 import { snapshotUrl } from '../../repository/find-snapshot.ts';
@@ -9,12 +9,15 @@ import { openRunStore, type Scope } from '../../run/run.ts';
 import { publishMirror } from './publish-mirror.ts';
 import { publishPlain } from './publish-plain.ts';
 
+/** The manifest has them all. */
+const unloggedInResult = 2000;
+
 /** Publishes a verified run, unless that is done, and then removes its work. */
 export async function publish(
   ref: RunRef,
   scope: Scope,
   report: ReportTables,
-): Promise<Omit<SnapshotResult, 'sourceRowsRead'>> {
+): Promise<Omit<RefreshResult, 'sourceRowsRead' | 'skipped'>> {
   const store = await openRunStore(ref, scope);
   const manifest = await (ref.sequence === undefined
     ? publishPlain(store, ref, scope, report)
@@ -28,6 +31,7 @@ export async function publish(
   return {
     ...{ id, url: snapshotUrl(store, id), server, kind, base, consistency, instant, tables: tables.length },
     ...{ ranges: sumOf(tables, 'ranges'), rows, bytes, checks, work, notes },
+    ...{ objects: manifest.objects?.length, unlogged: manifest.unlogged?.slice(0, unloggedInResult) },
     readWhole: tablesReadWhole(manifest).slice(0, namesInResult),
     leftOut: { views: some(views), triggers: some(triggers), routines: some(routines), events: some(events) },
   };

@@ -27,7 +27,7 @@ export async function tallyReads(run: Run, reportedRows: number[]): Promise<Read
       const { ranges } = await readPlan(run, tableNumber);
       return {
         rows: Math.max(0, rows - rowsIn(ranges.flatMap(({ outdated = [] }) => outdated))),
-        isReplanned: ranges.every(({ carried, outdated }) => !carried && !outdated),
+        isReplanned: ranges.every(({ carried, outdated, audited }) => !carried && !outdated && !audited),
       };
     },
     { concurrency: storeConcurrency },

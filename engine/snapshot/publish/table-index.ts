@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import pMap from 'p-map';
-import { storedPart, type Key, type LeftOut, type TableIndex } from '../../../contract/manifest.ts';
+import { storedPart, type Key, type Manifest, type TableIndex } from '../../../contract/manifest.ts';
 import { isSealed } from '../../../contract/settings.ts';
-import { rowsIn, sumOf } from '../../../contract/sums.ts';
+import { rowsIn, sum, sumOf } from '../../../contract/sums.ts';
 import type { Fate } from '../../run/fate.ts';
 import { readPlan } from '../../run/packing.ts';
 import { copiedParts } from '../../run/range-state.ts';
@@ -20,9 +20,13 @@ export interface FinalTable extends SealedTable {
   begunAs?: Fate;
 }
 
+/** What the databases hold besides tables. */
+export type Besides = Pick<Manifest, 'leftOut' | 'objects'>;
+
 /** A run whose jobs are all done. Without a seal, its tables are those that it began with. */
-export async function readOutcome(run: Run): Promise<{ finals: FinalTable[]; leftOut: LeftOut; sealed?: Sealed }> {
-  const { tables, leftOut } = await recall(run, receipts.survey(run.id), needReceipt);
+export async function readOutcome(run: Run): Promise<Besides & { finals: FinalTable[]; sealed?: Sealed }> {
+  const survey = await recall(run, receipts.survey(run.id), needReceipt);
+  const { tables } = survey;
   const sealed = isSealed(run.start.input) ? await readSealed(run) : undefined;
   // Equal schemas need not be in memory twice.
   for (const table of sealed?.tables ?? []) {
@@ -34,7 +38,8 @@ export async function readOutcome(run: Run): Promise<{ finals: FinalTable[]; lef
     tables.map(({ schema }, tableNumber) => ({ tableNumber, schema, reread: new Map(), patched: [] }));
   return {
     finals: finals.map((final) => ({ ...final, begunAs: tables[final.tableNumber ?? -1]?.fate })),
-    leftOut: sealed?.leftOut ?? leftOut,
+    leftOut: (sealed ?? survey).leftOut,
+    objects: (sealed ?? survey).objects,
     sealed,
   };
 }
@@ -47,9 +52,11 @@ export interface Assembled {
   /** What the copy's child workflows must have reported. Unset if the seal has replaced all that they copied. */
   copiedRows?: number;
   partsRewritten: number;
+  /** Set if an audit has compared all of its ranges. */
+  unlogged?: number;
 }
 
-type FinalRange = Required<Omit<Assembled, 'index'>> & { from?: Key };
+type FinalRange = Omit<Assembled, 'index'> & { from?: Key; copiedRows: number };
 
 /** A table's index, as its plan, its ranges' receipts, the seal and the patches fix it. */
 export async function assemble(
@@ -69,7 +76,11 @@ export async function assemble(
     const parts = reread.get(range) ?? patch?.parts ?? copied;
     return {
       ...{ from, parts, rows: patch?.rows ?? rowsIn(parts) },
-      ...{ copiedRows: carried ? 0 : rowsIn(copied), partsRewritten: patch?.partsRewritten ?? 0 },
+      ...{
+        copiedRows: carried ? 0 : rowsIn(copied),
+        partsRewritten: patch?.partsRewritten ?? 0,
+        unlogged: patch?.unlogged,
+      },
     };
   };
   const finals = await pMap(plan.ranges, finalRange, { concurrency: storeConcurrency });
@@ -84,6 +95,9 @@ export async function assemble(
       rows: rowsIn(finals),
       partsRewritten: sumOf(finals, 'partsRewritten'),
     },
+    unlogged: finals.some(({ unlogged }) => unlogged === undefined)
+      ? undefined
+      : sum(finals.map(({ unlogged = 0 }) => unlogged)),
     copiedRows: isReplaced ? undefined : sumOf(finals, 'copiedRows'),
   };
 }

@@ -1,8 +1,9 @@
 import type { Cause } from '../../../contract/causes.ts';
 import { verificationError } from '../../../contract/errors.ts';
 import type { ReportTables } from '../../../contract/jobs.ts';
-import type { ManifestTable } from '../../../contract/manifest.ts';
+import { narrowing, type ManifestTable } from '../../../contract/manifest.ts';
 import { tableLabel, type TableName } from '../../../contract/names.ts';
+import { notesOn, type Reason } from '../../../contract/reasons.ts';
 import { rowsIn, sumOf } from '../../../contract/sums.ts';
 import { countOf, formatCount } from '../../../contract/units.ts';
 import { assertIncreasing } from '../../mysql/boundaries.ts';
@@ -11,9 +12,10 @@ import { isUnchanged } from '../../mysql/schema.ts';
 import { mapWithSessions } from '../../mysql/session-pool.ts';
 import type { Session } from '../../mysql/session.ts';
 import { TableKey } from '../../mysql/table-key.ts';
+import { tablePath } from '../../repository/layout.ts';
 import { bytesOfParts } from '../../repository/read-manifest.ts';
 import { Throttle } from '../../rows/throttle.ts';
-import { receipts, type Sealed } from '../../run/receipts.ts';
+import { receipts, type Sealed, type Verified } from '../../run/receipts.ts';
 import type { Run } from '../../run/run.ts';
 import { fixReceipt, readReceipt } from '../../store/receipts.ts';
 import { MirrorLayout } from './mirror-layout.ts';
@@ -41,7 +43,7 @@ async function countUnsealed(run: Run, session: Session, { schema }: FinalTable)
 }
 
 const bypassedLog =
-  'Some write has bypassed the binary log, as with sql_log_bin = 0. Take a full snapshot when none does.';
+  'Some write has bypassed the binary log, as with sql_log_bin = 0. Take a full snapshot, or audit, when none does.';
 
 function agree(
   table: TableName,
@@ -54,6 +56,25 @@ function agree(
   throw verificationError(
     advise(`The parts of ${tableLabel(table)} hold ${countOf(own, 'row')}, but ${who} ${formatCount(other)}.`),
   );
+}
+
+/** `audited` has, by their paths, the tables that were compared with the base. */
+function auditOf(tables: ManifestTable[], audited: Map<string, number>): Verified['audit'] {
+  const unlogged = tables.map(({ database, table }) => ({
+    database,
+    table,
+    rows: audited.get(tablePath({ database, table })) ?? 0,
+  }));
+  const others = tables.filter((entry) => !audited.has(tablePath(entry)));
+  const whyNot = ({ readWhole: words }: ManifestTable): Reason =>
+    words ? { code: 'stored', words } : { code: 'askedStale' };
+  return {
+    unlogged: unlogged.filter(({ rows }) => rows > 0),
+    notes: notesOn(
+      'unaudited',
+      others.map((name) => ({ name, reason: whyNot(name) })),
+    ),
+  };
 }
 
 /** Verifies a run whose jobs are all done. `reportedRows` has, for each table, what the copy's child workflows said. */
@@ -77,6 +98,7 @@ export async function verifyRun(run: Run, reportedRows: number[], report: Report
     partsReused: 0,
   };
   let tablesDone = 0;
+  const audited = new Map<string, number>();
 
   /** The entry of a table whose parts hold what its receipts say, but for its moment. */
   const checkTable = async (session: Session, final: FinalTable): Promise<Omit<ManifestTable, keyof Moment>> => {
@@ -90,10 +112,12 @@ export async function verifyRun(run: Run, reportedRows: number[], report: Report
       agree(schema, expected.copiedRows, reportedRows[final.tableNumber ?? -1] ?? 0, 'its ranges reported');
     agree(schema, rows, expected.rows, 'those that its patches began with, dropped and added make');
 
+    if (expected.unlogged !== undefined) audited.set(tablePath(schema), expected.unlogged);
     work.partsRewritten += expected.partsRewritten;
     work.partsReused += parts.filter((part) => part.isCarried).length;
     return {
       ...{ database: schema.database, table: schema.table, readWhole: reads.whyWhole(final, index.ranges.length) },
+      ...narrowing.parse(schema),
       ...{ rows, bytes: bytesOfParts(parts), ranges: index.ranges.length, parts: parts.length },
       ...{ originals: sumOf(parts, 'originals'), ...(await checked.describe()) },
       plainPages: checked.footers.every(({ plainPages }) => plainPages) || undefined,
@@ -116,5 +140,11 @@ export async function verifyRun(run: Run, reportedRows: number[], report: Report
   const pool = { server, connections: Math.min(4, Math.ceil((pace.parallel - 1) / 2) || 1), signal };
   const checks = { boundaries: true, parts: true, rowTotals: true, sourceCount: start.input.count !== 'none' };
   const tables = await mapWithSessions(pool, finals, verifyTable);
-  await fixReceipt(store, receipts.verified(id), { checks, work, tables, mirror: await layout.finish(tables) });
+  await fixReceipt(store, receipts.verified(id), {
+    checks,
+    work,
+    tables,
+    audit: start.input.audit ? auditOf(tables, audited) : undefined,
+    mirror: await layout.finish(tables),
+  });
 }

@@ -15,7 +15,8 @@ import type { Start, Survey } from '../../run/receipts.ts';
 import type { Scope } from '../../run/run.ts';
 import type { Store } from '../../store/store.ts';
 import { beginRun, surveySource } from '../inspect/begin-run.ts';
-import { matcher, surveyRefresh } from './survey-refresh.ts';
+import { hidingNotes } from './inherited-exclusions.ts';
+import { inherit, matcher, surveyRefresh } from './survey-refresh.ts';
 
 export interface FoundMirror {
   head: Commit;
@@ -69,5 +70,6 @@ export async function beginMirror(
   const survey = await surveySource(store, input, scope);
   // So that a mistyped pattern shows on the first run, and not on the second.
   for (const field of ['ignoreChanges', 'keepStale'] as const) matcher(field, survey, base);
-  return begin(survey);
+  const notes = [...(base ? hidingNotes(base.id, input, inherit(base)) : []), ...survey.start.notes];
+  return begin({ ...survey, start: { ...survey.start, notes } });
 }

@@ -2,7 +2,7 @@ import pMap from 'p-map';
 import { RangesnapError, verificationError } from '../../../contract/errors.ts';
 import type { PlanInput } from '../../../contract/input.ts';
 import type { Manifest, ManifestTable, TableSchema } from '../../../contract/manifest.ts';
-import { nameKey, type TableName } from '../../../contract/names.ts';
+import { nameKey, printable, someOf, type TableName } from '../../../contract/names.ts';
 import { matchesColumn, tablePattern } from '../../../contract/patterns.ts';
 import { withSession } from '../../mysql/session.ts';
 import { hashOfSchema, isOfMirror, readIndex } from '../../repository/read-manifest.ts';
@@ -11,24 +11,51 @@ import type { Survey } from '../../run/receipts.ts';
 import { sourceOf } from '../../run/run.ts';
 import type { RunTable } from '../../run/stored-tables.ts';
 import { storeConcurrency, type Store } from '../../store/store.ts';
-import { assertStillHidden, excludesAny, layout, type Exclusions } from '../inspect/exclusions.ts';
+import {
+  assertStillHidden,
+  excludesAny,
+  hidingPatterns,
+  layout,
+  withMaskedExcluded,
+  type Exclusions,
+} from '../inspect/exclusions.ts';
+import type { Narrowings } from '../inspect/narrowing.ts';
 
-export const exclusionFields = ['exclude', 'excludeColumn'] as const;
+/** The options of a refresh that add to its base's. */
+export const additiveFields = ['exclude', 'excludeColumn', 'mask', 'schemaOnly', 'where'] as const;
 
-/** The patterns that `given` has and `other` lacks. */
-export function exclusionsBeyond(given: Exclusions, other: Exclusions): Required<Exclusions> {
-  const beyond = (field: keyof Exclusions): string[] =>
+export type Additive = Exclusions & Narrowings;
+
+/** What `given` has and `other` lacks. */
+export function beyond(given: Additive, other: Additive): Required<Additive> {
+  const own = (field: keyof Additive): string[] =>
     [...new Set(given[field])].filter((one) => !other[field]?.includes(one));
-  return { exclude: beyond('exclude'), excludeColumn: beyond('excludeColumn') };
+  return Object.fromEntries(additiveFields.map((field) => [field, own(field)])) as Required<Additive>;
 }
 
-/** The patterns of a base, and those that a refresh gives. */
-export function addExclusions(inherited: Exclusions, given: Exclusions): Exclusions {
-  const [added, all]: [Required<Exclusions>, Exclusions] = [exclusionsBeyond(given, inherited), {}];
-  for (const field of exclusionFields) {
+/** The options of a base, and those that a refresh gives. */
+export function addTo(inherited: Additive, given: Additive): Additive {
+  const [added, all]: [Required<Additive>, Additive] = [beyond(given, inherited), {}];
+  for (const field of additiveFields) {
     all[field] = added[field].length > 0 ? [...(inherited[field] ?? []), ...added[field]] : inherited[field];
   }
   return all;
+}
+
+/** What a run must say if it hides other things than its base did. */
+export function hidingNotes(base: string, input: Additive, inherited: Additive): string[] {
+  const listed = (one: Additive, fields: readonly (keyof Additive)[]): string =>
+    someOf(fields.flatMap((field) => one[field] ?? []).map((text) => `"${printable(text)}"`));
+  const [added, lifted] = [
+    listed(beyond(input, inherited), ['exclude', 'excludeColumn', 'mask']),
+    listed(beyond(inherited, input), additiveFields),
+  ];
+  return [
+    ...(added
+      ? [`${base} and older snapshots still hold the values that this run hides with ${added}, until they are pruned.`]
+      : []),
+    ...(lifted ? [`This run lacks exclusions that ${base} had: ${lifted}.`] : []),
+  ];
 }
 
 /** A mirror's run states its whole selection, so it may ask for columns that its base left out. Those are no secret. */
@@ -81,12 +108,14 @@ export async function keepHidden(
     inFull.map(({ schema }) => schema),
   );
   // A pattern that is gone while another is new may only be spelled otherwise, so it still counts.
-  const isRespelled = excludesAny(exclusionsBeyond(start.input, base.input));
+  const isRespelled = excludesAny(beyond(start.input, base.input));
   const exclusions = isRespelled ? base.input : start.input;
-  const before = stored.map((schema) => withoutLifted(schema, start.input.excludeColumn ?? [], ignoreCase));
+  const before = stored.map((schema) =>
+    withoutLifted(withMaskedExcluded(schema), hidingPatterns(start.input), ignoreCase),
+  );
   const schemas = new Map(stored.map((schema) => [nameKey(schema, ignoreCase), schema]));
   const afresh = new Map(inFull.map(({ schema, fate }) => [schema, fate]));
-  const added = exclusionsBeyond(start.input, base.input).excludeColumn;
+  const added = beyond(start.input, base.input).excludeColumn;
   const matches = (texts: string[] = [], name: TableName): boolean =>
     texts.some((text) => tablePattern(text, ignoreCase).matches(name));
   // A table that only this run's patterns select is taken as it is, as a full snapshot would take it.

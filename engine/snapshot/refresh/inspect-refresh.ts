@@ -6,13 +6,13 @@ import type { Scope } from '../../run/run.ts';
 import { beginRun } from '../inspect/begin-run.ts';
 import { enter } from '../inspect/inspect.ts';
 import { beginMirror, findMirror, lostManifest } from './begin-mirror.ts';
-import { exclusionFields } from './inherited-exclusions.ts';
+import { additiveFields } from './inherited-exclusions.ts';
 import { inputOfRefresh, surveyRefresh } from './survey-refresh.ts';
 
 export function inspectRefresh(raw: unknown, newId: string, scope: Scope): Promise<Inspected<SnapshotInspection>> {
   const { destination, resume, retryWindow, ...given } = parseInput(refreshInput, raw);
   return enter(newId, scope, {
-    ...{ destination, resume, retryWindow, given, additive: exclusionFields },
+    ...{ destination, resume, retryWindow, given, additive: additiveFields },
     async begin(store, id) {
       const root = await readRoot(store);
       const mirror = root.head && (await findMirror(store, root));

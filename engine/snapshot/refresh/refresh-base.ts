@@ -1,13 +1,19 @@
-import type { Floor, Manifest } from '../../../contract/manifest.ts';
+import { usageError } from '../../../contract/errors.ts';
+import type { Floor, Manifest, Narrowing } from '../../../contract/manifest.ts';
 import { nameKey, type TableName } from '../../../contract/names.ts';
 import type { Reason } from '../../../contract/reasons.ts';
 import { whyLost } from '../../binlog/floor.ts';
+import { rowFilter } from '../../mysql/row-filter.ts';
 import type { Session } from '../../mysql/session.ts';
 import type { Fate, Fated } from '../../run/fate.ts';
 import type { Survey } from '../../run/receipts.ts';
 import type { RunTable } from '../../run/stored-tables.ts';
+import { isSameJson } from '../../store/receipts.ts';
 
 const floorKey = ({ file, offset, created }: Floor): string => `${file} ${offset} ${created}`;
+
+const keyCheckIn = (tables: Narrowing[]): string | undefined =>
+  tables.flatMap(({ masks = [] }) => masks).find((mask) => mask.method === 'hash')?.keyCheck;
 
 /** Decides which tables a refresh can carry over from its base. */
 export class RefreshBase {
@@ -32,6 +38,8 @@ export class RefreshBase {
     outage: Reason | undefined,
   ): { tables: RunTable[]; dropped: Fated[] } {
     const { id, server } = this.manifest;
+    const [old, now] = [keyCheckIn(this.manifest.tables), keyCheckIn(tables.map(({ schema }) => schema))];
+    if (old && now && old !== now) throw usageError({ code: 'otherMaskKey', base: id });
     // No floor from before an outage counts, not even one that a stale table would pass on to a later refresh.
     const trusted = this.manifest.tables.map((entry) => (outage ? { ...entry, nextFloor: undefined } : entry));
     const entries = new Map(trusted.map((entry) => [nameKey(entry, ignoreCase), entry]));
@@ -41,6 +49,8 @@ export class RefreshBase {
       const base = entries.get(nameKey(schema, ignoreCase));
       if (start.server.id !== server.id) return afresh({ code: 'otherServer', server: start.server.id, base: id });
       if (!base) return afresh({ code: 'notInBase', base: id });
+      if (!isSameJson(base.masks, schema.masks)) return afresh({ code: 'masksChanged' });
+      if (rowFilter(base) !== rowFilter(schema)) return afresh({ code: 'rowsChosenAnew' });
       if (isStale(base)) return { kind: 'stale', base };
       if (fate.kind === 'readInSeal') return fate;
       if (!base.nextFloor) return afresh(outage ?? { code: 'noFloor' });

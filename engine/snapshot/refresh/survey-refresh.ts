@@ -9,18 +9,18 @@ import {
   type RunInput,
 } from '../../../contract/input.ts';
 import type { Manifest } from '../../../contract/manifest.ts';
-import { printable, someOf, type TableName } from '../../../contract/names.ts';
+import type { TableName } from '../../../contract/names.ts';
 import { tablePattern } from '../../../contract/patterns.ts';
 import { outageSince } from '../../changes/outage.ts';
 import { selectionOf } from '../../repository/lineage.ts';
 import { fateNotes, type Fated } from '../../run/fate.ts';
 import type { Survey } from '../../run/receipts.ts';
 import type { Scope } from '../../run/run.ts';
+import { isSameJson } from '../../store/receipts.ts';
 import type { Store } from '../../store/store.ts';
 import { surveySource } from '../inspect/begin-run.ts';
-import type { Exclusions } from '../inspect/exclusions.ts';
 import { descend } from './descend.ts';
-import { addExclusions, exclusionsBeyond, keepHidden } from './inherited-exclusions.ts';
+import { addTo, beyond, hidingNotes, keepHidden } from './inherited-exclusions.ts';
 import { hasChanged } from './look.ts';
 import { RefreshBase } from './refresh-base.ts';
 
@@ -28,7 +28,7 @@ export type RefreshFlags = Omit<RefreshInput, 'destination' | 'resume' | 'retryW
 
 const notInherited = [
   ...['consistency', 'count', 'resume', 'retryWindow', 'lock', 'full', 'mirror'],
-  ...['ifChanged', 'ignoreChanges', 'keepStale'],
+  ...['ifChanged', 'ignoreChanges', 'keepStale', 'audit'],
 ];
 
 /** The options of a snapshot that hold for its refreshes too. */
@@ -41,7 +41,7 @@ export function inherit(base: Manifest): MirrorInput {
 /** The input of a refresh of this base. */
 export function inputOfRefresh(store: Store, base: Manifest, flags: RefreshFlags): MirrorInput {
   const inherited = inherit(base);
-  const all = addExclusions(inherited, flags);
+  const all = addTo(inherited, flags);
   // The next refresh must be able to inherit it.
   parseInput(mirrorInput, { ...inherited, ...all });
   return { ...inherited, count: 'none', ...flags, ...all, to: store.url };
@@ -60,11 +60,6 @@ export function matcher(
   return (name) => patterns.some((pattern) => pattern.matches(name));
 }
 
-function liftedNotes({ id }: Manifest, { exclude, excludeColumn }: Required<Exclusions>): string[] {
-  const lifted = [...exclude, ...excludeColumn].map((pattern) => `"${printable(pattern)}"`);
-  return lifted.length > 0 ? [`This run lacks exclusions that ${id} had: ${someOf(lifted)}.`] : [];
-}
-
 /** Whether the base is what the input asks for, unless its tables have changed. */
 const asksTheSame = (input: RunInput, base: MirrorInput): boolean =>
   selectionOf(input) === selectionOf(base) &&
@@ -80,7 +75,7 @@ export async function surveyRefresh(
 ): Promise<Survey | undefined> {
   const base = new RefreshBase(manifest);
   const inherited = inherit(manifest);
-  const added = exclusionsBeyond(input, inherited);
+  const added = beyond(input, inherited);
   const full = await surveySource(store, input, scope, {
     earlier: input.tables.every((pattern) => inherited.tables.includes(pattern)) ? manifest.tables : undefined,
     added,
@@ -93,14 +88,16 @@ export async function surveyRefresh(
   const { tables, dropped } = hidden;
   const hasBase = tables.some(({ fate }) => fate.kind === 'carried' || fate.kind === 'stale');
   const notes = [
-    ...liftedNotes(manifest, exclusionsBeyond(inherited, input)),
+    ...hidingNotes(manifest.id, input, inherited),
     ...fateNotes(['copied', 'stale', 'dropped'], [...tables, ...dropped]),
     ...full.start.notes,
   ];
   const survey = { ...full, tables, start: { ...full.start, notes, base: hasBase ? manifest.id : undefined } };
 
   const counts = ({ schema }: Fated): boolean => !isIgnored(schema) && !isStale(schema);
-  const maySkip = input.ifChanged && !outage && asksTheSame(input, inherited) && !dropped.some(counts);
+  const isAlike =
+    asksTheSame(input, inherited) && !dropped.some(counts) && isSameJson(full.objects, manifest.objects ?? []);
+  const maySkip = input.ifChanged && !input.audit && !outage && isAlike;
   if (maySkip && !(await hasChanged(store, manifest, { ...survey, tables: tables.filter(counts) }, scope.signal)))
     return undefined;
   const cured = await descend(store, id, manifest, full, survey);

@@ -7,7 +7,7 @@ import { SpillWriter, type SpillSpace } from '../../changes/spill.ts';
 import type { Session } from '../../mysql/session.ts';
 import type { TableOutline } from '../../run/jobs.ts';
 import { readPlan } from '../../run/packing.ts';
-import { copiedParts } from '../../run/range-state.ts';
+import { copiedParts, rangeOf } from '../../run/range-state.ts';
 import { receipts, type Survey, type TablePlan } from '../../run/receipts.ts';
 import type { Run } from '../../run/run.ts';
 import type { SealedTable } from '../../run/stored-tables.ts';
@@ -96,6 +96,7 @@ export class DirtyRanges {
       await open.add(lot);
     }
     await open?.finish();
+    if (this.run.start.input.audit) await this.orderAudited([...byTag.values()]);
     // So that its memory is free for them.
     if (this.mostlyDirty.length > 0) await this.rereader.settle();
     await this.whole.read(this.mostlyDirty);
@@ -122,12 +123,22 @@ export class DirtyRanges {
     };
   }
 
+  /** A patch compares its range with the base, so in an audit each range needs one. */
+  private async orderAudited(tables: PlannedTable[]): Promise<void> {
+    for (const table of tables) {
+      const ordered = new Set(this.ordered.get(table.tableNumber)?.map(({ range }) => range));
+      for (const [range, { audited }] of (await this.planOf(table.tableNumber)).ranges.entries()) {
+        if (audited && !ordered.has(range)) await (await this.openRange({ table, range, keys: 0 })).finish();
+      }
+    }
+  }
+
   private async openRange({ table, range, keys }: DirtyRange<PlannedTable>): Promise<OpenRange> {
     const { run, means } = this;
     const { tableNumber, schema } = table;
     const plan = await this.planOf(tableNumber);
     const parts = await copiedParts(run, tableNumber, plan, range);
-    if (keys > rowsIn(parts) / 2) {
+    if (keys > rowsIn(parts) / 2 && !rangeOf(plan, range).audited) {
       this.mostlyDirty.push({ table, ranges: plan.ranges, range });
       return { add: () => Promise.resolve(), finish: () => Promise.resolve() };
     }

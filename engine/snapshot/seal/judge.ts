@@ -1,7 +1,7 @@
-import { isDeepStrictEqual } from 'node:util';
 import { nameKey, someOf, tableLabel, type TableName } from '../../../contract/names.ts';
 import { tablesInCopy, tablesInSeal } from '../../changes/checkpoint.ts';
 import { Follower } from '../../changes/follower.ts';
+import { unreadNotes } from '../../mysql/objects.ts';
 import { isSameDefinition, largestFirst, showCreateTable, type Table } from '../../mysql/schema.ts';
 import type { Session } from '../../mysql/session.ts';
 import { fateNotes, type Fated } from '../../run/fate.ts';
@@ -9,7 +9,9 @@ import { isSurelyCarried } from '../../run/packing.ts';
 import type { Survey } from '../../run/receipts.ts';
 import type { Run } from '../../run/run.ts';
 import type { RunTable } from '../../run/stored-tables.ts';
+import { isSameJson } from '../../store/receipts.ts';
 import { assertNoCopies, assertStillHidden } from '../inspect/exclusions.ts';
+import { assertMaskedAlike } from '../inspect/narrowing.ts';
 import { assertSealable, isViewless } from '../inspect/serial.ts';
 import { describeSelected } from '../inspect/source-tables.ts';
 import { tablesMoved, type View } from './pin.ts';
@@ -26,8 +28,7 @@ export interface Judgement {
   notes: string[];
 }
 
-/** As a receipt has it, which drops what is undefined. */
-const shapeOf = ({ schema: { columns, key } }: Table): unknown => JSON.parse(JSON.stringify({ columns, key }));
+const shapeOf = ({ schema: { columns, key } }: Table): unknown => ({ columns, key });
 
 /** Names the tables that other connections stood ready for in vain. */
 function serialNotes(tables: ViewedTable[], view: View): string[] {
@@ -76,7 +77,7 @@ export async function judgeTables(
     }
     // The survey read the definition before the columns. A DDL between the two, undone since, has brought its table here.
     const table = await describeSelected(reader, name, run.start.input, ignoreCase);
-    if (same && isDeepStrictEqual(shapeOf(same), shapeOf(table))) tables.push(same);
+    if (same && isSameJson(shapeOf(same), shapeOf(table))) tables.push(same);
     else {
       tables.push({ ...table, fate: { kind: 'readInSeal', reason: { code: known ? 'schemaChanged' : 'appeared' } } });
     }
@@ -85,6 +86,7 @@ export async function judgeTables(
   const [before, now] = [survey.tables.map(({ schema }) => schema), tables.map(({ schema }) => schema)];
   const toRead = tables.flatMap(({ schema, tableNumber }) => (tableNumber === undefined ? schema : []));
   assertNoCopies(now, input, ignoreCase);
+  assertMaskedAlike(now, ignoreCase);
   await assertStillHidden(session, { before, exclusions: input, now, toRead, ignoreCase });
   tables.sort(largestFirst);
   if (tables.some((table) => table.fate.kind !== 'stale' && isViewless(table) !== view.isViewless(table.schema))) {
@@ -98,6 +100,7 @@ export async function judgeTables(
     ...fateNotes(['copied'], tablesInCopy(survey, turns)),
     ...fateNotes(['readInSeal', 'dropped'], [...tables, ...dropped]),
     ...serialNotes(tables, view),
+    ...(await unreadNotes(session, view.selection.objects, view.objects)),
   ];
   return { tables, notes };
 }

@@ -2,6 +2,7 @@ import type { Key, TableSchema } from '../../../contract/manifest.ts';
 import { quoteName } from '../../../contract/names.ts';
 import { planSettings } from '../../../contract/settings.ts';
 import { firstOutOfOrder } from '../../mysql/boundaries.ts';
+import { whereKept } from '../../mysql/row-filter.ts';
 import type { Table } from '../../mysql/schema.ts';
 import type { Session } from '../../mysql/session.ts';
 import { quoteTable, quoteText } from '../../mysql/sql.ts';
@@ -33,7 +34,7 @@ async function byPartition(session: Session, { schema }: Table): Promise<string[
     FROM information_schema.PARTITIONS WHERE TABLE_SCHEMA = ${quoteText(schema.database)}
     AND TABLE_NAME = ${quoteText(schema.table)} AND CAST(TABLE_SCHEMA AS BINARY) = ${quoteText(schema.database)}
     AND CAST(TABLE_NAME AS BINARY) = ${quoteText(schema.table)} AND PARTITION_NAME IS NOT NULL`);
-  return names.map(([name]) => `${quoteTable(schema)} PARTITION (${quoteName(name)})`);
+  return names.map(([name]) => `${quoteTable(schema)} PARTITION (${quoteName(name)})${whereKept(schema)}`);
 }
 
 /** The leading column of each index that has one to select ranges by, as if it were the key. The most varied come first. */

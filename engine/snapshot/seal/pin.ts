@@ -1,13 +1,15 @@
 import { transientError, usageError } from '../../../contract/errors.ts';
-import type { LogPosition } from '../../../contract/manifest.ts';
+import type { LogPosition, StoredDefinition } from '../../../contract/manifest.ts';
 import { nameKey, type TableName } from '../../../contract/names.ts';
 import { formatAge } from '../../../contract/units.ts';
 import { selectTables, type Selection } from '../../mysql/catalog.ts';
 import { errnos, hasErrno, isSchemaChange } from '../../mysql/errors.ts';
 import { GaveWay, givingWay, touchTables } from '../../mysql/give-way.ts';
+import { readObjects } from '../../mysql/objects.ts';
 import type { Table } from '../../mysql/schema.ts';
 import type { Session } from '../../mysql/session.ts';
 import type { Run } from '../../run/run.ts';
+import { isSameJson } from '../../store/receipts.ts';
 import { assertKnownEngines, unprovable } from '../inspect/serial.ts';
 import { findCandidates, type Outlook } from './candidates.ts';
 import { openUnderLock } from './locks.ts';
@@ -18,6 +20,7 @@ import { Views, type Moment } from './views.ts';
 /** The source at one instant. */
 export interface View extends Moment {
   selection: Selection;
+  objects: StoredDefinition[];
   /** The connections that see a table as it stood then. Tables that have the same ones get the same list. */
   readersOf(name: TableName): Readers;
   /** Whether several views were opened for a table, and may not agree on it. */
@@ -39,7 +42,7 @@ export interface PinOptions extends Outlook {
 }
 
 export const tablesMoved = (): Error =>
-  transientError('Tables were created, dropped, renamed or altered just as the seal began.');
+  transientError('Tables or other objects were created, dropped, renamed or altered just as the seal began.');
 
 /** Runs `use` inside read-only transactions, whose views are the snapshot. It gives way to a DDL, and has a deadline. */
 export async function pinned<Result>(
@@ -56,6 +59,8 @@ export async function pinned<Result>(
   const select = (): Promise<Selection> => selectTables(session, run.start.input, earlier);
   const namesOf = ({ tables }: Selection): string => tables.map(keyOf).sort().join('\0');
   const expected = await select();
+  // No view holds these still. They stand for the instant if they are the same before it and after it.
+  const objects = await readObjects(session, expected.objects);
   // A stale table is not read, and so needs no lock.
   const stale = keysOf(begun.filter(({ fate }) => fate.kind === 'stale'));
   const names = expected.tables.filter((name) => !stale.has(keyOf(name)));
@@ -100,6 +105,7 @@ export async function pinned<Result>(
       const { instant, ceiling, agreed, floor, keeper } = await open();
       const selection = await select();
       if (namesOf(selection) !== namesOf(expected)) throw tablesMoved();
+      if (!isSameJson(await readObjects(session, selection.objects), objects)) throw tablesMoved();
 
       const [wanted, shared] = [keysOf(candidates.toShare), keysOf([...agreed, ...exposed])];
       const [alone, all, kept]: [Readers, Readers, Readers] = [
@@ -110,7 +116,7 @@ export async function pinned<Result>(
       const readersOf = (name: TableName): Readers =>
         shared.has(keyOf(name)) ? all : hasNoView.has(keyOf(name)) ? kept : alone;
       const result = await use({
-        ...{ selection, instant, ceiling, readersOf },
+        ...{ selection, objects, instant, ceiling, readersOf },
         isContested: (name) => wanted.has(keyOf(name)) && !shared.has(keyOf(name)),
         isViewless: (name) => hasNoView.has(keyOf(name)),
         async readViewless(read) {

@@ -10,6 +10,8 @@ import { tablesInSeal } from '../../changes/checkpoint.ts';
 import { Follower } from '../../changes/follower.ts';
 import { SpillSpace } from '../../changes/spill.ts';
 import { isConnectionLimit } from '../../mysql/errors.ts';
+import { namesByGroup } from '../../mysql/objects.ts';
+import { whereKept } from '../../mysql/row-filter.ts';
 import { bytesOfTables } from '../../mysql/schema.ts';
 import { withSession, type Session } from '../../mysql/session.ts';
 import { quoteTable } from '../../mysql/sql.ts';
@@ -62,7 +64,9 @@ async function countTables(run: Run, view: View, tables: ViewedTable[]): Promise
   for (const session of new Set(counted.map(readerOf))) {
     const own = counted.filter((table) => readerOf(table) === session);
     for (let some; (some = own.splice(0, countsPerStatement)).length > 0;) {
-      const list = some.map((table) => `(SELECT ${counterFor(table)} FROM ${quoteTable(table.schema)}) AS n`);
+      const list = some.map(
+        (table) => `(SELECT ${counterFor(table)} FROM ${quoteTable(table.schema)}${whereKept(table.schema)}) AS n`,
+      );
       counts.push(...zip(some, (await session.row(`SELECT ${list.join(', ')}`)).map(Number)));
     }
   }
@@ -156,7 +160,8 @@ export class Sealer {
         instant: instantAfter(view.instant, run.start.mirror?.after),
         ceiling: view.ceiling,
         nextFloor,
-        leftOut: view.selection.leftOut,
+        leftOut: namesByGroup(view.selection.objects),
+        objects: view.objects,
         notes,
         jobs,
       },

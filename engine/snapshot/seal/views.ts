@@ -90,7 +90,7 @@ export class Views {
   /** Only a read of an InnoDB table opens a view, and a sequence is none. */
   private async findAnchor(tables: TableName[]): Promise<TableName | undefined> {
     for (const name of tables) {
-      if (!new CreateTable(await showCreateTable(this.main, name)).isSequence) return name;
+      if (new CreateTable(await showCreateTable(this.main, name)).opensView) return name;
     }
     return undefined;
   }

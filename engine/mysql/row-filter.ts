@@ -1,0 +1,100 @@
+import type { Condition } from '../../contract/conditions.ts';
+import { permanentError, usageError } from '../../contract/errors.ts';
+import type { ColumnSchema, Narrowing, RowTest } from '../../contract/manifest.ts';
+import { printable, quoteName, someOf, tableLabel, type TableName } from '../../contract/names.ts';
+import { parseTime } from '../../contract/units.ts';
+import { labelsOf, mayHideLabels } from '../columns/types.ts';
+import { hasErrno } from './errors.ts';
+import { Session } from './session.ts';
+import { quoteTable } from './sql.ts';
+
+// The conditions by which a user chooses rows. A value reaches SQL only as hex, or as digits that match its type's form.
+
+type Kind = 'number' | 'year' | 'date' | 'time' | 'bytes' | 'text';
+
+const forms: Record<Kind, [form: RegExp, example: string]> = {
+  number: [/^-?\d{1,65}(\.\d{1,30})?(e-?\d{1,2})?$/, 'a number'],
+  year: [/^\d{4}$/, 'a year of four digits'],
+  date: [
+    /^\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d(\.\d{1,6})?)?$/,
+    'a date such as 2026-01-02 or 2026-01-02 03:04:05, with no zone',
+  ],
+  time: [/^-?\d{1,3}:[0-5]\d:[0-5]\d(\.\d{1,6})?$/, 'a time such as 03:04:05'],
+  bytes: [/^([\da-f]{2})*$/, 'text, or 0x and pairs of hex digits'],
+  text: [/^/, 'text'],
+};
+
+export function kindOfTested({ type, charset }: ColumnSchema): Kind | undefined {
+  if (/^((tiny|small|medium|big)?int|decimal|float|double|bit)\b/.test(type)) return 'number';
+  if (/^(date|datetime|timestamp)\b/.test(type)) return 'date';
+  if (/^(year|time)\b/.test(type)) return type.startsWith('year') ? 'year' : 'time';
+  if (/^((var)?binary|\w*blob)\b/.test(type)) return 'bytes';
+  return charset || /^(uuid|inet)/.test(type) ? 'text' : undefined;
+}
+
+const hexOfText = (text: string): string => Buffer.from(text).toString('hex');
+
+/** A value as people write it, in the one spelling that is stored. */
+function tidy(kind: Kind, { value, isQuoted }: Condition): string {
+  const lower = value.toLowerCase();
+  const withSeconds = (text: string): string => text.replace(/(?<=(^| )-?\d+:\d\d)$/, ':00');
+  if (kind === 'number') return lower === 'true' ? '1' : lower === 'false' ? '0' : lower.replace(/^\+/, '');
+  if (kind === 'date') return withSeconds(lower.replace('t', ' ').replace(/z$/, ''));
+  if (kind === 'time') return withSeconds(value);
+  if (kind === 'bytes') return !isQuoted && lower.startsWith('0x') ? lower.slice(2) : hexOfText(value);
+  return value;
+}
+
+/** Holds a condition against a table's columns. */
+export function testOf(condition: Condition, columns: ColumnSchema[]): RowTest {
+  const { text, operator, isQuoted } = condition;
+  const refuse = (problem: string): Error => usageError(printable(`The condition "${text}" ${problem}.`));
+  const column = columns.find(({ name }) => name.toLowerCase() === condition.column.toLowerCase());
+  if (!column) throw refuse(`names no column of its table, which has ${someOf(columns.map(({ name }) => name))}`);
+  const kind = kindOfTested(column);
+  if (!kind) throw refuse(`is on a column of the type ${column.type}, which cannot be compared. Choose another`);
+  if (!isQuoted && /^(null)?$/i.test(condition.value)) {
+    throw refuse('has no value, and no row equals NULL or differs from it. For such a text, put it between quotes');
+  }
+  if (!isQuoted && kind === 'text' && /^['"]| (and|or) .*[=<>]/is.test(condition.value)) {
+    throw refuse('seems to be several. Give each by itself, or put a value like that between quotes');
+  }
+  const [value, [form, example]] = [tidy(kind, condition), forms[kind]];
+  if (!form.test(value) || (kind === 'date' && !parseTime(value))) throw refuse(`needs ${example} as its value`);
+  const labels = column.type.startsWith('enum') ? labelsOf(column.type) : undefined;
+  if (labels && !mayHideLabels(column) && !labels.some((label) => label.toLowerCase() === value.toLowerCase())) {
+    throw refuse(`needs one of the column's labels as its value: ${someOf(labels)}`);
+  }
+  return { column, operator, value };
+}
+
+/** Tests come back from the destination, so this checks them again. */
+export function literalOf({ column, value }: RowTest): string {
+  const kind = kindOfTested(column);
+  if (!kind || !forms[kind][0].test(value)) throw permanentError('A stored condition is damaged. Start a new run.');
+  if (kind === 'text') return `_utf8mb4 x'${hexOfText(value)}'`;
+  if (kind === 'date' || kind === 'time') return `CAST('${value}' AS ${kind === 'date' ? 'DATETIME' : 'TIME'}(6))`;
+  return kind === 'bytes' ? `x'${value}'` : value;
+}
+
+/** The condition for the rows that a snapshot keeps of a table. Undefined if it keeps them all. */
+export function rowFilter({ schemaOnly, where }: Narrowing): string | undefined {
+  if (schemaOnly) return 'FALSE';
+  return where?.map((test) => `${quoteName(test.column.name)} ${test.operator} ${literalOf(test)}`).join(' AND ');
+}
+
+/** What follows a table's name in a read of those rows. */
+export function whereKept(narrowing: Narrowing): string {
+  const filter = rowFilter(narrowing);
+  return filter ? ` WHERE ${filter}` : '';
+}
+
+/** Has the server try a table's conditions, on no row. */
+export async function assertComparable(session: Session, table: TableName & Narrowing): Promise<void> {
+  await session.query(`SELECT 1 FROM ${quoteTable(table)}${whereKept(table)} LIMIT 0`).catch((error: unknown) => {
+    if (!hasErrno(error, 1267, 3854, 3988)) throw error;
+    throw usageError(
+      `A condition on ${tableLabel(table)} has characters that its column cannot hold. Correct its value.`,
+    );
+  });
+}

@@ -1,0 +1,114 @@
+import { usageError } from '../../contract/errors.ts';
+import { narrowing, type Manifest, type ManifestTable, type TableSchema } from '../../contract/manifest.ts';
+import { printable, someOf, tableLabel, type TableName } from '../../contract/names.ts';
+import { batchBytes, ColumnBatch } from '../columns/batch.ts';
+import { typeOf } from '../columns/types.ts';
+import { PartWriter } from '../parquet/part-writer.ts';
+import { RowSet } from '../parquet/row-set.ts';
+import { isSameJson } from '../store/receipts.ts';
+import type { Store } from '../store/store.ts';
+import { dataFolder, tablePath } from './layout.ts';
+import { batchesWith, matchRows, sideOf, type DifferingFile, type Side } from './match-rows.ts';
+import { readIndex, tablesNamed } from './read-manifest.ts';
+
+export interface TableDiff extends TableName {
+  inserted: number;
+  updated: number;
+  deleted: number;
+}
+
+export interface OpenSnapshot {
+  store: Store;
+  manifest: Manifest;
+}
+
+export interface DiffOptions {
+  tables: string[];
+  /** Where to write the rows that differ. */
+  out?: Store;
+  note(text: string): void;
+}
+
+const memory = 192 * 2 ** 20;
+const fileBytes = 64 * 2 ** 20;
+
+/** Undefined if the snapshot lacks the table. */
+export async function openSide({ store, manifest }: OpenSnapshot, entry?: ManifestTable): Promise<Side | undefined> {
+  return entry && sideOf(store, dataFolder(manifest.id, entry), await readIndex(store, manifest.id, entry));
+}
+
+/** What makes rows differ, or seem alike, although the source says otherwise. */
+function caveats(old: TableSchema, now: TableSchema): string[] {
+  const namesOf = ({ columns }: TableSchema): string[] => columns.map(({ name }) => name.toLowerCase());
+  const [had, has] = [namesOf(old), namesOf(now)];
+  const lone = [...had.filter((name) => !has.includes(name)), ...has.filter((name) => !had.includes(name))];
+  const keyOf = ({ key }: TableSchema): unknown => key?.columns.map(({ name }) => name.toLowerCase()).sort();
+  return [
+    ...(lone.length > 0 ? [`only one snapshot has ${someOf(lone.map(printable))}, which is not compared`] : []),
+    ...(isSameJson(keyOf(old), keyOf(now)) ? [] : ['its key changed, so a changed row counts as deleted and inserted']),
+    ...(isSameJson(narrowing.parse(old), narrowing.parse(now))
+      ? []
+      : ['the snapshots choose or mask its rows differently']),
+  ].map((caveat) => `${tableLabel(now)}: ${caveat}.`);
+}
+
+/** Writes one side's rows that differ, as `<prefix>-<n>.parquet`. */
+async function writeRows(
+  out: Store,
+  prefix: string,
+  side: Side,
+  files: DifferingFile[],
+  areUpdated: boolean,
+): Promise<void> {
+  const { columns } = side.schema;
+  const kept = new ColumnBatch(columns.map((column) => typeOf(column).width));
+  let [writer, written] = [new PartWriter(columns), 0];
+  const flush = async (isLast: boolean): Promise<void> => {
+    writer.add(kept);
+    kept.clear();
+    if (writer.rows === 0 || (!isLast && writer.weight < fileBytes)) return;
+    const { chunks, sha256 } = writer.finish();
+    await out.put(`${prefix}-${String(written++).padStart(5, '0')}.parquet`, chunks, sha256);
+    writer = new PartWriter(columns);
+  };
+  for (const file of files) {
+    const rows = RowSet.where(file.rows.rows, (row) => file.rows.has(row) && file.updated.has(row) === areUpdated);
+    for await (const [batch, first] of batchesWith(side, { ...file, rows }, memory / 2)) {
+      kept.append(batch, (row) => !rows.has(first + row));
+      if (kept.bytes >= batchBytes / 2) await flush(false);
+    }
+  }
+  await flush(true);
+}
+
+/** The tables whose rows differ between two snapshots. */
+export async function diffSnapshots(old: OpenSnapshot, now: OpenSnapshot, options: DiffOptions): Promise<TableDiff[]> {
+  const { out } = options;
+  const [before, after] = [old, now].map(
+    ({ manifest }) => new Map(manifest.tables.map((entry) => [tablePath(entry), entry])),
+  );
+  const all = [...new Map([...(before ?? []), ...(after ?? [])]).values()];
+  if (out && (await out.folders('')).length > 0) {
+    throw usageError(`${out.url} is not empty, so its rows would mix with these. Choose another place, or empty it.`);
+  }
+
+  const diffs: TableDiff[] = [];
+  for (const { database, table } of tablesNamed(all, options.tables, 'either snapshot')) {
+    const path = tablePath({ database, table });
+    const [was, is] = [before?.get(path), after?.get(path)];
+    if (was?.indexSha256 === is?.indexSha256) continue;
+    const [oldSide, newSide] = [await openSide(old, was), await openSide(now, is)];
+    if (oldSide && newSide) for (const caveat of caveats(oldSide.schema, newSide.schema)) options.note(caveat);
+    const { inserted, updated, deleted, ...files } = await matchRows(oldSide, newSide, memory);
+    if (inserted + updated + deleted > 0) diffs.push({ database, table, inserted, updated, deleted });
+    for (const [name, side, others] of [
+      ['old', oldSide, 'deleted'],
+      ['new', newSide, 'inserted'],
+    ] as const) {
+      if (!out || !side) continue;
+      await writeRows(out, `${path}/${name}/updated`, side, files[name], true);
+      await writeRows(out, `${path}/${name}/${others}`, side, files[name], false);
+    }
+  }
+  return diffs.sort((one, other) => (tableLabel(one) < tableLabel(other) ? -1 : 1));
+}

@@ -1,0 +1,44 @@
+import type { LeftOut, Manifest, StoredDefinition } from '../../contract/manifest.ts';
+import { printable, someOf, tableLabel } from '../../contract/names.ts';
+import type { Speech } from '../../contract/starter.ts';
+import { namesByGroup } from '../mysql/objects.ts';
+import type { RestoredTable } from './receipts.ts';
+
+export const listedInResult = 100;
+
+/** As many notes as a workflow's history has room for. */
+export function fewNotes(notes: string[]): string[] {
+  const cut = notes.length - listedInResult;
+  return [...notes.slice(0, listedInResult), ...(cut > 0 ? [`There are ${cut} more notes.`] : [])];
+}
+
+/** What a restored table lacks, because the snapshot does. */
+export function narrowingNotes({ from, to }: RestoredTable): string[] {
+  const tests = from.where?.map(({ column, operator }) => `${column.name} ${operator} …`);
+  return [
+    ...(from.schemaOnly ? ['only its definition'] : []),
+    ...(tests ? [`only its rows with ${tests.join(' and ')}`] : []),
+    ...(from.masks ? [`${someOf(from.masks.map(({ column }) => column))} masked`] : []),
+  ].map((what) => `${tableLabel(to)} is not as the source had it: the snapshot holds ${printable(what)}.`);
+}
+
+/** What the snapshot lacks, and what it holds that the restore is not asked for. */
+export function objectNotes(
+  { leftOut, objects = [] }: Manifest,
+  unasked: StoredDefinition[],
+  { option }: Speech,
+): string[] {
+  const held = namesByGroup(objects);
+  const lacking = (Object.keys(held) as (keyof LeftOut)[]).flatMap((group) => {
+    const stored = new Set(held[group]);
+    const names = leftOut[group]?.filter((name) => !stored.has(name)) ?? [];
+    return names.length > 0 ? `The snapshot does not hold the source's ${group}: ${someOf(names)}.` : [];
+  });
+  const groups = Object.entries(namesByGroup(unasked)).flatMap(([group, names]) =>
+    names?.length ? `${group} ${someOf(names)}` : [],
+  );
+  return [
+    ...(groups.length > 0 ? [`With ${option('objects', true)}, it would also create the ${groups.join('; ')}.`] : []),
+    ...lacking,
+  ];
+}

@@ -1,0 +1,97 @@
+import { usageError } from '../../contract/errors.ts';
+import { objectKinds, type StoredDefinition } from '../../contract/manifest.ts';
+import { printable, someOf, tableLabel, type TableName } from '../../contract/names.ts';
+import { listRoutinesAndEvents, type ObjectName } from '../mysql/catalog.ts';
+import { hasErrno, isDenied } from '../mysql/errors.ts';
+import { describeObject } from '../mysql/objects.ts';
+import { Session } from '../mysql/session.ts';
+import { definerClause, definerOf, lacksDefiners } from './create-objects.ts';
+import type { Target } from './target.ts';
+
+// What a restore finds out about views, triggers, routines and events before it changes anything.
+
+const escaped = (text: string): string => text.replace(/[^\w\x80-\uffff]/g, '\\$&');
+
+/** Whether a statement may name something. Strings count too, since a routine can run them. */
+function mayName({ sql, isBytes }: StoredDefinition, name: string, following: string): boolean {
+  const spelled = isBytes ? Buffer.from(name).toString('latin1') : name;
+  const forms = [spelled, spelled.replaceAll('`', '``')].map(escaped).join('|');
+  // A definer's name, and a host's, are no database.
+  return new RegExp(`(?<![\\w$\\x80-\\uffff])(${forms})[\`"]?${following}`, 'i').test(sql.replace(definerClause, ''));
+}
+
+/** The objects, each with the database that it goes into. Refuses any that names what the restore renames. */
+export function placeObjects(
+  objects: StoredDefinition[],
+  tables: TableName[],
+  rename: (name: TableName) => TableName,
+): StoredDefinition[] {
+  const databaseOf = (database: string): string => rename({ database, table: '' }).database;
+  const databases = [...new Set([...tables, ...objects].map(({ database }) => database))];
+  const [movedDatabases, movedTables] = [
+    databases.filter((database) => databaseOf(database) !== database),
+    tables.filter((name) => tableLabel(rename(name)) !== tableLabel({ ...name, database: databaseOf(name.database) })),
+  ];
+  const found = objects.flatMap((object) => [
+    ...movedDatabases
+      .filter((database) => mayName(object, database, '\\s*\\.'))
+      .map((database) => `${describeObject(object)} names the database ${printable(database)}`),
+    ...movedTables
+      .filter((name) => mayName(object, name.table, '(?![\\w$])'))
+      .map((name) => `${describeObject(object)} names the table ${tableLabel(name)}`),
+  ]);
+  if (found.length > 0)
+    throw usageError({ code: 'namesRenamed', found: found.map((text, nth) => (nth > 0 ? text : `T${text.slice(1)}`)) });
+  // Routines are not checked as they are created, and views and triggers may call them.
+  return objects
+    .map((object) => ({ ...object, database: databaseOf(object.database) }))
+    .sort((one, other) => objectKinds.indexOf(one.kind) - objectKinds.indexOf(other.kind));
+}
+
+/** Refuses the objects whose names are taken on the target. `tables` are those that the restore puts there. */
+export async function assertRoomForObjects(
+  session: Session,
+  target: Target,
+  objects: StoredDefinition[],
+  tables: TableName[],
+  replace: boolean | undefined,
+): Promise<void> {
+  const restored = new Set(tables.map(target.identify));
+  const idOf = ({ kind, database, name }: ObjectName): string =>
+    `${kind} ${target.identify({ database, table: name.toLowerCase() })}`;
+  const present = new Set<string>();
+  for (const database of new Set(objects.map((object) => object.database))) {
+    for (const object of await listRoutinesAndEvents(session, database)) present.add(idOf(object));
+  }
+  const staying = new Set(
+    target.triggers.flatMap(({ owner, name }) =>
+      restored.has(target.identify(owner)) ? [] : idOf({ ...owner, kind: 'TRIGGER', name }),
+    ),
+  );
+  const asView = ({ kind, database, name }: ObjectName): 'table' | 'view' | undefined => {
+    const id = target.identify({ database, table: name });
+    return kind !== 'VIEW' ? undefined : restored.has(id) ? 'table' : target.existing.get(id);
+  };
+  const blocked = objects.filter((object) => asView(object) === 'table' || staying.has(idOf(object)));
+  if (blocked.length > 0) {
+    throw usageError(
+      `On the target, a table or another table's trigger has the name of ${someOf(blocked.map(describeObject))}. Drop or rename that.`,
+    );
+  }
+  const taken = objects.filter((object) => asView(object) === 'view' || present.has(idOf(object)));
+  if (taken.length > 0 && !replace) throw usageError({ code: 'objectsInTheWay', names: taken.map(describeObject) });
+}
+
+const noSuchGrant = 1141;
+
+/** Refuses the definers that the target lacks, as far as its user may ask. A trial finds the others. */
+export async function assertDefinersExist(session: Session, objects: StoredDefinition[]): Promise<void> {
+  const missing: string[] = [];
+  for (const definer of new Set(objects.map(definerOf))) {
+    await session.query(`SHOW GRANTS FOR ${definer}`).catch((error: unknown) => {
+      if (hasErrno(error, noSuchGrant, 3530)) missing.push(definer);
+      else if (!isDenied(error)) throw error;
+    });
+  }
+  if (missing.length > 0) throw lacksDefiners(objects.filter((object) => missing.includes(definerOf(object))));
+}

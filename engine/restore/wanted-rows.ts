@@ -1,0 +1,136 @@
+import pMap from 'p-map';
+import { conditionsOf } from '../../contract/conditions.ts';
+import type { RestoreInput } from '../../contract/input.ts';
+import type { RowTest, TableIndex, TableSchema } from '../../contract/manifest.ts';
+import { tableLabel } from '../../contract/names.ts';
+import { rowsIn, sum } from '../../contract/sums.ts';
+import { parseTime } from '../../contract/units.ts';
+import { zip } from '../../contract/zip.ts';
+import { ColumnBatch } from '../columns/batch.ts';
+import { typeOf } from '../columns/types.ts';
+import { rangesMatching } from '../mysql/ranges-matching.ts';
+import { kindOfTested, rowFilter, testOf } from '../mysql/row-filter.ts';
+import { Session } from '../mysql/session.ts';
+import { quoteTable } from '../mysql/sql.ts';
+import { RowSet } from '../parquet/row-set.ts';
+import { numberStored, type StoredStatistics } from '../parquet/statistics.ts';
+import { checkPart } from '../repository/check-parts.ts';
+import { partsOf } from '../repository/read-manifest.ts';
+import { storeConcurrency, type Store } from '../store/store.ts';
+import { readRestoredTables } from './prepare.ts';
+import { restoreReceipts, type Counts, type RestoredTable } from './receipts.ts';
+import type { RestoreRun } from './restore-run.ts';
+
+// Which rows a restore with conditions loads. It may load more than match, and the target then deletes those.
+
+/** A value as the number that a part would store for it, roughly. Undefined for a type that is not stored as one. */
+function storedNumber({ column, value }: RowTest): number | undefined {
+  const { parquet } = typeOf(column);
+  if (kindOfTested(column) === 'date')
+    return Date.parse(parseTime(value) ?? '') * (parquet.type === 'INT32' ? 1 / 864e5 : 1000);
+  const isExact = /^(INT|FIXED)/.test(parquet.type);
+  return isExact ? Number(value) * 10 ** (parquet.scale ?? 0) : undefined;
+}
+
+/** Whether some value between two that a part stores may pass a test. */
+type MayPass = (least: Buffer, greatest: Buffer) => boolean;
+
+function numberTest(test: RowTest): MayPass | undefined {
+  const [{ operator, column }, value] = [test, storedNumber(test)];
+  if (value === undefined || operator === '!=') return undefined;
+  const { type } = typeOf(column).parquet;
+  // For rounding, and for the microseconds that a Date lacks.
+  const slack = Math.abs(value) * 1e-12 + (type === 'INT64' && kindOfTested(column) === 'date' ? 1000 : 0);
+  return (least, greatest) =>
+    (operator.startsWith('<') || numberStored(type, greatest) >= value - slack) &&
+    (operator.startsWith('>') || numberStored(type, least) <= value + slack);
+}
+
+function textTest({ column, operator, value }: RowTest): ((bytes: Buffer) => boolean) | undefined {
+  const [kind, { equality }] = [kindOfTested(column), typeOf(column).logged ?? {}];
+  if (operator !== '=' || !equality?.isHex) return undefined;
+  const wanted = equality.fold(Buffer.from(value, kind === 'bytes' ? 'hex' : 'utf8').toString('latin1'));
+  return wanted === undefined ? undefined : (bytes) => (equality.fold(bytes.toString('latin1')) ?? wanted) === wanted;
+}
+
+/** A table's conditions, and the parts that can hold a matching row, by their range's boundaries and by their footers. */
+export async function chooseParts(
+  session: Session,
+  store: Store,
+  folder: string,
+  index: TableIndex,
+  input: RestoreInput,
+): Promise<RestoredTable['where']> {
+  const own = conditionsOf(input).filter((condition) => tableLabel(condition) === tableLabel(index.schema));
+  const tests = own.map((condition) => testOf(condition, index.schema.columns));
+  const matching = await rangesMatching(session, index, tests);
+  const numbered = index.ranges.flatMap(({ parts }, range) => parts.map((part) => ({ part, range })));
+  const mayHold = async ({ part, range }: (typeof numbered)[number], nth: number): Promise<number[]> => {
+    if (!matching[range] || part.rows === 0) return [];
+    // Statistics leave originals out.
+    if (part.originals > 0 || !tests.some(numberTest)) return [nth];
+    const groups = await (
+      await checkPart(store, `${folder}/${part.file}`, part.bytes, part, index.schema)
+    ).statistics();
+    const mayPass = (chunks: StoredStatistics[], test: RowTest): boolean => {
+      const { field_5: greatest, field_6: least } = chunks[placeOf(index.schema, test)] ?? {};
+      return !least || !greatest || (numberTest(test)?.(Buffer.from(least), Buffer.from(greatest)) ?? true);
+    };
+    return groups.some((chunks) => tests.every((test) => mayPass(chunks, test))) ? [nth] : [];
+  };
+  const parts = (await pMap(numbered, mayHold, { concurrency: storeConcurrency })).flat();
+  return { tests, parts, rows: rowsIn(partsOf(withParts(index, parts))) };
+}
+
+const placeOf = ({ columns }: TableSchema, { column }: RowTest): number =>
+  columns.findIndex(({ name }) => name === column.name);
+
+/** The index with only these of its parts, by their numbers. */
+export function withParts(index: TableIndex, wanted: number[] | undefined): TableIndex {
+  let nth = 0;
+  const numbers = new Set(wanted);
+  return wanted
+    ? {
+        ...index,
+        ranges: index.ranges.map(({ from, parts }) => ({ from, parts: parts.filter(() => numbers.has(nth++)) })),
+      }
+    : index;
+}
+
+/** Returns what takes out of a batch the rows that surely fail a test. Its result is valid until its next call. */
+export function sieve(schema: TableSchema, tests: RowTest[]): (batch: ColumnBatch) => ColumnBatch {
+  const kept = new ColumnBatch(schema.columns.map((column) => typeOf(column).width));
+  const checks = tests.map((test) => ({ place: placeOf(schema, test), mayPass: numberTest(test) ?? textTest(test) }));
+  return (batch) => {
+    const failing = new RowSet(batch.rows);
+    for (const { place, mayPass } of checks) {
+      const column = batch.columns[place];
+      for (let row = 0, value = 0; mayPass && column && row < batch.rows; row++) {
+        const bytes = column.present[row] ? column.bytesAt(value++) : undefined;
+        if (!column.originals.has(row) && !(bytes && mayPass(bytes, bytes))) failing.add(row);
+      }
+    }
+    kept.clear();
+    kept.append(batch, (row) => failing.has(row));
+    return kept;
+  };
+}
+
+/** Deletes from the staged tables the rows that do not match. Returns the result's counts as they are then. */
+export async function keepMatching({ staging }: RestoreRun): Promise<Counts> {
+  const earlier = await staging.read(restoreReceipts.matched());
+  if (earlier) return earlier;
+  const counts: number[] = [];
+  for (const { staged, from, where } of await readRestoredTables(staging)) {
+    const [table, filter] = [quoteTable(staged), rowFilter({ where: where?.tests })];
+    if (filter) await staging.session.query(`DELETE FROM ${table} WHERE (${filter}) IS NOT TRUE`);
+    counts.push(filter ? Number(await staging.session.value(`SELECT COUNT(*) FROM ${table}`)) : from.rows);
+  }
+  const { result } = await staging.need(restoreReceipts.start());
+  const matched = {
+    rows: sum(counts),
+    restored: zip(result.restored, counts).map(([table, rows]) => ({ ...table, rows })),
+  };
+  await staging.write(restoreReceipts.matched(), matched);
+  return matched;
+}

@@ -1,0 +1,39 @@
+import type { Part } from '../../../contract/manifest.ts';
+import { RowSet } from '../../parquet/row-set.ts';
+import { matchRows, type Differences, type Side } from '../../repository/match-rows.ts';
+import { keyOfPart, usingPart } from '../../run/range-state.ts';
+import type { Order, RunPart, TablePlan } from '../../run/receipts.ts';
+import type { Run } from '../../run/run.ts';
+import { findDrops } from './find-drops.ts';
+
+/** Some of a range's parts, and for each that has rows with dirty keys, all of its rows that are gone. */
+export interface Dropping {
+  parts: RunPart[];
+  drops: Map<RunPart, RowSet>;
+}
+
+/**
+ * Compares a range's fresh copy with the base's parts. A row whose key is not dirty has been the same all the time since
+ * the base, unless a write has bypassed the log. Returns how many differ, and which parts to patch.
+ */
+export async function auditRange(
+  run: Run,
+  plan: TablePlan,
+  fresh: Dropping,
+  audited: Part[],
+  order: Order,
+  memory: number,
+): Promise<Dropping & { unlogged: number }> {
+  const { store, start, signal } = run;
+  const parts = audited.map((part) => ({ ...part, isCarried: true }));
+  const base = { parts, drops: await findDrops(run, plan, parts, order, memory) };
+  const side = ({ parts, drops }: Dropping): Side => ({
+    ...{ store, schema: plan.schema },
+    files: parts.map((part) => ({ key: keyOfPart(run, plan, part), part, ignored: drops.get(part) })),
+  });
+  const match = (): Promise<Differences> => matchRows(side(base), side(fresh), memory, signal);
+  const { inserted, updated, deleted } = await (parts[0] ? usingPart(run, plan, parts[0], match) : match());
+  const unlogged = inserted + updated + deleted;
+  // A mirror keeps the files that were right, so that an audit does not double its size.
+  return { ...(start.mirror && unlogged === 0 ? base : fresh), unlogged };
+}
