@@ -6,7 +6,7 @@ import ts from 'typescript-eslint';
 const layers = ['cli', 'workers', 'activities', 'engine', 'contract'];
 /** A folder of the engine may import only those on the lines below its own. */
 const engineLines = [
-  ['snapshot', 'restore'],
+  ['snapshot', 'restore', 'views'],
   ['changes'],
   ['run'],
   ['repository'],

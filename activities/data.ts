@@ -6,9 +6,9 @@ import { meter, timingSeal } from './meter.ts';
 import { parentEnded, type Parent } from './parent.ts';
 
 export type ThreadTask =
-  | ({ kind: 'copy' | 'patch' } & JobTask)
+  | ({ kind: 'copy' | 'patch' | 'computeBatch' } & JobTask)
   | ({ kind: 'load' } & JobTask<RestoreRef>)
-  | { kind: 'follow' | 'seal'; ref: RunRef; job?: undefined };
+  | { kind: 'follow' | 'seal' | 'planViews'; ref: RunRef; job?: undefined };
 
 /** Runs a task on a thread of its own. Its result is that of the activity of its kind. */
 export type RunOnThread = (
@@ -24,6 +24,8 @@ export interface DataActivities {
   seal: (ref: RunRef) => Promise<PlanSummary | undefined>;
   patch: (task: JobTask, parent?: Parent) => Promise<JobResult>;
   load: (task: JobTask<RestoreRef>, parent?: Parent) => Promise<JobResult>;
+  planViews: (ref: RunRef) => Promise<PlanSummary>;
+  computeBatch: (task: JobTask, parent?: Parent) => Promise<JobResult>;
 }
 
 const originOf = ({ ref: { starter, pace }, job }: ThreadTask, parent?: Parent): Origin => ({
@@ -69,5 +71,7 @@ export function dataActivities(runOnThread: RunOnThread): DataActivities {
     seal: (ref) => timingSeal(() => run({ ref, kind: 'seal' })),
     patch: (task, parent) => run({ ...task, kind: 'patch' }, parent),
     load: (task, parent) => run({ ...task, kind: 'load' }, parent),
+    planViews: (ref) => run({ ref, kind: 'planViews' }),
+    computeBatch: (task, parent) => run({ ...task, kind: 'computeBatch' }, parent),
   };
 }

@@ -2,12 +2,11 @@ import type { Job, PlanSummary, ReportTables, RestoreInspection, RestoreRef } fr
 import type { RestoreResult } from '../contract/results.ts';
 import type { ExpectedServer, Starter } from '../contract/starter.ts';
 import { createObjects } from '../engine/restore/create-objects.ts';
-import { swapIn } from '../engine/restore/finish.ts';
+import { keepMatching, swapIn } from '../engine/restore/finish.ts';
 import { inspectRestore } from '../engine/restore/inspect-restore.ts';
 import { prepareRestore, readRestoreJobs } from '../engine/restore/prepare.ts';
 import { control, inRestore, type RestoreRun } from '../engine/restore/restore-run.ts';
 import { verifyRestore } from '../engine/restore/verify-restore.ts';
-import { keepMatching } from '../engine/restore/wanted-rows.ts';
 import { adapt, adaptInspection } from './adapt.ts';
 
 /** A restore's activities on the workflows' own queue. */

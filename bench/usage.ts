@@ -53,6 +53,9 @@ function processCpu(pid: number): number {
 
 export const peakOf = (pid: number): number => 1024 * Number(/VmHWM:\s+(\d+)/.exec(read(`${pid}/status`))?.[1] ?? 0);
 
+/** From files, its own temporary ones too, and from sockets. */
+export const bytesReadBy = (pid: number): number => Number(/rchar: (\d+)/.exec(read(`${pid}/io`))?.[1]);
+
 function descendants(ancestor: number): number[] {
   const pids = readdirSync('/proc').map(Number).filter(Boolean);
   const parents = new Map(pids.map((pid) => [pid, statOf(pid)[1]]));

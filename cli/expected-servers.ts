@@ -25,7 +25,7 @@ export function expectedServers(
   const named = Object.keys(process.env).flatMap(
     (variable) => /^RANGESNAP_SOURCE_(.+)/.exec(variable.replace(/_FILE$/, ''))?.[1] ?? [],
   );
-  const names = type === 'refresh' ? [undefined, ...named] : [input[role]];
+  const names = type === 'refresh' ? [undefined, ...named] : type === 'materialize' ? [] : [input[role]];
   const defined = names.filter((name) => isDefined(role, name));
   // A resume goes to the server that its run began on, and to no other.
   return Promise.all((input.resume ? [] : defined).map((name) => describe(role, name)));

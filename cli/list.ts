@@ -1,7 +1,9 @@
-import { formatAge, formatCount, formatSize } from '../contract/units.ts';
+import { printable } from '../contract/names.ts';
+import { countOf, formatAge, formatCount, formatSize } from '../contract/units.ts';
 import { holdsNone } from '../engine/repository/find-snapshot.ts';
 import { listSnapshots, type ListedSnapshot } from '../engine/repository/list-snapshots.ts';
 import { normalizeDestination, openStore } from '../engine/store/destination.ts';
+import { listViews, type ListedView } from '../engine/views/list-views.ts';
 import { alignColumns, print, printJson, say } from './output.ts';
 import { readWholeLines } from './read-whole.ts';
 
@@ -27,10 +29,26 @@ function cells(snapshot: ListedSnapshot): string[] {
   ];
 }
 
+function viewLines({ name, active, reflects, partitions, rows, stale, problem, runs }: ListedView): string[] {
+  const cells = runs.map(({ trigger, snapshot, startedAt, finishedAt, partitions, batches }) => [
+    `  ${startedAt.slice(0, 19).replace('T', ' ')}`,
+    trigger,
+    ...[partitions, batches].map(formatCount),
+    finishedAt ? formatAge(Date.parse(finishedAt) - Date.parse(startedAt)) : '',
+    snapshot,
+  ]);
+  return [
+    `\nView ${printable(name)}${active ? '' : ' (not active)'}: ${countOf(rows, 'row')} in ${countOf(partitions, 'partition')}, as of ${reflects}`,
+    ...stale.map((group) => `  Stale: ${countOf(group.partitions, 'partition')}, because ${group.why}.`),
+    ...(problem ? [`  Stale, because its last refresh failed: ${problem}`] : []),
+    ...alignColumns([['  STARTED (UTC)', 'TRIGGER', 'PARTITIONS', 'BATCHES', 'TOOK', 'SNAPSHOT'], ...cells], [2, 3, 4]),
+  ];
+}
+
 export async function run(destination: string, { json }: { json?: boolean }): Promise<void> {
   const store = await openStore(normalizeDestination(destination, process.cwd()));
-  const snapshots = await listSnapshots(store);
-  if (json) return printJson({ snapshots });
+  const [snapshots, views] = [await listSnapshots(store), await listViews(store)];
+  if (json) return printJson({ snapshots, views });
   if (snapshots.length === 0) return say(holdsNone(store));
   const heading = [
     'ID',
@@ -49,6 +67,7 @@ export async function run(destination: string, { json }: { json?: boolean }): Pr
     ...(snapshots.some((one) => one.status === 'complete' && one.isMirror) ? ['INSTANT'] : []),
   ];
   print(alignColumns([heading, ...snapshots.map(cells)], [4, 5, 6, 7, 8, 9, 10, 11]).join('\n'));
+  for (const view of views ?? []) print(viewLines(view).join('\n'));
   for (const snapshot of snapshots) {
     if (snapshot.status === 'unreadable') say(snapshot.problem);
     // Standard output stays one line for each run.

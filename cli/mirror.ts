@@ -1,14 +1,28 @@
 import { mirrorInput } from '../contract/input.ts';
 import type { RefreshResult } from '../contract/results.ts';
+import type { ViewDefinition } from '../contract/views.ts';
 import { normalizeDestination } from '../engine/store/destination.ts';
+import { checkQuery } from '../engine/views/check-query.ts';
+import { Duck } from '../engine/views/duck.ts';
 import { inputFromFlags } from './flags.ts';
 import { launch, splitOptions, type LaunchFlags } from './launch.ts';
 import { printRefresh } from './print-snapshot.ts';
+import { withViews } from './with-views.ts';
 
-export async function run(tables: string[], options: LaunchFlags): Promise<void> {
-  const [flags, fields] = splitOptions(options);
-  const input = inputFromFlags(mirrorInput, { tables, ...fields });
-  input.to = normalizeDestination(input.to, process.cwd());
-  const result = await launch<RefreshResult>({ type: 'mirror', input, destination: input.to, flags });
-  if (result) printRefresh(result, flags.json);
+/** What is wrong with a query whatever the tables are should not have to wait for their copy. */
+async function checkQueries(views: ViewDefinition[]): Promise<void> {
+  await Duck.use(0, undefined, async (duck) => {
+    for (const view of views) await checkQuery(duck, view);
+  });
+}
+
+export function run(tables: string[], options: LaunchFlags & { views?: string }): Promise<void> {
+  return withViews(options.views, async (file) => {
+    const [flags, fields] = splitOptions(options);
+    const input = inputFromFlags(mirrorInput, { tables, ...fields, views: file?.views });
+    input.to = normalizeDestination(input.to, process.cwd());
+    if (file) await checkQueries(file.views);
+    const result = await launch<RefreshResult>({ type: 'mirror', input, destination: input.to, flags });
+    if (result) printRefresh({ ...result, notes: result.notes.map((note) => file?.locate(note) ?? note) }, flags.json);
+  });
 }

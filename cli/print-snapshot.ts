@@ -1,7 +1,7 @@
 import { namesInResult } from '../contract/limits.ts';
 import type { Unlogged } from '../contract/manifest.ts';
 import { someOf, tableLabel } from '../contract/names.ts';
-import type { RefreshResult, SnapshotResult } from '../contract/results.ts';
+import { viewsFailed, type RefreshResult, type SnapshotResult } from '../contract/results.ts';
 import { countOf, formatAge, formatCount, formatSize } from '../contract/units.ts';
 import { print, printJson, unsaid } from './output.ts';
 import { readWholeLines } from './read-whole.ts';
@@ -45,4 +45,5 @@ export function printRefresh(result: RefreshResult, json = false): void {
   print(
     `${result.url}\nNo table that counts for --if-changed has changed since that snapshot, so no new one was written.`,
   );
+  for (const note of result.notes.filter((one) => one.startsWith(viewsFailed))) print(`Note: ${note}`);
 }

@@ -65,10 +65,12 @@ function planning(added: Command): Command {
 const queued = (added: Command): Command =>
   added.option('--task-queue <name>', `Temporal task queue (default: ${defaults.taskQueue})`);
 
-function running(added: Command): Command {
+const running = (added: Command): Command =>
+  launching(added, defaults.retryWindow).option('--resume <id>', 'go on with an unfinished run');
+
+function launching(added: Command, retryWindow: string): Command {
   return queued(added)
-    .option('--resume <id>', 'go on with an unfinished run')
-    .option('--retry-window <age>', `how long failed ranges wait for a retry (default: ${defaults.retryWindow})`)
+    .option('--retry-window <age>', `how long failed ranges wait for a retry (default: ${retryWindow})`)
     .option('--detach', 'print the workflow id and return')
     .option('--local', 'run a private Temporal server and worker even if a Temporal address is set');
 }
@@ -143,9 +145,23 @@ reading(
   )
     .option('--deletes <how>', 'mark, or rewrite for readers that know no deletes (default: mark)')
     .option('--catalog <name>', 'keep the tables registered in RANGESNAP_CATALOG_<NAME>')
-    .option('--full', 'copy every table afresh'),
+    .option('--full', 'copy every table afresh')
+    .option('--views <file>', 'keep the views of this YAML file fresh too'),
   'all in a first or full run, else none',
 );
+
+launching(
+  command(
+    'materialize <destination> [names...]',
+    "bring a mirror's views up to date",
+    () => import('./materialize.ts'),
+  ),
+  '0',
+)
+  .option('--views <file>', "the views' definitions, in YAML (default: those that the mirror last got)")
+  .option('--partitions <from..to>', 'only the partitions with these days, such as 2026-01-01..2026-01-31')
+  .option('--force', 'also those that are not stale')
+  .option('--dry-run', 'list the stale partitions and why, and refresh none');
 
 planning(command('plan', 'show how tables would be split, without copying', () => import('./plan.ts')))
   .option('--exact', 'also count the rows of each range, which reads them')

@@ -3,9 +3,10 @@ import { restoreInput } from '../contract/input.ts';
 import { someOf } from '../contract/names.ts';
 import { countOf, formatSize, parseAge, tidyAge } from '../contract/units.ts';
 import { chooseId, findSnapshot, NoSnapshot, splitSnapshot } from '../engine/repository/find-snapshot.ts';
-import { encodingNotes, staleNotes } from '../engine/repository/read-manifest.ts';
+import { encodingNotes, isOfMirror, staleNotes } from '../engine/repository/read-manifest.ts';
 import { verifySnapshot, type Findings } from '../engine/repository/verify-snapshot.ts';
 import { openStore } from '../engine/store/destination.ts';
+import { verifyViews } from '../engine/views/verify-views.ts';
 import { inputFromFlags } from './flags.ts';
 import { print, printJson, say } from './output.ts';
 
@@ -44,11 +45,13 @@ export async function run(
     say(`Checked ${done} of ${countOf(total, 'part')}.`);
   };
   const findings = await verifySnapshot(store, manifest, { deep, maxAgeMs, onPart });
-  const { problems, strays, unhashedParts } = findings;
+  const ofViews = deep && isOfMirror(manifest) ? await verifyViews(store) : { problems: [], notes: [] };
+  const { strays, unhashedParts } = findings;
+  const problems = [...findings.problems, ...ofViews.problems];
   const ok = problems.length === 0;
   if (!ok) process.exitCode = exitCodes.verification;
   const { id, tables, rows, bytes } = manifest;
-  const notes = [...staleNotes(tables), ...encodingNotes(tables), ...(deep ? [] : notChecked(findings))];
+  const notes = [...staleNotes(tables), ...encodingNotes(tables), ...(deep ? ofViews.notes : notChecked(findings))];
   if (json)
     return printJson({ id, url, ok, deep, tables: tables.length, rows, bytes, problems, strays, unhashedParts, notes });
 

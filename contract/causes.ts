@@ -143,6 +143,8 @@ const causes = {
   timeWithId: (_: object, { option }: Speech) =>
     `A snapshot is named by its id, and ${option('at')} would choose one too. Give the destination alone, or drop that.`,
 
+  noViews: ({ url }: { url: string }, { option }: Speech) =>
+    `The mirror ${url} has no views yet. Define some with ${option('views')}.`,
   graceWithoutMirror: ({ url }: { url: string }, { option }: Speech) =>
     `${url} is no mirror, and only a mirror's files wait for queries. Drop ${option('grace')}.`,
   noPruneRule: (_: object, { option }: Speech) =>

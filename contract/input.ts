@@ -5,6 +5,7 @@ import { limits } from './limits.ts';
 import { idPattern, printable } from './names.ts';
 import { parsePattern, parseRename } from './patterns.ts';
 import { formatCount, parseAge, parseSize, parseTime, tidyAge, tidyRate } from './units.ts';
+import { parseDays, viewDefinitions, wordViewIssue } from './views.ts';
 
 // No message here repeats the value, which could be a URL with a password in it.
 
@@ -145,6 +146,7 @@ export const mirrorInput = z
     deletes: choice('mark', 'rewrite').optional(),
     catalog: serverName('RANGESNAP_CATALOG').optional(),
     full: flag.optional(),
+    views: viewDefinitions.optional(),
   })
   .check(
     oneSizing,
@@ -166,6 +168,19 @@ export const pruneInput = z.strictObject({
   ...retentionFields,
   abandoned: longAge.optional(),
   dryRun: flag.optional(),
+});
+
+const daysError =
+  'must be FROM..TO, such as 2026-01-01..2026-01-31, 2026-01..2026-03 or 2026.., with the earlier first';
+
+export const materializeInput = z.strictObject({
+  destination,
+  views: viewDefinitions.optional(),
+  names: tablePatterns.optional(),
+  partitions: z.string({ error: daysError }).refine(parseDays, { error: daysError }).optional(),
+  force: flag.optional(),
+  dryRun: flag.optional(),
+  retryWindow: runFields.retryWindow,
 });
 
 export const diffInput = z.strictObject({ tables: tablePatterns });
@@ -190,6 +205,7 @@ export const restoreInput = z.strictObject({
 
 export type RefreshInput = z.infer<typeof refreshInput>;
 export type MirrorInput = z.infer<typeof mirrorInput>;
+export type MaterializeInput = z.infer<typeof materializeInput>;
 export type PruneInput = z.infer<typeof pruneInput>;
 export type RestoreInput = z.infer<typeof restoreInput>;
 export type RunInput = z.infer<typeof runInput>;
@@ -202,7 +218,14 @@ export function parseInput<Schema extends z.ZodObject>(
   input: unknown,
   nameOf = (field: string): string => `The input field "${field}"`,
 ): z.infer<Schema> {
-  if (JSON.stringify(input ?? null).length > limits.inputLength) {
+  const { views } = (input ?? {}) as { views?: unknown };
+  const viewsLength = JSON.stringify(views ?? null).length;
+  if (viewsLength > limits.viewsLength) {
+    throw usageError(
+      `The views are longer than ${formatCount(limits.viewsLength)} characters. Split them between runs.`,
+    );
+  }
+  if (JSON.stringify(input ?? null).length - viewsLength > limits.inputLength) {
     throw usageError(
       `The input is longer than ${formatCount(limits.inputLength)} characters. Use * to match many names.`,
     );
@@ -211,6 +234,7 @@ export function parseInput<Schema extends z.ZodObject>(
   if (result.success) return result.data;
   const fields = `The fields are ${Object.keys(schema.shape).join(', ')}.`;
   const problems = result.error.issues.map((issue) => {
+    if (issue.path[0] === 'views' && issue.path.length > 1) return wordViewIssue(views, issue, issue.path.slice(1));
     if (issue.code === 'unrecognized_keys') {
       const unknown = issue.keys.slice(0, 5).map((key) => `${nameOf(printable(key.slice(0, 60)))} is unknown.`);
       return `${unknown.join(' ')} ${fields}`;

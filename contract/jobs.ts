@@ -1,4 +1,5 @@
 import { RangesnapError } from './errors.ts';
+import type { PruneInput } from './input.ts';
 import type { Work } from './manifest.ts';
 import type { RestoreResult } from './results.ts';
 import type { Resume } from './resume.ts';
@@ -54,6 +55,8 @@ export interface SnapshotInspection extends Inspection {
   hasBase: boolean;
   /** A refresh that found no change. `ref` is then the newest snapshot. */
   skipped?: boolean;
+  /** Set if a mirror's run has views. Its snapshots then expire only after those, by these rules. */
+  afterViews?: Pick<PruneInput, 'keep' | 'keepWithin'>;
 }
 
 /** The work of one child workflow: one range, or several small tables whole. */

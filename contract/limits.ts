@@ -4,8 +4,12 @@ export const limits = {
   ranges: 50_000,
   /** Temporal advises keeping pending children under 500. */
   parallel: 256,
-  /** Characters of JSON. */
+  /** Characters of JSON, and those of its views besides. */
   inputLength: 20_000,
+  viewsLength: 200_000,
+  views: 100,
+  /** Of one view. */
+  partitions: 20_000,
 };
 
 /** The most names in a list of a snapshot's result. */

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { count, runId, sha256, tableIndex, tableName } from './manifest.ts';
+import { partition, viewRecord } from './views.ts';
 
 // What a mirror stores beside its manifests; docs/format.md describes it.
 
@@ -11,8 +12,11 @@ const tableFile = z.string().regex(/^(data|metadata)\/[\w-][\w.-]*$/);
 /** A table as one run left it, which is one Iceberg snapshot. */
 const tableState = z.object({
   id: runId,
-  /** That run's place among the mirror's snapshots, from 1. */
+  /** That run's place among the mirror's snapshots, from 1. A view has a count of its own. */
   sequence: count,
+  /** Of a view: the place of the first snapshot after it, and how it is partitioned, if it is. */
+  era: count.optional(),
+  specId: count.optional(),
   instant: z.iso.datetime(),
   schemaId: count,
   summary: z.record(z.string(), z.string()),
@@ -21,14 +25,21 @@ const tableState = z.object({
 /** For each column: its NULLs, and its least and greatest value in Iceberg's binary form, as base64. */
 const columnBounds = z.array(z.union([z.tuple([count]), z.tuple([count, z.string(), z.string()])]));
 
+const partitionSpec = z.object({ sourceId: count, name: z.string(), transform: z.enum(['identity', 'month', 'year']) });
+
 export const mirrorIndex = tableIndex.extend({
   iceberg: z.object({
     /** The earlier states that were kept when it was written, oldest first. */
     history: z.array(tableState),
     state: tableState,
     schemas: z.array(z.object({ id: count, fields: z.array(field) })),
+    /** Of a view: every way in which it was ever partitioned. Their ids count from 1. */
+    specs: z.array(partitionSpec).optional(),
     /** By name, for each part that has rows and for each file of deletes. */
-    files: z.record(z.string(), z.object({ sequence: count, bounds: columnBounds.optional() })),
+    files: z.record(
+      z.string(),
+      z.object({ sequence: count, bounds: columnBounds.optional(), partition: partition.optional() }),
+    ),
     /** The state's manifest list and manifests. */
     avro: z.array(z.object({ file: tableFile, bytes: count, sha256 })),
     /** What the state before it names, and it does not. */
@@ -44,6 +55,7 @@ export const tableTip = z.object({
   lastFieldId: count,
   /** It is gone from the source or the selection, and its newest state is empty. */
   isDropped: z.boolean().optional(),
+  isView: z.boolean().optional(),
 });
 
 const committedTable = tableTip.extend({
@@ -83,6 +95,9 @@ export const commit = z.object({
   catalog: z.string().optional(),
   graceMs: count.optional(),
   tables: z.array(committedTable),
+  views: z.array(viewRecord).optional(),
+  /** The last commit that abandoned a run. No batch of a view that began before it may commit. */
+  abandonedIn: count.optional(),
   trash: z.array(trash),
 });
 
@@ -94,3 +109,4 @@ export type TableTip = z.infer<typeof tableTip>;
 export type CommittedTable = z.infer<typeof committedTable>;
 export type Trash = z.infer<typeof trash>;
 export type Commit = z.infer<typeof commit>;
+export type PartitionSpec = z.infer<typeof partitionSpec>;

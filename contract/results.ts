@@ -51,6 +51,25 @@ export interface PruneResult {
   notes: string[];
 }
 
+/** How a mirror's note on its views begins. */
+export const viewsFailed = 'The mirror is committed, but not every view is fresh.';
+
+export interface ViewResult {
+  name: string;
+  /** How many it has now, and how many of them this run computed or removed. */
+  partitions: number;
+  refreshed: number;
+  batches: number;
+  /** How many it has now. */
+  rows: number;
+  /** In a dry run: the newest 1,000 partitions that would be refreshed. */
+  stale?: { partition: string; why: string }[];
+}
+
+export interface MaterializeResult {
+  views: ViewResult[];
+}
+
 export interface RestoreResult {
   /** The restore's own id, for a resume. */
   id: string;
@@ -73,7 +92,7 @@ export interface RestoreResult {
 
 type SnapshotPhase = 'follow' | 'probe' | 'copy' | 'seal' | 'patch' | 'publish';
 type RestorePhase = 'prepare' | 'load' | 'swap';
-export type Phase = 'inspect' | SnapshotPhase | RestorePhase | 'verify' | 'done' | 'failed' | 'cancelled';
+export type Phase = 'inspect' | SnapshotPhase | RestorePhase | 'views' | 'verify' | 'done' | 'failed' | 'cancelled';
 
 /** The answer to the `progress` query. */
 export interface Progress {

@@ -4,7 +4,7 @@ import { argumentFields, flagOf, type Starter } from './starter.ts';
 
 /** The workflow, and the least input, that go on with an unfinished run. */
 export interface Resume {
-  type: 'snapshot' | 'refresh' | 'mirror' | 'restore';
+  type: 'snapshot' | 'refresh' | 'mirror' | 'restore' | 'materialize';
   input: Record<string, string | string[] | undefined>;
 }
 

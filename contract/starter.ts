@@ -12,13 +12,15 @@ export interface ExpectedServer {
 export interface CallerMemo extends Record<string, unknown> {
   startedBy?: Starter;
   expects?: ExpectedServer[];
+  /** Set by a mirror's workflow for its views: the snapshot that it has made. */
+  mirrored?: string;
 }
 
 export const starterIn = (memo: Record<string, unknown> | undefined): Starter =>
   memo?.startedBy === 'command' || memo?.startedBy === 'local' ? memo.startedBy : 'temporal';
 
 /** The fields of an input that a command takes as arguments, not as flags. */
-export const argumentFields = ['tables', 'snapshot', 'destination'];
+export const argumentFields = ['tables', 'snapshot', 'destination', 'names'];
 
 export const flagOf = (field: string): string =>
   argumentFields.includes(field)

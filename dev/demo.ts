@@ -6,12 +6,13 @@ import { alignColumns } from '../cli/output.ts';
 import { shellWord } from '../contract/names.ts';
 import type { SnapshotResult } from '../contract/results.ts';
 import { countOf, formatSize } from '../contract/units.ts';
+import type { ListedView } from '../engine/views/list-views.ts';
 import { findProgram } from '../workers/server-process.ts';
 import { rangesnap, repositoryFile, runProgram, runScript, startWorker } from './commands.ts';
 import { download } from './download.ts';
 import { runSql } from './mysql-server.ts';
 import { bucket } from './s3-server.ts';
-import { startStack, enterStack, type Stack } from './stack.ts';
+import { enterStack, startStack, type Stack } from './stack.ts';
 import { findConda, icebergPython } from './tools.ts';
 
 const destination = `s3://${bucket}/shop`;
@@ -31,13 +32,20 @@ async function showMirror({ env }: Stack): Promise<void> {
   const [lake, reader] = [`s3://${bucket}/lake`, findConda() && icebergPython()];
   const orders = `${lake}/tables/shop/orders`;
   const mirror = async (): Promise<void> => {
-    console.error(`\n$ rangesnap mirror shop --to ${lake} --keep 10`);
+    console.error(`\n$ rangesnap mirror shop --to ${lake} --keep 10 --views dev/views.yaml`);
     const { sourceRowsRead, instant } = await rangesnap<SnapshotResult>(
-      ['mirror', 'shop', '--to', lake, '--keep', '10'],
+      ['mirror', 'shop', '--to', lake, '--keep', '10', '--views', repositoryFile('dev/views.yaml')],
       true,
     );
     console.log(`The mirror is as of ${instant}, after reading ${countOf(sourceRowsRead, 'row')}.`);
-    const found = reader ? await runProgram(reader, [repositoryFile('dev/revenue.py'), orders]) : 'needs micromamba';
+    for (const { name, partitions, runs } of (await rangesnap<{ views: ListedView[] }>(['list', lake])).views) {
+      console.log(
+        `Its view ${name} has ${countOf(partitions, 'partition')}, of which this run computed ${runs.at(-1)?.partitions}.`,
+      );
+    }
+    const found = reader
+      ? await runProgram(reader, [repositoryFile('dev/revenue.py'), orders, `${lake}/tables/shop/monthly_sales`])
+      : 'needs micromamba';
     console.log(`pyiceberg, on ${orders}: ${found.trim()}`);
   };
   await mirror();

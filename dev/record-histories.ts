@@ -9,8 +9,8 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Client, Connection, WorkflowFailedError, type WorkflowHandle } from '@temporalio/client';
 import { historyToJSON } from '@temporalio/common/lib/proto-utils';
-import type { SnapshotInput } from '../contract/input.ts';
-import type { Progress } from '../contract/results.ts';
+import type { MirrorInput, SnapshotInput } from '../contract/input.ts';
+import type { Progress, RefreshResult } from '../contract/results.ts';
 import { defaults } from '../contract/settings.ts';
 import { freePorts, type ServerProcess } from '../workers/server-process.ts';
 import { rootUrl, runSql, startMysql } from './mysql-server.ts';
@@ -140,6 +140,23 @@ async function record(client: Client, root: string, folder: string): Promise<Map
     args: [{ destination: lake.to, keep: 1 }],
   });
   await save('prune', 'prune');
+
+  const views = [{ name: 'shop.total', query: 'SELECT COUNT(*) AS n FROM shop.orders' }];
+  const viewed = await client.workflow.execute<(input: MirrorInput) => Promise<RefreshResult>>('mirror', {
+    ...options,
+    workflowId: 'views',
+    args: [{ ...lake, keep: 1, views }],
+  });
+  await save('views', 'views');
+  await client.workflow.execute('materialize', {
+    ...options,
+    workflowId: 'materialize',
+    args: [{ destination: lake.to, force: true }],
+  });
+  await save('materialize', 'materialize');
+  const rehearsal = { snapshot: viewed.url, rehearse: true, where: ['shop.orders.id<9'] };
+  await client.workflow.execute('restore', { ...options, workflowId: 'rehearsal', args: [rehearsal] });
+  await save('rehearsal', 'rehearsal');
 
   const long = await start('continue-as-new', { ranges: 24, parallel: 3, maxRate: '24KB' });
   await long.result();

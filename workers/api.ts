@@ -3,8 +3,22 @@ import { workerSettings, type WorkerOptions } from './settings.ts';
 import { temporalConfig, type TemporalConfig } from './temporal-config.ts';
 import { connectWorker, type RangesnapWorker } from './worker.ts';
 
-export type { MirrorInput, PruneInput, RefreshInput, RestoreInput, SnapshotInput } from '../contract/input.ts';
-export type { Progress, PruneResult, RefreshResult, RestoreResult, SnapshotResult } from '../contract/results.ts';
+export type {
+  MaterializeInput,
+  MirrorInput,
+  PruneInput,
+  RefreshInput,
+  RestoreInput,
+  SnapshotInput,
+} from '../contract/input.ts';
+export type {
+  MaterializeResult,
+  Progress,
+  PruneResult,
+  RefreshResult,
+  RestoreResult,
+  SnapshotResult,
+} from '../contract/results.ts';
 export type { RangesnapWorker, TemporalConfig, WorkerOptions };
 
 /** The worker of `rangesnap worker`, in this process. Without `temporal`, it reads Temporal's standard variables. */

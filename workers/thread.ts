@@ -10,6 +10,8 @@ import { JobCopy } from '../engine/snapshot/copy/copy-job.ts';
 import { JobPatch } from '../engine/snapshot/patch/patch-job.ts';
 import { LogFollow } from '../engine/snapshot/seal/follow.ts';
 import { Sealer } from '../engine/snapshot/seal/seal.ts';
+import { ViewBatch } from '../engine/views/batch.ts';
+import { planViews } from '../engine/views/plan-views.ts';
 import { releaseHeap } from './heap.ts';
 
 export interface ThreadRequest {
@@ -38,6 +40,10 @@ export default async function runTask({ task, allowed, memory, port }: ThreadReq
         return inRun(task.ref, scope, (run) => (work = new Sealer(run, memory)).seal());
       case 'patch':
         return inRun(task.ref, scope, (run) => (work = new JobPatch(run, task.job, memory)).patch());
+      case 'planViews':
+        return planViews(task.ref, scope, memory);
+      case 'computeBatch':
+        return (work = new ViewBatch(task.ref, task.job, scope, memory)).refresh();
       case 'load':
         return inRestore(task.ref, scope, `job ${task.job.index}`, (run) =>
           (work = new JobLoad(run, task.job, memory)).load(),

@@ -4,6 +4,7 @@ import { childActivities } from '../activities/children.ts';
 import { controlActivities } from '../activities/control.ts';
 import { dataActivities } from '../activities/data.ts';
 import { restoreActivities } from '../activities/restore.ts';
+import { viewActivities } from '../activities/views.ts';
 import { dataQueue } from '../contract/settings.ts';
 import type { WorkerSettings } from './settings.ts';
 import { unreachable, type TemporalConfig } from './temporal-config.ts';
@@ -41,6 +42,7 @@ export async function connectWorker(settings: WorkerSettings, temporal: Temporal
       activities: {
         ...controlActivities(settings.allowed),
         ...restoreActivities(settings.allowed),
+        ...viewActivities(settings.allowed),
         ...childActivities,
       },
       maxCachedWorkflows: 300,

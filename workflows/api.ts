@@ -1,6 +1,19 @@
 // What `import 'rangesnap/workflows'` gives: the workflows that users start, without their internal second argument.
-import type { MirrorInput, PruneInput, RefreshInput, RestoreInput, SnapshotInput } from '../contract/input.ts';
-import type { PruneResult, RefreshResult, RestoreResult, SnapshotResult } from '../contract/results.ts';
+import type {
+  MaterializeInput,
+  MirrorInput,
+  PruneInput,
+  RefreshInput,
+  RestoreInput,
+  SnapshotInput,
+} from '../contract/input.ts';
+import type {
+  MaterializeResult,
+  PruneResult,
+  RefreshResult,
+  RestoreResult,
+  SnapshotResult,
+} from '../contract/results.ts';
 import * as workflows from './index.ts';
 
 export const snapshot: (input: SnapshotInput) => Promise<SnapshotResult> = workflows.snapshot;
@@ -8,3 +21,4 @@ export const refresh: (input: RefreshInput) => Promise<RefreshResult> = workflow
 export const restore: (input: RestoreInput) => Promise<RestoreResult> = workflows.restore;
 export const mirror: (input: MirrorInput) => Promise<RefreshResult> = workflows.mirror;
 export const prune: (input: PruneInput) => Promise<PruneResult> = workflows.prune;
+export const materialize: (input: MaterializeInput) => Promise<MaterializeResult> = workflows.materialize;

@@ -1,4 +1,5 @@
-export { copyRange, loadPart, patchRange } from './job-workflows.ts';
+export { copyRange, loadPart, patchRange, refreshPartitions } from './job-workflows.ts';
+export { materialize } from './materialize.ts';
 export { prune } from './prune.ts';
 export { restore } from './restore.ts';
 export { mirror, refresh, snapshot } from './snapshot.ts';

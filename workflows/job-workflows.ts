@@ -23,3 +23,7 @@ export const patchRange = (task: JobTask): Promise<JobResult> =>
 /** The child workflow for one part, or for several small tables. */
 export const loadPart = (task: JobTask<RestoreRef>): Promise<JobResult> =>
   activitiesFor(task.job).load(task, workflowInfo().parent);
+
+/** The child workflow for one batch of a view's partitions. */
+export const refreshPartitions = (task: JobTask): Promise<JobResult> =>
+  activitiesFor(task.job).computeBatch(task, workflowInfo().parent);

@@ -4,6 +4,7 @@ import type { MirrorInput, RefreshInput, SnapshotInput } from '../contract/input
 import type { SnapshotInspection } from '../contract/jobs.ts';
 import type { RefreshResult, SnapshotResult } from '../contract/results.ts';
 import { activitiesFor } from './job-workflows.ts';
+import { refreshViews } from './materialize.ts';
 import { runParent, type Carried, type Round } from './parent.ts';
 import { brief, patient } from './policies.ts';
 import type { Supervisor } from './supervisor.ts';
@@ -50,12 +51,18 @@ async function finish({ ref, finished }: SnapshotInspection, supervisor: Supervi
   return { ...(await activities('Publish the parts and the manifest').publish(ref)), sourceRowsRead };
 }
 
-const finishOrSkip = async (inspection: SnapshotInspection, supervisor: Supervisor): Promise<RefreshResult> => ({
-  ...(await finish(inspection, supervisor)),
-  skipped: inspection.skipped ?? false,
-  // The result then describes an earlier run, which may have been an audit.
-  ...(inspection.skipped && { unlogged: undefined }),
-});
+async function finishOrSkip(inspection: SnapshotInspection, supervisor: Supervisor): Promise<RefreshResult> {
+  const { ref, skipped = false, afterViews } = inspection;
+  // After a skip it describes an earlier run, which may have been an audit.
+  const result = { ...(await finish(inspection, supervisor)), skipped, ...(skipped && { unlogged: undefined }) };
+  if (!afterViews) return result;
+  await supervisor.enter('views');
+  const notes = await refreshViews(ref);
+  if (!skipped && (afterViews.keep ?? afterViews.keepWithin)) {
+    await activities('Remove what no rule keeps').prune({ destination: ref.destination, ...afterViews });
+  }
+  return { ...result, notes: [...result.notes, ...notes] };
+}
 
 /** Copies MySQL tables to a destination as Parquet. */
 export function snapshot(input: SnapshotInput, carried?: Carried<SnapshotInspection>): Promise<SnapshotResult> {

@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { buffer } from 'node:stream/consumers';
 import avro from 'avsc';
+import type { IcebergSpec } from './metadata.ts';
 
 // The Avro schemas of Iceberg's manifests and manifest lists, in format version 2. Readers go by the ids.
 
@@ -16,26 +17,28 @@ const byField = (keyId: number, valueId: number, type: string): object => ({
   items: record(`k${keyId}_v${valueId}`, [required(keyId, 'key', 'int'), required(valueId, 'value', type)]),
 });
 
-const dataFile = record('r2', [
-  required(134, 'content', 'int'),
-  required(100, 'file_path', 'string'),
-  required(101, 'file_format', 'string'),
-  required(102, 'partition', record('r102', [])),
-  required(103, 'record_count', 'long'),
-  required(104, 'file_size_in_bytes', 'long'),
-  optional(109, 'value_counts', byField(119, 120, 'long')),
-  optional(110, 'null_value_counts', byField(121, 122, 'long')),
-  optional(125, 'lower_bounds', byField(126, 127, 'bytes')),
-  optional(128, 'upper_bounds', byField(129, 130, 'bytes')),
-]);
+const dataFile = (partition: object[]): object =>
+  record('r2', [
+    required(134, 'content', 'int'),
+    required(100, 'file_path', 'string'),
+    required(101, 'file_format', 'string'),
+    required(102, 'partition', record('r102', partition)),
+    required(103, 'record_count', 'long'),
+    required(104, 'file_size_in_bytes', 'long'),
+    optional(109, 'value_counts', byField(119, 120, 'long')),
+    optional(110, 'null_value_counts', byField(121, 122, 'long')),
+    optional(125, 'lower_bounds', byField(126, 127, 'bytes')),
+    optional(128, 'upper_bounds', byField(129, 130, 'bytes')),
+  ]);
 
-const manifestEntry = record('manifest_entry', [
-  required(0, 'status', 'int'),
-  optional(1, 'snapshot_id', 'long'),
-  optional(3, 'sequence_number', 'long'),
-  optional(4, 'file_sequence_number', 'long'),
-  required(2, 'data_file', dataFile),
-]);
+const manifestEntry = (partition: object[]): object =>
+  record('manifest_entry', [
+    required(0, 'status', 'int'),
+    optional(1, 'snapshot_id', 'long'),
+    optional(3, 'sequence_number', 'long'),
+    optional(4, 'file_sequence_number', 'long'),
+    required(2, 'data_file', dataFile(partition)),
+  ]);
 
 const manifestFile = record('manifest_file', [
   required(500, 'manifest_path', 'string'),
@@ -68,5 +71,12 @@ function encoder(schema: object): (metadata: Record<string, string | number>, re
   };
 }
 
-export const encodeManifest = encoder(manifestEntry);
+const unpartitioned = encoder(manifestEntry([]));
+
+/** Avro allows few names, and readers go by the id, so a partition's one field is always `value`. */
+export function manifestEncoder({ fields: [field] }: IcebergSpec): typeof unpartitioned {
+  const type = field?.transform === 'identity' ? { type: 'int', logicalType: 'date' } : 'int';
+  return field ? encoder(manifestEntry([optional(field['field-id'], 'value', type)])) : unpartitioned;
+}
+
 export const encodeManifestList = encoder(manifestFile);

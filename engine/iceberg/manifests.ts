@@ -1,16 +1,18 @@
 import type { ParquetFile } from '../../contract/manifest.ts';
 import type { ColumnBounds, Field, TableState } from '../../contract/mirror-format.ts';
 import { rowsIn } from '../../contract/sums.ts';
+import type { Partition } from '../../contract/views.ts';
 import { deleteFieldIds } from '../parquet/deletes.ts';
-import { encodeManifest, encodeManifestList } from './avro.ts';
+import { encodeManifestList, manifestEncoder } from './avro.ts';
 import { icebergSchema } from './fields.ts';
-import { manifestListOf, snapshotIdOf, type TableIdentity } from './metadata.ts';
+import { manifestListOf, snapshotIdOf, type IcebergSpec, type TableIdentity } from './metadata.ts';
 
 /** A data file or a file of deletes. Its `rows` are all that it stores. */
 export interface ListedFile extends ParquetFile {
   /** Of the snapshot that added it. */
   sequence: number;
   bounds?: ColumnBounds;
+  partition?: Partition;
   /** Set if it holds deletes: the data file that they are of. */
   deletesOf?: string;
 }
@@ -37,14 +39,14 @@ function metricsOf({ location }: TableIdentity, fields: Field[], { rows, bounds 
 export async function encodeSnapshot(
   table: TableIdentity,
   state: TableState,
-  fields: Field[],
+  { fields, spec }: { fields: Field[]; spec: IcebergSpec },
   files: ListedFile[],
 ): Promise<{ file: string; bytes: Buffer }[]> {
   const { sequence, schemaId } = state;
   const snapshotId = snapshotIdOf(table, sequence);
   const header = {
     ...{ schema: JSON.stringify(icebergSchema({ id: schemaId, fields })), 'schema-id': schemaId },
-    ...{ 'partition-spec': '[]', 'partition-spec-id': 0, 'format-version': 2 },
+    ...{ 'partition-spec': JSON.stringify(spec.fields), 'partition-spec-id': spec['spec-id'], 'format-version': 2 },
   };
   const [encoded, listed]: [{ file: string; bytes: Buffer }[], object[]] = [[], []];
   for (const [content, kind] of ['data', 'deletes'].entries()) {
@@ -56,16 +58,22 @@ export async function encodeSnapshot(
       ...{ status: one.sequence === sequence ? 1 : 0, snapshot_id: snapshotIdOf(table, one.sequence) },
       ...{ sequence_number: one.sequence, file_sequence_number: one.sequence },
       data_file: {
-        ...{ content, file_path: dataUrl(table.location, one.file), file_format: 'PARQUET', partition: {} },
+        ...{ content, file_path: dataUrl(table.location, one.file), file_format: 'PARQUET' },
+        partition: spec.fields.length > 0 ? { value: one.partition ?? null } : {},
         ...{ record_count: one.rows, file_size_in_bytes: one.bytes, ...metricsOf(table, fields, one) },
       },
     }));
     const file = `metadata/${state.id}-${kind}.avro`;
-    const bytes = await encodeManifest({ ...header, content: kind }, entries);
+    const bytes = await manifestEncoder(spec)({ ...header, content: kind }, entries);
     const added = own.filter((one) => one.sequence === sequence);
     encoded.push({ file, bytes });
     listed.push({
-      ...{ manifest_path: `${table.location}/${file}`, manifest_length: bytes.length, partition_spec_id: 0, content },
+      ...{
+        manifest_path: `${table.location}/${file}`,
+        manifest_length: bytes.length,
+        partition_spec_id: spec['spec-id'],
+        content,
+      },
       ...{ sequence_number: sequence, added_snapshot_id: snapshotId },
       min_sequence_number: own.reduce((least, one) => Math.min(least, one.sequence), sequence),
       ...{ added_files_count: added.length, existing_files_count: own.length - added.length, deleted_files_count: 0 },

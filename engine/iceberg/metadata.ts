@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import type { Field, TableState } from '../../contract/mirror-format.ts';
+import type { Field, PartitionSpec, TableState } from '../../contract/mirror-format.ts';
 import { icebergSchema, type IcebergSchema } from './fields.ts';
 
 export interface TableIdentity {
@@ -14,6 +14,7 @@ export interface IcebergTable extends TableIdentity {
   version: number;
   lastFieldId: number;
   schemas: { id: number; fields: Field[] }[];
+  specs?: PartitionSpec[];
   /** Oldest first. */
   history: TableState[];
   state: TableState;
@@ -60,6 +61,20 @@ export const propertiesOf = (table: IcebergTable): Record<string, string> => ({
 export const schemasOf = ({ schemas, history, state }: IcebergTable): IcebergSchema[] =>
   schemas.filter(({ id }) => [...history, state].some(({ schemaId }) => schemaId === id)).map(icebergSchema);
 
+export interface IcebergSpec {
+  'spec-id': number;
+  fields: { 'source-id': number; 'field-id': number; name: string; transform: PartitionSpec['transform'] }[];
+}
+
+/** By their ids. The first has no partitions. */
+export const specsOf = (specs: PartitionSpec[] = []): IcebergSpec[] => [
+  { 'spec-id': 0, fields: [] },
+  ...specs.map(({ sourceId, name, transform }, nth) => ({
+    'spec-id': nth + 1,
+    fields: [{ 'source-id': sourceId, 'field-id': 1000 + nth, name, transform }],
+  })),
+];
+
 export const snapshotsOf = (table: IcebergTable): IcebergSnapshot[] =>
   [...table.history, table.state].map((state, nth) => {
     const parent = table.history[nth - 1];
@@ -78,11 +93,18 @@ export const snapshotsOf = (table: IcebergTable): IcebergSnapshot[] =>
 export function metadataOf(table: IcebergTable): object {
   const { state } = table;
   const [snapshots, current] = [snapshotsOf(table), snapshotIdOf(table, state.sequence)];
+  const specs = specsOf(table.specs).filter((spec) =>
+    [...table.history, state].some(({ specId = 0 }) => specId === spec['spec-id']),
+  );
   return {
     ...{ 'format-version': 2, 'table-uuid': uuidOf(table), location: table.location },
     ...{ 'last-sequence-number': state.sequence, 'last-updated-ms': Date.parse(state.instant) },
     ...{ 'last-column-id': table.lastFieldId, 'current-schema-id': state.schemaId, schemas: schemasOf(table) },
-    ...{ 'default-spec-id': 0, 'partition-specs': [{ 'spec-id': 0, fields: [] }], 'last-partition-id': 999 },
+    ...{
+      'default-spec-id': state.specId ?? 0,
+      'partition-specs': specs,
+      'last-partition-id': 999 + (table.specs?.length ?? 0),
+    },
     ...{ 'default-sort-order-id': 0, 'sort-orders': [{ 'order-id': 0, fields: [] }] },
     ...{ properties: propertiesOf(table), 'current-snapshot-id': current, snapshots },
     refs: { main: { 'snapshot-id': current, type: 'branch' } },

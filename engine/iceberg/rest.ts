@@ -1,10 +1,20 @@
+import { isDeepStrictEqual } from 'node:util';
 import { IcebergError, IcebergRestCatalog, type TableIdentifier, type TableSchema } from 'iceberg-js';
 import { z } from 'zod';
 import { permanentError } from '../../contract/errors.ts';
 import { tableLabel, type TableName } from '../../contract/names.ts';
 import { foreignCommit, isEntryOf, notOurs, untilAnswered, versionIn, type Catalog } from './catalog.ts';
 import type { IcebergSchema } from './fields.ts';
-import { marks, propertiesOf, schemasOf, snapshotsOf, type IcebergSnapshot, type IcebergTable } from './metadata.ts';
+import {
+  marks,
+  propertiesOf,
+  schemasOf,
+  snapshotsOf,
+  specsOf,
+  type IcebergSnapshot,
+  type IcebergSpec,
+  type IcebergTable,
+} from './metadata.ts';
 
 const storedSchema = z.object({
   'schema-id': z.number(),
@@ -18,6 +28,10 @@ const entryOf = z.object({
   'current-schema-id': z.number(),
   'last-sequence-number': z.number().default(0),
   schemas: z.array(storedSchema),
+  'default-spec-id': z.number().default(0),
+  'partition-specs': z
+    .array(z.object({ 'spec-id': z.number(), fields: z.array(z.looseObject({})).nullish() }))
+    .default([]),
   snapshots: z.array(z.object({ 'snapshot-id': z.number(), summary: z.looseObject({}).optional() })).nullish(),
   properties: z.record(z.string(), z.string()).optional(),
 });
@@ -67,7 +81,15 @@ export class RestCatalog implements Catalog {
     for (const snapshot of snapshots.filter((one) => one['sequence-number'] > entry['last-sequence-number'])) {
       const schema = schemas.find((one) => one['schema-id'] === snapshot['schema-id']);
       if (!schema) throw new RangeError();
-      entry = await this.addSnapshot(name, await this.addSchema(name, entry, schema, table), snapshot, schema);
+      const { specId = 0 } =
+        [...table.history, table.state].find(({ sequence }) => sequence === snapshot['sequence-number']) ?? {};
+      entry = await this.addSnapshot(
+        name,
+        await this.addSchema(name, entry, schema, table),
+        snapshot,
+        schema,
+        specsOf(table.specs).slice(0, specId + 1),
+      );
     }
     const kept = new Set(snapshots.map((one) => one['snapshot-id']));
     if (entry['current-snapshot-id'] !== snapshots.at(-1)?.['snapshot-id']) {
@@ -130,18 +152,35 @@ export class RestCatalog implements Catalog {
     return this.commit(name, entry, [update]);
   }
 
-  private addSnapshot(name: TableName, entry: Entry, snapshot: IcebergSnapshot, schema: IcebergSchema): Promise<Entry> {
+  /** The last of the `specs` is the snapshot's. A catalog numbers them itself, so it needs the earlier ones too. */
+  private async addSnapshot(
+    name: TableName,
+    entry: Entry,
+    snapshot: IcebergSnapshot,
+    schema: IcebergSchema,
+    specs: IcebergSpec[],
+  ): Promise<Entry> {
     const id = entry.schemas.find((one) => shapeOf(one) === shapeOf(schema))?.['schema-id'];
     if (id === undefined) {
       throw permanentError(
         `It gives the columns of ${tableLabel(name)} other ids than the files have, so readers would swap them. Use another catalog.`,
       );
     }
-    return this.commit(name, entry, [
+    const specId = specs.length - 1;
+    const has = ({ 'partition-specs': known }: Entry, spec: IcebergSpec): boolean =>
+      spec['spec-id'] === 0 || known.some((one) => isDeepStrictEqual(one, spec));
+    const added = await this.commit(name, entry, [
       ...(id === entry['current-schema-id'] ? [] : [{ action: 'set-current-schema', 'schema-id': id }]),
+      ...specs.filter((spec) => !has(entry, spec)).map((spec) => ({ action: 'add-spec', spec })),
+      ...(specId === entry['default-spec-id'] ? [] : [{ action: 'set-default-spec', 'spec-id': specId }]),
       { action: 'add-snapshot', snapshot: { ...snapshot, 'schema-id': id } },
       { action: 'set-snapshot-ref', 'ref-name': 'main', type: 'branch', 'snapshot-id': snapshot['snapshot-id'] },
     ]);
+    if (specs.every((spec) => has(added, spec))) return added;
+    await this.client.dropTable(pathOf(name), { purge: false });
+    throw permanentError(
+      `It numbers the partitions of ${tableLabel(name)} otherwise than the files do. Use another catalog.`,
+    );
   }
 
   private async commit(name: TableName, entry: Entry, updates: object[]): Promise<Entry> {

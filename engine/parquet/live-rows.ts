@@ -4,6 +4,7 @@ import type { Store } from '../store/store.ts';
 import { readDeletes } from './deletes.ts';
 import { PartReader } from './part-reader.ts';
 import type { RowSet } from './row-set.ts';
+import type { StoredStatistics } from './statistics.ts';
 
 /** Reads the rows that a part has in a snapshot, of either layout: those of its file, less the deleted ones. */
 export class LiveRows {
@@ -31,6 +32,11 @@ export class LiveRows {
   static async peek(store: Store, key: string, part: Part, columns: ColumnSchema[]): Promise<LiveRows> {
     const reader = await PartReader.peek(store, key, part, columns);
     return new LiveRows(reader, part.deletes && (await readDeletes(store, key, part)));
+  }
+
+  /** Of its deleted rows too. */
+  statisticsOf(group: number): Promise<StoredStatistics[] | undefined> {
+    return this.reader.statisticsOf(group);
   }
 
   /** Yields the same batch again and again, each time with the next rows: in all its columns, or `only` in some. */

@@ -137,10 +137,14 @@ export class PartReader {
     if (chunks.some(({ pages }) => pages.length > 0)) throw damagedPart(this.name, 'it has more pages than rows');
   }
 
+  async statisticsOf(group: number): Promise<StoredStatistics[] | undefined> {
+    return (this.statistics ??= await readStatistics(this.part.bytes, this.footer, this.read))[group];
+  }
+
   /** A row group for `PartWriter.copy`. */
   async stored(nth: number): Promise<StoredGroup> {
     const group = this.groupAt(nth);
-    const statistics = (this.statistics ??= await readStatistics(this.part.bytes, this.footer, this.read))[nth];
+    const statistics = await this.statisticsOf(nth);
     const { file_offset } = group;
     if (!statistics || file_offset === undefined) throw this.incomplete();
     const columns = zip(this.schema, statistics).map(([element, own], index) => ({

@@ -84,7 +84,7 @@ export class PartWriter {
     return this.offset + this.openSize('compressed') + footer;
   }
 
-  add(batch: ColumnBatch): void {
+  add(batch: Pick<ColumnBatch, 'rows' | 'columns'>): void {
     if (batch.rows === 0) return;
     if (this.open.length === 0) this.open = this.schema.map(openChunk);
     for (const [chunk, column] of zip(this.open, batch.columns)) {

@@ -1,7 +1,7 @@
 import pMap from 'p-map';
-import type { Manifest, ManifestTable } from '../../contract/manifest.ts';
-import type { CommittedTable } from '../../contract/mirror-format.ts';
-import { tableLabel } from '../../contract/names.ts';
+import type { Manifest } from '../../contract/manifest.ts';
+import type { CommittedTable, TableTip } from '../../contract/mirror-format.ts';
+import { tableLabel, type TableName } from '../../contract/names.ts';
 import { hintFile, metadataFile, metadataOf } from '../iceberg/metadata.ts';
 import { sha256Of } from '../store/receipts.ts';
 import { storeConcurrency, type Store, type StoredObject } from '../store/store.ts';
@@ -9,13 +9,14 @@ import { readHead } from './commits.ts';
 import { unlessDamaged } from './damage.ts';
 import { mirrorKeys } from './layout.ts';
 import { foreignMetadata, foreignWriter, MirrorTables } from './mirror-tables.ts';
+import { partsOf } from './read-manifest.ts';
 import { readSettled } from './settled.ts';
 
-/** The problems that an Iceberg reader of a mirror's snapshot would have, beyond those of its parts. */
+/** The problems that an Iceberg reader of a mirror's snapshot would have, beyond those of its parts. `listedAt` is a commit from before the listing. */
 export async function checkIceberg(
   store: Store,
   manifest: Manifest,
-  objects: Map<string, StoredObject>,
+  { objects, listedAt }: { objects: Map<string, StoredObject>; listedAt: number },
   deep: boolean,
 ): Promise<string[]> {
   const mirror = new MirrorTables(store);
@@ -24,17 +25,27 @@ export async function checkIceberg(
   if (!head) return [`The mirror ${store.url} has lost its commits.`];
   const settled = await readSettled(store, head);
 
-  const checkManifests = async (entry: ManifestTable): Promise<string[]> => {
-    const index = entry.mirror && (await unlessDamaged(mirror.indexOf({ ...entry, id: entry.mirror.id })));
-    const problems: string[] = [];
-    for (const { file, bytes, sha256 } of index?.iceberg.avro ?? []) {
-      const key = `${mirrorKeys.table(entry)}/${file}`;
+  const checkFiles = async (tip: TableName & Pick<TableTip, 'id' | 'indexSha256' | 'isView'>): Promise<string[]> => {
+    const index = await unlessDamaged(mirror.indexOf(tip));
+    const problems = index || !tip.isView ? [] : [`The index of the view ${tableLabel(tip)} is missing or damaged.`];
+    const ofView = index && tip.isView ? partsOf(index).map((part) => ({ ...part, file: `data/${part.file}` })) : [];
+    for (const { file, bytes, sha256 } of [...(index?.iceberg.avro ?? []), ...ofView]) {
+      const key = `${mirrorKeys.table(tip)}/${file}`;
       const isWhole =
         objects.get(key)?.bytes === bytes && (!deep || sha256Of((await store.get(key)) ?? Buffer.alloc(0)) === sha256);
-      if (!isWhole) problems.push(`The Iceberg manifest ${store.url}/${key} is missing or damaged.`);
+      if (!isWhole)
+        problems.push(
+          `The ${file.startsWith('data/') ? "view's file" : 'Iceberg manifest'} ${store.url}/${key} is missing or damaged.`,
+        );
     }
     return problems;
   };
+  // A view's state may be newer than the listing.
+  const views = head.tables.filter((table) => table.isView && table.changedIn <= listedAt);
+  const tips = [
+    ...manifest.tables.flatMap((entry) => (entry.mirror ? { ...entry, id: entry.mirror.id } : [])),
+    ...views,
+  ];
 
   const checkHint = async (table: CommittedTable): Promise<string[]> => {
     const folder = mirrorKeys.table(table);
@@ -55,7 +66,7 @@ export async function checkIceberg(
   );
   const many = { concurrency: storeConcurrency };
   return [
-    ...(await pMap(manifest.tables, checkManifests, many)).flat(),
+    ...(await pMap(tips, checkFiles, many)).flat(),
     ...(await pMap(head.tables, checkHint, many)).flat(),
     ...foreign.map((key) => foreignWriter(store, key).message),
   ];

@@ -1,9 +1,7 @@
 import { usageError } from '../../contract/errors.ts';
 import { narrowing, type Manifest, type ManifestTable, type TableSchema } from '../../contract/manifest.ts';
 import { printable, someOf, tableLabel, type TableName } from '../../contract/names.ts';
-import { batchBytes, ColumnBatch } from '../columns/batch.ts';
-import { typeOf } from '../columns/types.ts';
-import { PartWriter } from '../parquet/part-writer.ts';
+import { FileSeries } from '../parquet/file-series.ts';
 import { RowSet } from '../parquet/row-set.ts';
 import { isSameJson } from '../store/receipts.ts';
 import type { Store } from '../store/store.ts';
@@ -30,7 +28,6 @@ export interface DiffOptions {
 }
 
 const memory = 192 * 2 ** 20;
-const fileBytes = 64 * 2 ** 20;
 
 /** Undefined if the snapshot lacks the table. */
 export async function openSide({ store, manifest }: OpenSnapshot, entry?: ManifestTable): Promise<Side | undefined> {
@@ -60,25 +57,16 @@ async function writeRows(
   files: DifferingFile[],
   areUpdated: boolean,
 ): Promise<void> {
-  const { columns } = side.schema;
-  const kept = new ColumnBatch(columns.map((column) => typeOf(column).width));
-  let [writer, written] = [new PartWriter(columns), 0];
-  const flush = async (isLast: boolean): Promise<void> => {
-    writer.add(kept);
-    kept.clear();
-    if (writer.rows === 0 || (!isLast && writer.weight < fileBytes)) return;
-    const { chunks, sha256 } = writer.finish();
-    await out.put(`${prefix}-${String(written++).padStart(5, '0')}.parquet`, chunks, sha256);
-    writer = new PartWriter(columns);
-  };
+  const series = new FileSeries(side.schema.columns, (nth, { chunks, sha256 }) =>
+    out.put(`${prefix}-${String(nth).padStart(5, '0')}.parquet`, chunks, sha256),
+  );
   for (const file of files) {
     const rows = RowSet.where(file.rows.rows, (row) => file.rows.has(row) && file.updated.has(row) === areUpdated);
     for await (const [batch, first] of batchesWith(side, { ...file, rows }, memory / 2)) {
-      kept.append(batch, (row) => !rows.has(first + row));
-      if (kept.bytes >= batchBytes / 2) await flush(false);
+      await series.add(batch, (row) => !rows.has(first + row));
     }
   }
-  await flush(true);
+  await series.finish();
 }
 
 /** The tables whose rows differ between two snapshots. */

@@ -21,6 +21,8 @@ import { fields, RowRecords } from './row-records.ts';
 export interface Side {
   store: Store;
   schema: TableSchema;
+  /** The places of the columns that count, if not all do. */
+  only?: number[];
   /** `ignored` are rows that do not count, the deleted ones among them. */
   files: { key: string; part: Part; ignored?: RowSet }[];
 }
@@ -95,13 +97,13 @@ interface Shared {
   isKey: boolean;
 }
 
-function sharedColumns(old: TableSchema, now: TableSchema): Shared[] {
+function sharedColumns({ schema: old, only }: Side, { schema: now }: Side): Shared[] {
   const [oldKey, newKey] = [old, now].map(({ key }) => key?.columns.map(({ name }) => name.toLowerCase()).sort() ?? []);
   const key = isDeepStrictEqual(oldKey, newKey) ? oldKey : [];
   return old.columns.flatMap((column, index): Shared[] => {
     const name = column.name.toLowerCase();
     const twin = now.columns.find((other) => other.name.toLowerCase() === name);
-    if (!twin) return [];
+    if (!twin || only?.includes(index) === false) return [];
     const asText = !isDeepStrictEqual(typeOf(column).parquet, typeOf(twin).parquet);
     return [{ indexes: [index, now.columns.indexOf(twin)], asText, isKey: key?.includes(name) ?? false }];
   });
@@ -134,7 +136,7 @@ async function pairUp(
   signal?: AbortSignal,
 ): Promise<void> {
   const files = [...found.old, ...found.new];
-  const shared = sharedColumns(sides[0].schema, sides[1].schema);
+  const shared = sharedColumns(...sides);
   const hasKey = shared.some(({ isKey }) => isKey);
   const records = new RowRecords(sum(files.map(({ rows }) => rows.size)), memory / 2);
   const [keys, rows, text] = [new RowHashes(), new RowHashes(), new Column(0)];
@@ -142,7 +144,7 @@ async function pairUp(
     for (const [nth, file] of files.entries()) {
       const which = nth < found.old.length ? 0 : 1;
       const side = sides[which];
-      for await (const [batch, first] of batchesWith(side, file, memory / 2)) {
+      for await (const [batch, first] of batchesWith(side, file, memory / 2, side.only)) {
         keys.reset(batch.rows);
         rows.reset(batch.rows);
         const columns = zip(side.schema.columns, batch.columns);

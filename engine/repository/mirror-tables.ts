@@ -1,4 +1,4 @@
-import { permanentError } from '../../contract/errors.ts';
+import { permanentError, usageError } from '../../contract/errors.ts';
 import type { TableIndex } from '../../contract/manifest.ts';
 import {
   mirrorIndex,
@@ -8,7 +8,7 @@ import {
   type TableState,
   type TableTip,
 } from '../../contract/mirror-format.ts';
-import { printable, type TableName } from '../../contract/names.ts';
+import { printable, tableLabel, type TableName } from '../../contract/names.ts';
 import { zip } from '../../contract/zip.ts';
 import type { IcebergTable } from '../iceberg/metadata.ts';
 import { parseJson } from '../store/receipts.ts';
@@ -41,16 +41,19 @@ export class MirrorTables {
     const { iceberg } = await this.indexOf(table);
     return {
       ...{ location: `${head.location}/${mirrorKeys.table(table)}`, origin: head.origin ?? '' },
-      ...{ version: table.version, lastFieldId: table.lastFieldId, schemas: iceberg.schemas },
+      ...{ version: table.version, lastFieldId: table.lastFieldId, schemas: iceberg.schemas, specs: iceberg.specs },
       ...{ history: keptStates(iceberg, oldestKept(head)).slice(0, -1), state: iceberg.state },
     };
   }
 }
 
+/** From the snapshot with this sequence on, none needs a state before this one. */
+export const eraOf = ({ era, sequence }: TableState): number => era ?? sequence;
+
 /** A table's states that some snapshot from this sequence on has, oldest first. */
 export function keptStates({ history, state }: MirrorIndex['iceberg'], oldest: number): TableState[] {
   const withNext = zip(history, [...history, state].slice(1));
-  return [...withNext.filter(([, next]) => next.sequence > oldest).map(([one]) => one), state];
+  return [...withNext.filter(([, next]) => eraOf(next) > oldest).map(([one]) => one), state];
 }
 
 /** The files below a table's folder that hold its rows and its deletes. */
@@ -76,4 +79,9 @@ export const foreignWriter = ({ url }: Store, key: string): Error =>
   permanentError(
     `Another Iceberg writer has committed ${printable(`${url}/${key}`)}, which a mirror does not support. ` +
       'Stop that writer, and delete that file. What it has committed is not kept.',
+  );
+
+export const nameTaken = (name: TableName): Error =>
+  usageError(
+    `${tableLabel(name)} would be both a table of the mirror and a view. Give the view another name, or exclude the table.`,
   );

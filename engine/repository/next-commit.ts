@@ -4,7 +4,7 @@ import { storeConcurrency } from '../store/store.ts';
 import { oldestKept } from './commits.ts';
 import { unlessDamaged } from './damage.ts';
 import { snapshotKeys, tablePath } from './layout.ts';
-import { keptStates, type MirrorTables } from './mirror-tables.ts';
+import { eraOf, keptStates, nameTaken, type MirrorTables } from './mirror-tables.ts';
 import { whyKept, type Retention } from './retention.ts';
 import { followedUpTo, type Settled } from './settled.ts';
 
@@ -12,18 +12,17 @@ import { followedUpTo, type Settled } from './settled.ts';
 export interface Addition {
   id: string;
   instant: string;
-  /** The tables that it has changed. */
-  tips: TableTip[];
   catalog?: string;
   graceMs?: number;
 }
 
-/** The commit after a head: with a snapshot added, if any, and without those that no rule keeps. */
+/** The commit after a head: with some tables changed, with a snapshot added, if any, and without those that no rule keeps. */
 export async function nextCommit(
   mirror: MirrorTables,
   head: Commit,
   settled: Settled,
   retention: Retention,
+  changedTips: TableTip[] = [],
   added?: Addition,
 ): Promise<Commit> {
   const all = [...head.snapshots, ...(added ? [added.id] : [])];
@@ -37,7 +36,8 @@ export async function nextCommit(
 
   const tables = new Map(head.tables.map((table) => [tablePath(table), table]));
   const due = head.tables.filter(({ expiresAt = Infinity }) => expiresAt <= oldestKept(next));
-  const changed = new Set(added?.tips);
+  const changed = new Set(changedTips);
+  for (const tip of changed) if ((tables.get(tablePath(tip)) ?? tip).isView !== tip.isView) throw nameTaken(tip);
   const tips = new Map<string, TableTip>([...due, ...changed].map((tip) => [tablePath(tip), tip]));
   const advance = async ([path, tip]: [string, TableTip]): Promise<[CommittedTable, Trash['tables']][]> => {
     // A damaged table's history waits for the run that copies it afresh.
@@ -48,7 +48,7 @@ export async function nextCommit(
     const [{ database, table }, version] = [tip, tables.get(path)?.version ?? 0];
     return [
       [
-        { ...tip, version: version + 1, changedIn: next.number, expiresAt: after[1]?.sequence },
+        { ...tip, version: version + 1, changedIn: next.number, expiresAt: after[1] && eraOf(after[1]) },
         version > 0 ? [{ database, table, version, states }] : [],
       ],
     ];

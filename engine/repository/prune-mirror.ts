@@ -52,7 +52,8 @@ export async function pruneMirror(
     const shutOut = result.removed.filter(({ id, status }) => status === 'unfinished' && !head.abandoned.includes(id));
     if (shutOut.length === 0 && !result.removed.some(({ status }) => status === 'complete')) return undefined;
     const next = await nextCommit(mirror, head, await readSettled(store, head), input);
-    return { ...next, abandoned: [...head.abandoned, ...shutOut.map(({ id }) => id)] };
+    const abandonedIn = shutOut.length > 0 ? next.number : head.abandonedIn;
+    return { ...next, abandonedIn, abandoned: [...head.abandoned, ...shutOut.map(({ id }) => id)] };
   });
   await tidy(mirror, head);
   await new Settler(mirror, head, await readSettled(store, head), signal).all(input.grace);

@@ -8,7 +8,8 @@ import { LiveRows } from '../parquet/live-rows.ts';
 import { storeConcurrency, type Store } from '../store/store.ts';
 import { checkIceberg } from './check-iceberg.ts';
 import { checkPart, checkStoredHash, checkTables, listObjects, tagOfParts, withDeletes } from './check-parts.ts';
-import { isDamage } from './damage.ts';
+import { readHead } from './commits.ts';
+import { isDamage, unlessDamaged } from './damage.ts';
 import { dataFolder, mirrorKeys, snapshotKeys } from './layout.ts';
 import { bytesOfParts, isOfMirror, partsOf, readIndex } from './read-manifest.ts';
 
@@ -51,6 +52,7 @@ export async function verifySnapshot(store: Store, manifest: Manifest, options: 
   }
 
   const isMirror = isOfMirror(manifest);
+  const listedAt = (isMirror ? await unlessDamaged(readHead(store)) : undefined)?.number ?? 0;
   const objects = await listObjects(store, isMirror ? mirrorKeys.tables : id);
   // A mirror's folders hold the files of its other snapshots too, and no query reads a file that Iceberg does not name.
   const unnamed = new Set(isMirror ? [] : objects.keys());
@@ -87,7 +89,7 @@ export async function verifySnapshot(store: Store, manifest: Manifest, options: 
   };
   await (options.deep ? pMap(tables, checkTable, { concurrency: 1 }) : checkTables(tables, checkTable));
 
-  if (isMirror) problems.push(...(await checkIceberg(store, manifest, objects, options.deep)));
+  if (isMirror) problems.push(...(await checkIceberg(store, manifest, { objects, listedAt }, options.deep)));
 
   const strays = [...unnamed].map((key) => printable(key.slice(id.length + 1))).sort();
   for (const stray of strays.filter((key) => key.startsWith('data/') && /(\.parquet|\/[^/._][^/]*)$/.test(key))) {

@@ -1,10 +1,13 @@
 import { permanentError } from '../../contract/errors.ts';
 import { quoteName } from '../../contract/names.ts';
+import { sum } from '../../contract/sums.ts';
+import { zip } from '../../contract/zip.ts';
+import { rowFilter } from '../mysql/row-filter.ts';
 import { quoteTable } from '../mysql/sql.ts';
 import { setSequenceDefaults } from './definitions.ts';
 import { assertRoom, oneOfEachDatabase } from './plan-restore.ts';
 import { readRestoredTables } from './prepare.ts';
-import { restoreReceipts, type RestoredTable } from './receipts.ts';
+import { restoreReceipts, type Counts, type RestoredTable } from './receipts.ts';
 import { assertReferrersFit } from './referrers.ts';
 import type { RestoreRun } from './restore-run.ts';
 import type { Staging } from './staging.ts';
@@ -15,6 +18,25 @@ export { verifyRestore };
 
 const renameAll = (moves: RestoredTable['to'][][]): string =>
   `RENAME TABLE ${moves.map((move) => move.map(quoteTable).join(' TO ')).join(', ')}`;
+
+/** Deletes from the staged tables the rows that do not match. Returns the result's counts as they are then. */
+export async function keepMatching({ staging }: RestoreRun): Promise<Counts> {
+  const earlier = await staging.read(restoreReceipts.matched());
+  if (earlier) return earlier;
+  const counts: number[] = [];
+  for (const { staged, from, where } of await readRestoredTables(staging)) {
+    const [table, filter] = [quoteTable(staged), rowFilter({ where: where?.tests })];
+    if (filter) await staging.session.query(`DELETE FROM ${table} WHERE (${filter}) IS NOT TRUE`);
+    counts.push(filter ? Number(await staging.session.value(`SELECT COUNT(*) FROM ${table}`)) : from.rows);
+  }
+  const { result } = await staging.need(restoreReceipts.start());
+  const matched = {
+    rows: sum(counts),
+    restored: zip(result.restored, counts).map(([table, rows]) => ({ ...table, rows })),
+  };
+  await staging.write(restoreReceipts.matched(), matched);
+  return matched;
+}
 
 /**
  * Puts every verified table under its name with one RENAME, which either happens whole or not at all. Returns the notes

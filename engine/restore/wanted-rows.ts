@@ -3,23 +3,19 @@ import { conditionsOf } from '../../contract/conditions.ts';
 import type { RestoreInput } from '../../contract/input.ts';
 import type { RowTest, TableIndex, TableSchema } from '../../contract/manifest.ts';
 import { tableLabel } from '../../contract/names.ts';
-import { rowsIn, sum } from '../../contract/sums.ts';
+import { rowsIn } from '../../contract/sums.ts';
 import { parseTime } from '../../contract/units.ts';
-import { zip } from '../../contract/zip.ts';
 import { ColumnBatch } from '../columns/batch.ts';
 import { typeOf } from '../columns/types.ts';
 import { rangesMatching } from '../mysql/ranges-matching.ts';
-import { kindOfTested, rowFilter, testOf } from '../mysql/row-filter.ts';
+import { kindOfTested, testOf } from '../mysql/row-filter.ts';
 import { Session } from '../mysql/session.ts';
-import { quoteTable } from '../mysql/sql.ts';
 import { RowSet } from '../parquet/row-set.ts';
 import { numberStored, type StoredStatistics } from '../parquet/statistics.ts';
 import { checkPart } from '../repository/check-parts.ts';
 import { partsOf } from '../repository/read-manifest.ts';
 import { storeConcurrency, type Store } from '../store/store.ts';
-import { readRestoredTables } from './prepare.ts';
-import { restoreReceipts, type Counts, type RestoredTable } from './receipts.ts';
-import type { RestoreRun } from './restore-run.ts';
+import type { RestoredTable } from './receipts.ts';
 
 // Which rows a restore with conditions loads. It may load more than match, and the target then deletes those.
 
@@ -114,23 +110,4 @@ export function sieve(schema: TableSchema, tests: RowTest[]): (batch: ColumnBatc
     kept.append(batch, (row) => failing.has(row));
     return kept;
   };
-}
-
-/** Deletes from the staged tables the rows that do not match. Returns the result's counts as they are then. */
-export async function keepMatching({ staging }: RestoreRun): Promise<Counts> {
-  const earlier = await staging.read(restoreReceipts.matched());
-  if (earlier) return earlier;
-  const counts: number[] = [];
-  for (const { staged, from, where } of await readRestoredTables(staging)) {
-    const [table, filter] = [quoteTable(staged), rowFilter({ where: where?.tests })];
-    if (filter) await staging.session.query(`DELETE FROM ${table} WHERE (${filter}) IS NOT TRUE`);
-    counts.push(filter ? Number(await staging.session.value(`SELECT COUNT(*) FROM ${table}`)) : from.rows);
-  }
-  const { result } = await staging.need(restoreReceipts.start());
-  const matched = {
-    rows: sum(counts),
-    restored: zip(result.restored, counts).map(([table, rows]) => ({ ...table, rows })),
-  };
-  await staging.write(restoreReceipts.matched(), matched);
-  return matched;
 }

@@ -1,10 +1,10 @@
 import type { ManifestTable, TableIndex, TableSchema } from '../../contract/manifest.ts';
-import type { Field, MirrorIndex, TableTip } from '../../contract/mirror-format.ts';
+import type { TableTip } from '../../contract/mirror-format.ts';
 import type { TableName } from '../../contract/names.ts';
-import { assignFields } from '../iceberg/fields.ts';
 import { unlessDamaged, usingBase } from '../repository/damage.ts';
 import { tablePath } from '../repository/layout.ts';
 import { MirrorTables } from '../repository/mirror-tables.ts';
+import { fieldsOf, type Earlier } from '../repository/next-state.ts';
 import { readIndex } from '../repository/read-manifest.ts';
 import { needReceipt } from '../store/receipts.ts';
 import { receipts } from './receipts.ts';
@@ -23,21 +23,9 @@ export const tipsOf = (run: Run): Promise<Map<string, TableTip>> =>
     return new Map(tips.map((tip) => [tablePath(tip), tip]));
   });
 
-export interface Earlier {
-  tip?: TableTip;
-  /** Unset too if it is damaged. The table's history then begins anew. */
-  index?: MirrorIndex;
-}
-
 export async function earlierOf(run: Run, name: TableName): Promise<Earlier> {
   const tip = (await tipsOf(run)).get(tablePath(name));
   return { tip, index: tip && (await unlessDamaged((await tablesOf(run)).indexOf(tip))) };
-}
-
-export function fieldsOf({ columns }: TableSchema, { tip, index }: Earlier): Field[] {
-  const current = index?.iceberg.schemas.find(({ id }) => id === index.iceberg.state.schemaId);
-  // A table that comes back may have other things under the same names.
-  return assignFields(columns, (tip?.isDropped ? undefined : current?.fields) ?? [], tip?.lastFieldId ?? 0);
 }
 
 /** The ids that a table's parts get. Undefined outside a mirror. */

@@ -39,6 +39,8 @@ test('the demo queries a snapshot and a mirror, and with --keep prints a start l
       Number(paid),
     );
     expect([after - before, stdout.includes('after reading 1,000 rows')]).toEqual([1000, true]);
+    expect([...stdout.matchAll(/revenue ([\d.]+); the view has \1$/gm)]).toHaveLength(2);
+    expect(stdout).toMatch(/12 partitions, of which this run computed 12[^]*computed 1\./);
     expect((await fetch(/http:\S+/.exec(stdout)[0])).status).toBe(200);
 
     expect((await start('sh', ['-c', /^.* workflow start .*$/m.exec(stdout)[0]]).done).code).toBe(0);

@@ -5,6 +5,7 @@ import { database, seq, sql } from '../support/mysql.ts';
 import { duck, expectRowsIn } from '../support/read-back.ts';
 import { kept } from '../support/runs.ts';
 import { s3Prefix, tempDir } from '../support/stack.ts';
+import { linesOfQuery, mirrorWithViews } from '../support/views.ts';
 import { startTrino } from './trino.ts';
 
 // Three readers of Iceberg, held to MySQL's own text for every type.
@@ -105,4 +106,32 @@ test.each([
   const [[count]] = await sql(`SELECT COUNT(*) FROM ${db}.t WHERE ${where}`);
   const { glob } = await trino.scan(tableIn(mirrors.S3, db), { where: where.replace(/\d{20}/, "DECIMAL '$&'") });
   expect([Number(count) > 0, await duck(`SELECT count(*) FROM read_parquet(${glob})`)]).toEqual([true, [[count]]]);
+});
+
+describe('a view', () => {
+  const to = s3Prefix();
+  const query = (columns) =>
+    `SELECT ${columns}, COUNT(*) AS n, SUM(c11) AS total FROM ${db}.t WHERE id < 60 GROUP BY 1`;
+  const grains = {
+    day: { query: () => query('CAST(c22 AS DATE) AS day'), partitionBy: 'day' },
+    month: { query: () => query('CAST(c22 AS DATE) AS since'), partitionBy: 'since', grain: 'month' },
+  };
+
+  test.each(Object.keys(grains))('by %s is read by each, with its partition of NULL', async (grain) => {
+    const view = {
+      ...grains[grain],
+      name: `${db}.v`,
+      query: grains[grain].query(),
+      partitionOf: { [`${db}.t`]: 'c22' },
+    };
+    await mirrorWithViews({ tables: [`${db}.t`], to, views: [view] });
+    const expected = await linesOfQuery({ sql }, view.query);
+    const lines = async ({ glob }) =>
+      (await duck(`SELECT COLUMNS(*)::VARCHAR FROM read_parquet(${glob})`)).map((row) => row.join('|')).sort();
+    for (const read of Object.values(readers)) expect(await lines(await read(tableIn(to, db, 'v')))).toEqual(expected);
+    const where = `${view.partitionBy} >= DATE '1970-02-10'`;
+    expect(await lines(await trino.scan(tableIn(to, db, 'v'), { where }))).toEqual(
+      expected.filter((line) => /^1970-(02-[12]|03)/.test(line)),
+    );
+  });
 });

@@ -30,7 +30,7 @@ describe.each(layouts)('of %s', (_, { take }) => {
       UPDATE t SET n = 0 WHERE id = 6; UPDATE t SET n = 6 WHERE id = 6; UPDATE loose SET n = 3 WHERE n = 1 LIMIT 1; DROP TABLE gone;
       ALTER TABLE wider MODIFY n BIGINT, ADD more INT; UPDATE wider SET n = 7 WHERE id = 1; CREATE TABLE fresh SELECT 1 AS n`);
     const now = await takeRefresh({ destination: to });
-    for (const file of [...parts('same'), ...parts('t').filter((file) => /\b0000[123]-0/.test(file))])
+    for (const file of [...parts('same'), ...parts('t').filter((file) => /\b0000[123]-\d{5}-/.test(file))])
       rmSync(join(to, file));
 
     const diff = await rangesnap(['diff', old.url, now.url, '--out', out, '--json'], noServer);

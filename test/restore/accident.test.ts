@@ -12,7 +12,7 @@ import { tempDir, unique } from '../support/stack.ts';
 const source = useOwnSource();
 const worker = useWorker(() => ({ env: { RANGESNAP_TARGET: source.url } }));
 const restore = (...args) =>
-  rangesnap(['restore', ...args, ...worker.flags, '--json'], { env: { RANGESNAP_TARGET: '' } });
+  rangesnap(['restore', ...args, ...worker.flags, '--retry-window', '0', '--json'], { env: { RANGESNAP_TARGET: '' } });
 const databases = async () => (await source.sql('SHOW DATABASES')).flat();
 
 describe.each(layouts)('from %s', (_, { take }) => {
@@ -60,7 +60,7 @@ describe.each(layouts)('from %s', (_, { take }) => {
     };
     await expectBack('mail=e7', "mail = 'e7'");
     await expectBack('customer=9999', 'FALSE');
-    const others = readdirSync(to, { recursive: true }).filter((file) => /\b0000[012]-0.*parquet$/.test(file));
+    const others = readdirSync(to, { recursive: true }).filter((file) => /\b0000[012]-\d{5}-.*parquet$/.test(file));
     // Its footer is still good.
     for (const file of others) writeFileSync(join(to, file), 'rot', { flag: 'r+' });
     await expectBack('customer=398', 'customer = 398');
@@ -89,7 +89,7 @@ describe.each(layouts)('from %s', (_, { take }) => {
     }
     const part = readdirSync(to, { recursive: true }).find((file) => file.endsWith('.parquet'));
     writeFileSync(join(to, part), 'rot', { flag: 'r+' });
-    const failed = await restore(url, '--rehearse', '--retry-window', '0');
+    const failed = await restore(url, '--rehearse');
     expect([failed.code > 0, failed.json.error.message]).toEqual([
       true,
       expect.stringMatching(/is damaged(?![^]*To go on)/),

@@ -286,17 +286,17 @@ test('what is left out is said: views, triggers, routines, and what each exclude
   ];
   const { stdout } = await rangesnap(['snapshot', db, '--to', tempDir(), ...flags, ...worker.flags]);
   expect(stdout).toContain(
-    `Not copied, views: ${db}.v\nNot copied, triggers: ${db}.tr\nNot copied, routines: ${db}.p\n`,
+    `Besides the tables, views: ${db}.v\nBesides the tables, triggers: ${db}.tr\nBesides the tables, routines: ${db}.p\n`,
   );
   const [url] = stdout.split('\n');
   expect(await duck(`FROM ${findTable(url, db, 'people').glob}`)).toEqual([[1], [2]]);
 
   const { notes } = await restoreSnapshot({ snapshot: url });
-  expect(notes.slice(0, 4).map((note) => note.replace(/^.* so it /, ''))).toEqual([
+  expect(notes.map((note) => note.replace(/^.* so it /, ''))).toEqual([
+    `With "objects": true, it would also create the views ${db}.v; triggers ${db}.tr; routines ${db}.p.`,
     'gets NULL, and loses its NOT NULL.',
     'gets NULL.',
     "gets its default, 'no, none'.",
-    `The snapshot does not hold the source's views: ${db}.v.`,
   ]);
   expect(await tablesOf(target.url, db)).toEqual(['people']);
   expect((await storedBytes(target.url, db, 'people'))[0]).toBe('["31",null,null,"6E6F2C206E6F6E65"]');

@@ -198,6 +198,7 @@ test('an added exclusion is never skipped, carried or kept stale, and later refr
   const flags = { exclude: [`${db}.tokens`], excludeColumn: ['email'], ifChanged: true };
   const result = await refresh({ ...flags, keepStale: [`${db}.users`] });
   expect(result.notes).toEqual([
+    expect.stringContaining(`older snapshots still hold the values that this run hides with "${db}.tokens", "email"`),
     `${db}.users: copied afresh, because the refresh excludes more of its columns than the base did.`,
     `${db}.tokens: left out, because the refresh excludes it.`,
   ]);

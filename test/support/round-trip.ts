@@ -2,12 +2,11 @@ import { randomBytes } from 'node:crypto';
 import { expect } from '@jest/globals';
 import { makeId } from '../../contract/names.ts';
 import { createObjects } from '../../engine/restore/create-objects.ts';
-import { swapIn, verifyRestore } from '../../engine/restore/finish.ts';
+import { keepMatching, swapIn, verifyRestore } from '../../engine/restore/finish.ts';
 import { inspectRestore } from '../../engine/restore/inspect-restore.ts';
 import { JobLoad } from '../../engine/restore/load-job.ts';
 import { prepareRestore } from '../../engine/restore/prepare.ts';
 import { control, inRestore } from '../../engine/restore/restore-run.ts';
-import { keepMatching } from '../../engine/restore/wanted-rows.ts';
 import { scope } from './engine.ts';
 import { quote, sql } from './mysql.ts';
 

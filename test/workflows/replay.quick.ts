@@ -81,6 +81,13 @@ test('one is of a mirror that is overtaken and starts again, and one of a prune'
   expect(texts.prune).toMatch(/"prune".*_TYPE_WORKFLOW_EXECUTION_COMPLETED/s);
 });
 
+test('one is of a mirror with a view, one of materialize, and one of a rehearsal', () => {
+  const texts = textsOf('views');
+  expect(texts.views).toMatch(/"publish".*"materialize".*"prune".*_TYPE_WORKFLOW_EXECUTION_COMPLETED/s);
+  expect(texts.materialize).toMatch(/"planViews".*"refreshPartitions".*_TYPE_WORKFLOW_EXECUTION_COMPLETED/s);
+  expect(texts.rehearsal).toMatch(/"keepMatching"(?!.*"swapIn").*"dropStaging"/s);
+});
+
 test.each(sets)('every history of %s replays', async (set) => {
   expect(await failuresWith(code, textsOf(set))).toEqual({});
 });

@@ -20,7 +20,7 @@ import { assertMayLock } from './grants.ts';
 import { assertSealable } from './serial.ts';
 import { readSourceTables, type SourceOptions } from './source-tables.ts';
 
-export interface Earlier extends Pick<SourceOptions, 'earlier' | 'added'> {
+export interface BaseOptions extends Pick<SourceOptions, 'earlier' | 'added'> {
   /** Those of the base's floors that the log still reaches. */
   floors(session: Session): Promise<Floor[]>;
 }
@@ -30,7 +30,7 @@ export async function surveySource(
   store: Store,
   input: RunInput,
   { signal, expects }: Scope,
-  base?: Earlier,
+  base?: BaseOptions,
 ): Promise<Survey> {
   const startedAt = new Date().toISOString();
   const first = async (session: Session, log: LogSettings): Promise<Floor | undefined> => {

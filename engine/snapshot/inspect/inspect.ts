@@ -70,11 +70,13 @@ export async function enter(newId: string, scope: Scope, request: Request): Prom
   // Any place will do for a run that has committed.
   const sequence = start?.mirror?.sequence ?? (finished && isOfMirror(finished) ? 1 : undefined);
   const sealed = start !== undefined && isSealed(start.input);
+  const { views, keep, keepWithin } = (start?.input ?? finished?.input ?? {}) as Partial<RunInput>;
   const { type, input } = request.again(store.url);
   return {
     ref: { destination: store.url, id: existing?.id ?? id, pace: paceOf({ ...start?.input, ...given }), sequence },
     ...{ finished: !start, skipped: existing !== undefined, notes: start?.notes },
     ...{ isSealed: sealed, follows: sealed && start.floor !== undefined, hasBase: start?.base !== undefined },
+    afterViews: views && { keep, keepWithin },
     retryWindowMs: retryWindow === undefined ? undefined : ageOf(retryWindow),
     resume: { type, input: { ...input, resume: id } },
   };

@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import pMap from 'p-map';
 import { verificationError } from '../../../contract/errors.ts';
 import type { ManifestTable, TableIndex } from '../../../contract/manifest.ts';
-import type { ColumnBounds, Commit, MirrorIndex, TableTip } from '../../../contract/mirror-format.ts';
+import type { Commit, MirrorIndex, TableTip } from '../../../contract/mirror-format.ts';
 import { tableLabel, type TableName } from '../../../contract/names.ts';
 import { rowsIn, sum } from '../../../contract/sums.ts';
 import { zip } from '../../../contract/zip.ts';
@@ -12,14 +12,14 @@ import { checkPart, checkSize, withDeletes, type Footer } from '../../repository
 import { readHead } from '../../repository/commits.ts';
 import { mirrorKeys, tablePath } from '../../repository/layout.ts';
 import { dataFilesOf, foreignMetadata, foreignWriter } from '../../repository/mirror-tables.ts';
+import { fieldsOf, nextState, type Author, type Earlier, type NewFiles } from '../../repository/next-state.ts';
 import { hashOfSchema, partsOf } from '../../repository/read-manifest.ts';
-import { earlierOf, fieldsOf, keepsPlan, tipsOf, type Earlier } from '../../run/mirrored.ts';
+import { earlierOf, keepsPlan, tipsOf } from '../../run/mirrored.ts';
 import { usingPart } from '../../run/range-state.ts';
 import { receipts, type RunPart, type Verified } from '../../run/receipts.ts';
 import { once, recall, type Run } from '../../run/run.ts';
 import { needReceipt, sha256Of } from '../../store/receipts.ts';
 import { storeConcurrency, type NewObject, type StoredObject } from '../../store/store.ts';
-import { nextState, type Author } from './mirror-index.ts';
 import type { Layout, Stored } from './plain-layout.ts';
 import type { Assembled, FinalTable } from './table-index.ts';
 
@@ -78,7 +78,7 @@ export class MirrorLayout implements Layout {
     const { schema } = index;
     const [objects, earlier] = await Promise.all([this.list(schema), earlierOf(run, schema)]);
     const fieldIds = fieldsOf(schema, earlier).map(({ id }) => id);
-    const bounds = new Map<string, ColumnBounds>();
+    const bounds: NewFiles = new Map();
 
     const check = (part: RunPart): Promise<Footer> =>
       usingPart(run, index, part, async (key) => {
@@ -98,7 +98,7 @@ export class MirrorLayout implements Layout {
               `The part ${run.store.url}/${own} has other field ids than its table. Start a new run.`,
             );
           }
-          bounds.set(part.file, boundsOf(schema.columns, await footer.statistics()));
+          bounds.set(part.file, { bounds: boundsOf(schema.columns, await footer.statistics()) });
         }
         return { rows: part.rows, plainPages: true };
       });
@@ -166,7 +166,7 @@ export class MirrorLayout implements Layout {
     table: TableIndex,
     earlier: Earlier,
     mayKeep: boolean,
-    bounds: Map<string, ColumnBounds>,
+    bounds: NewFiles,
     objects: Map<string, StoredObject>,
   ): Promise<Stored> {
     const { tip, index: before } = earlier;
@@ -192,7 +192,7 @@ export class MirrorLayout implements Layout {
     }
   }
 
-  private async add(table: TableIndex, earlier: Earlier, bounds: Map<string, ColumnBounds>): Promise<TableTip> {
+  private async add(table: TableIndex, earlier: Earlier, bounds: NewFiles): Promise<TableTip> {
     const { tip, objects } = await nextState(this.author, table, earlier, bounds);
     this.tips.push(tip);
     this.pending.push(...objects);

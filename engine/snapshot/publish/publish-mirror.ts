@@ -32,11 +32,11 @@ async function commitRun(run: Run, mirror: MirrorTables): Promise<Commit> {
     const added = {
       id,
       instant: sealed.instant,
-      tips,
       catalog,
       graceMs: grace === undefined ? undefined : ageOf(grace),
     };
-    return nextCommit(mirror, head, await readSettled(store, head), start.input, added);
+    // Views find their stale partitions by the snapshot before this one, so the workflow prunes after them.
+    return nextCommit(mirror, head, await readSettled(store, head), start.input.views ? {} : start.input, tips, added);
   });
 }
 

@@ -6,7 +6,8 @@ import { findCatalog } from '../../iceberg/find-catalog.ts';
 import { oldestKept, readHead } from '../../repository/commits.ts';
 import { unlessDamaged } from '../../repository/damage.ts';
 import { readRoot, snapshotUrl } from '../../repository/find-snapshot.ts';
-import { MirrorTables } from '../../repository/mirror-tables.ts';
+import { tablePath } from '../../repository/layout.ts';
+import { MirrorTables, nameTaken } from '../../repository/mirror-tables.ts';
 import { openMirror } from '../../repository/open-mirror.ts';
 import { readManifest } from '../../repository/read-manifest.ts';
 import { Settler } from '../../repository/settle.ts';
@@ -61,7 +62,10 @@ export async function beginMirror(
     const isLeft = head.catalog !== undefined && head.catalog !== input.catalog;
     const left = `The catalog ${head.catalog} is no longer kept up. Drop the mirror's tables from it, or they grow stale.`;
     const notes = [...start.notes, ...(isLeft ? [left] : [])];
-    return beginRun(store, id, { ...survey, start: { ...start, origin: undefined, mirror, notes }, tips: head.tables });
+    const views = new Set(head.tables.filter(({ isView }) => isView).map(tablePath));
+    for (const { schema } of survey.tables) if (views.has(tablePath(schema))) throw nameTaken(schema);
+    const tips = head.tables.filter(({ isView }) => !isView);
+    return beginRun(store, id, { ...survey, start: { ...start, origin: undefined, mirror, notes }, tips });
   };
   if (base && !input.full) {
     const survey = await surveyRefresh(store, id, base, input, scope);

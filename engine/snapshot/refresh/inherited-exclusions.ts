@@ -52,7 +52,7 @@ export function hidingNotes(base: string, input: Additive, inherited: Additive):
   ];
   return [
     ...(added
-      ? [`${base} and older snapshots still hold the values that this run hides with ${added}, until they are pruned.`]
+      ? [`${base} and older snapshots still hold the values that this run hides with ${added}, until they are removed.`]
       : []),
     ...(lifted ? [`This run lacks exclusions that ${base} had: ${lifted}.`] : []),
   ];

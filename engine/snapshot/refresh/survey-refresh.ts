@@ -63,7 +63,9 @@ export function matcher(
 /** Whether the base is what the input asks for, unless its tables have changed. */
 const asksTheSame = (input: RunInput, base: MirrorInput): boolean =>
   selectionOf(input) === selectionOf(base) &&
-  (['keep', 'keepWithin', 'grace', 'deletes', 'catalog'] as const).every((field) => input[field] === base[field]);
+  (['keep', 'keepWithin', 'grace', 'deletes', 'catalog', 'views'] as const).every((field) =>
+    isSameJson(input[field], base[field]),
+  );
 
 /** What a run would begin with that goes on from a base. Undefined if it need not run. */
 export async function surveyRefresh(

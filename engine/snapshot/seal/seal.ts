@@ -15,6 +15,7 @@ import { whereKept } from '../../mysql/row-filter.ts';
 import { bytesOfTables } from '../../mysql/schema.ts';
 import { withSession, type Session } from '../../mysql/session.ts';
 import { quoteTable } from '../../mysql/sql.ts';
+import { instantAfter } from '../../repository/next-state.ts';
 import { Throttle } from '../../rows/throttle.ts';
 import { reasonOf } from '../../run/fate.ts';
 import { packJobs, summarize } from '../../run/jobs.ts';
@@ -45,10 +46,6 @@ async function catchUp(run: Run, session: Session, follower: Follower): Promise<
   await follower.followTo(await logEnd(session), true);
   return takeFloor(session, run.start.floor && [run.start.floor]);
 }
-
-/** A mirror's instants strictly increase, even if the source's clock does not, since readers choose a snapshot by its time. */
-const instantAfter = (instant: string, last: string | undefined): string =>
-  last && instant <= last ? new Date(Date.parse(last) + 1).toISOString() : instant;
 
 const countsPerStatement = 50;
 

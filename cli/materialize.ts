@@ -1,0 +1,35 @@
+import { materializeInput } from '../contract/input.ts';
+import { printable } from '../contract/names.ts';
+import type { MaterializeResult } from '../contract/results.ts';
+import { countOf, formatCount } from '../contract/units.ts';
+import { normalizeDestination } from '../engine/store/destination.ts';
+import { inputFromFlags } from './flags.ts';
+import { launch, splitOptions, type LaunchFlags } from './launch.ts';
+import { alignColumns, print, printJson } from './output.ts';
+import { withViews } from './with-views.ts';
+
+export function run(destination: string, names: string[], options: LaunchFlags & { views?: string }): Promise<void> {
+  return withViews(options.views, async (file) => {
+    const [flags, fields] = splitOptions(options);
+    const input = inputFromFlags(materializeInput, {
+      destination,
+      ...(names.length > 0 && { names }),
+      ...fields,
+      views: file?.views,
+    });
+    input.destination = normalizeDestination(input.destination, process.cwd());
+    const result = await launch<MaterializeResult>({
+      type: 'materialize',
+      input,
+      destination: input.destination,
+      flags,
+    });
+    if (!result) return;
+    if (flags.json) return printJson(result);
+    for (const { name, partitions, refreshed, batches, rows, stale = [] } of result.views) {
+      const work = `${countOf(refreshed, 'partition')} ${input.dryRun ? 'would be ' : ''}refreshed in ${formatCount(batches)} batch${batches === 1 ? '' : 'es'}`;
+      print(`${printable(name)}: ${work}; it has ${countOf(rows, 'row')} in ${countOf(partitions, 'partition')}.`);
+      for (const line of alignColumns(stale.map(({ partition, why }) => [`  ${partition}`, why]))) print(line);
+    }
+  });
+}

@@ -1,0 +1,12 @@
+import { RangesnapError } from '../contract/errors.ts';
+import type { ViewsFile } from './views-file.ts';
+
+/** Runs a command with the views of its file, if it has one. Only then is the YAML parser loaded. */
+export async function withViews(path: unknown, run: (file?: ViewsFile) => Promise<void>): Promise<void> {
+  const file = typeof path === 'string' ? await (await import('./views-file.ts')).readViewsFile(path) : undefined;
+  await run(file).catch((error: unknown) => {
+    throw file && error instanceof RangesnapError
+      ? new RangesnapError(error.kind, file.locate(error.messageFor('command')))
+      : error;
+  });
+}

@@ -1,0 +1,142 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { TableIndex, TableSchema } from '../../contract/manifest.ts';
+import type { MirrorIndex, PartitionSpec, TableState, TableTip } from '../../contract/mirror-format.ts';
+import { rowsIn, sumOf } from '../../contract/sums.ts';
+import type { Field } from '../../contract/mirror-format.ts';
+import { assignFields } from '../iceberg/fields.ts';
+import { encodeSnapshot, type ListedFile } from '../iceberg/manifests.ts';
+import { specsOf } from '../iceberg/metadata.ts';
+import { storedRows } from '../parquet/footer.ts';
+import { sha256Of } from '../store/receipts.ts';
+import type { NewObject } from '../store/store.ts';
+import { mirrorKeys } from './layout.ts';
+import { dataFilesOf, filesOfState, keptStates } from './mirror-tables.ts';
+import { partsOf } from './read-manifest.ts';
+
+export interface Earlier {
+  tip?: TableTip;
+  /** Unset too if it is damaged. The table's history then begins anew. */
+  index?: MirrorIndex;
+}
+
+export function fieldsOf({ columns }: TableSchema, { tip, index }: Earlier): Field[] {
+  const current = index?.iceberg.schemas.find(({ id }) => id === index.iceberg.state.schemaId);
+  // A table that comes back may have other things under the same names.
+  return assignFields(columns, (tip?.isDropped ? undefined : current?.fields) ?? [], tip?.lastFieldId ?? 0);
+}
+
+/** The run that gives a table a new state. */
+export interface Author extends Pick<TableState, 'id' | 'sequence' | 'instant' | 'era'> {
+  /** The sequence of the oldest snapshot that is kept. */
+  oldest: number;
+  /** The mirror's. */
+  origin: string;
+  location: string;
+}
+
+/** What is known of the files that a run has written, by their names. */
+export type NewFiles = Map<string, Pick<ListedFile, 'bounds' | 'partition'>>;
+
+/** A mirror's instants strictly increase, even if the source's clock does not, since readers choose a snapshot by its time. */
+export const instantAfter = (instant: string, last: string | undefined): string =>
+  last && instant <= last ? new Date(Date.parse(last) + 1).toISOString() : instant;
+
+function listedFiles(
+  table: TableIndex,
+  known: (file: string) => Pick<ListedFile, 'sequence' | 'bounds' | 'partition'>,
+): ListedFile[] {
+  return partsOf(table)
+    .filter(({ rows }) => rows > 0)
+    .flatMap((part) => [
+      { ...part, rows: storedRows(part), ...known(part.file) },
+      ...(part.deletes ? [{ ...part.deletes, ...known(part.deletes.file), deletesOf: part.file }] : []),
+    ]);
+}
+
+function summaryOf(files: ListedFile[], isAppend: boolean): Record<string, string> {
+  const [data, deletes] = [files.filter((one) => !one.deletesOf), files.filter((one) => one.deletesOf)];
+  const totals = {
+    ...{ records: rowsIn(data), 'data-files': data.length, 'files-size': sumOf(files, 'bytes') },
+    ...{ 'position-deletes': rowsIn(deletes), 'delete-files': deletes.length, 'equality-deletes': 0 },
+  };
+  const fields = Object.entries(totals).map(([name, total]) => [`total-${name}`, String(total)] as const);
+  return { operation: isAppend ? 'append' : 'overwrite', ...Object.fromEntries(fields) };
+}
+
+/** A table's next state: its index and its Iceberg manifests. Only a view has a `partitioning`. */
+export async function nextState(
+  author: Author,
+  table: TableIndex,
+  earlier: Earlier,
+  written: NewFiles,
+  partitioning?: PartitionSpec,
+): Promise<{ tip: TableTip; objects: NewObject[] }> {
+  const { id, sequence, instant, era, origin } = author;
+  const [folder, before] = [mirrorKeys.table(table.schema), earlier.index];
+  const isDropped = table.ranges.length === 0;
+  const fields = fieldsOf(table.schema, earlier);
+
+  const history = before ? keptStates(before.iceberg, author.oldest) : [];
+  const schemas = before?.iceberg.schemas.filter((one) => history.some(({ schemaId }) => schemaId === one.id)) ?? [];
+  const last = schemas.at(-1);
+  const schema = last && isDeepStrictEqual(last.fields, fields) ? last : { id: last ? last.id + 1 : 0, fields };
+
+  const files = listedFiles(table, (file) => before?.iceberg.files[file] ?? { sequence, ...written.get(file) });
+  const named = new Set(dataFilesOf(table));
+  const replaced = before ? filesOfState(before).filter((file) => !named.has(file)) : [];
+  const isAppend =
+    !replaced.some((file) => file.startsWith('data/')) &&
+    !files.some((one) => one.deletesOf && one.sequence === sequence);
+  const known = before?.iceberg.specs;
+  const isKnown = (one: PartitionSpec): boolean =>
+    one.sourceId === partitioning?.sourceId && one.transform === partitioning.transform;
+  const specs = partitioning && !known?.some(isKnown) ? [...(known ?? []), partitioning] : known;
+  const specId = 1 + (specs?.findIndex(isKnown) ?? -1);
+  const spec = specsOf(specs)[specId];
+  if (!spec) throw new RangeError();
+  const state = {
+    id,
+    sequence,
+    era,
+    specId: specId || undefined,
+    instant,
+    schemaId: schema.id,
+    summary: summaryOf(files, isAppend),
+  };
+  const avro = await encodeSnapshot(
+    { location: `${author.location}/${folder}`, origin },
+    state,
+    { fields, spec },
+    files,
+  );
+
+  const index: MirrorIndex = {
+    ...table,
+    iceberg: {
+      ...{ history, state, schemas: [...new Set([...schemas, schema])], specs, replaced },
+      files: Object.fromEntries(
+        files.map(({ file, sequence, bounds, partition }) => [file, { sequence, bounds, partition }]),
+      ),
+      avro: avro.map(({ file, bytes }) => ({ file, bytes: bytes.length, sha256: sha256Of(bytes) })),
+    },
+  };
+  const own = { file: mirrorKeys.indexFile(id), bytes: Buffer.from(JSON.stringify(index)) };
+  const lastFieldId = fields.reduce((most, field) => Math.max(most, field.id), earlier.tip?.lastFieldId ?? 0);
+  const { database, table: name } = table.schema;
+  return {
+    tip: {
+      database,
+      table: name,
+      id,
+      indexSha256: sha256Of(own.bytes),
+      lastFieldId,
+      isDropped: isDropped || undefined,
+      isView: era === undefined ? undefined : true,
+    },
+    objects: [...avro, own].map(({ file, bytes }) => ({
+      key: `${folder}/${file}`,
+      chunks: [bytes],
+      sha256: sha256Of(bytes),
+    })),
+  };
+}

@@ -1,0 +1,219 @@
+import { randomBytes } from 'node:crypto';
+import { readFile, rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { permanentError, transientError, verificationError } from '../../contract/errors.ts';
+import type { Job, JobProgress, JobResult, RunRef } from '../../contract/jobs.ts';
+import type { Part } from '../../contract/manifest.ts';
+import type { Commit, Field } from '../../contract/mirror-format.ts';
+import { makeId, tableLabel } from '../../contract/names.ts';
+import { rowsIn } from '../../contract/sums.ts';
+import { countOf } from '../../contract/units.ts';
+import { nameOfView, viewError, type Partition } from '../../contract/views.ts';
+import { oldestKept } from '../repository/commits.ts';
+import { mirrorKeys, workKeys } from '../repository/layout.ts';
+import { tidy } from '../repository/lost-runs.ts';
+import { MirrorTables } from '../repository/mirror-tables.ts';
+import { fieldsOf, instantAfter, nextState } from '../repository/next-state.ts';
+import { partsOf } from '../repository/read-manifest.ts';
+import { Settler } from '../repository/settle.ts';
+import { readSettled } from '../repository/settled.ts';
+import { openRunStore, type Scope } from '../run/run.ts';
+import { isSameJson, needReceipt, sha256Of } from '../store/receipts.ts';
+import { Duck, duckText } from './duck.ts';
+import { stageInputs } from './inputs.ts';
+import { grainOf } from './partitions.ts';
+import {
+  commitView,
+  isProblem,
+  noteProblem,
+  partitionOfPart,
+  recordOf,
+  staleIn,
+  tableOfView,
+  without,
+} from './records.ts';
+import { countDiffering, defineQuery, digestsOf, partitionColumn, queryName, storedRowsOf } from './result.ts';
+import { fittingIndex, partitioningOf, schemaOfView } from './shape.ts';
+import { openForViews, viewReceipts, type PlannedView } from './view-run.ts';
+
+const fileBytes = 32 * 2 ** 20;
+
+const cannotBeSplit =
+  'A row of those tables must feed only the partition of its own date, and the query must always give the same rows';
+
+/** Computes one batch of a view's partitions, and commits them. Each attempt has an id of its own, which its files bear. */
+export class ViewBatch {
+  readonly progress: JobProgress = { rows: 0, sourceRowsRead: 0 };
+  private readonly id = makeId(new Date(), randomBytes(3).toString('hex'));
+  /** Whether a commit of it may be on its way. */
+  private hasTried = false;
+  private readonly written = new Map<string, { part: Part; partition: Partition }>();
+
+  constructor(
+    private readonly ref: RunRef,
+    private readonly job: Job,
+    private readonly scope: Scope,
+    private readonly memory: number,
+  ) {}
+
+  async refresh(): Promise<JobResult> {
+    const { ref, job, scope, id } = this;
+    const store = await openRunStore(ref, scope);
+    const planned = (await needReceipt(store, viewReceipts.plan(ref.id))).views[job.firstTable];
+    const wanted = planned?.batches[job.range];
+    if (!planned || !wanted) throw new RangeError();
+    const [mirror, name, first] = [new MirrorTables(store), nameOfView(planned.view), await openForViews(store)];
+    const stillStale = new Set(staleIn(recordOf(first, name)));
+    const partitions = wanted.filter((one) => stillStale.has(one));
+    let head = first;
+    // By this a prune finds the files of an attempt that was killed.
+    await store.put(`${workKeys.folder(id)}/batch`, [Buffer.from('\n')]);
+    try {
+      if (partitions.length > 0 || wanted.length === 0) {
+        const schema = schemaOfView(planned);
+        const fields = fieldsOf(schema, await tableOfView(mirror, first, name));
+        await Duck.use(this.memory, scope.signal, (duck) => this.compute(duck, mirror, planned, partitions, fields));
+        head = await this.commit(mirror, first, planned, partitions, fields);
+      }
+    } catch (error) {
+      if (isProblem(error)) await noteProblem(mirror, name, error);
+      // A commit that failed on its way may yet arrive, so then the files stay.
+      if (isProblem(error) || !this.hasTried) await tidy(mirror, await openForViews(store), [id]);
+      throw error;
+    }
+    await store.remove(workKeys.folder(id));
+    await new Settler(mirror, head, await readSettled(store, head), scope.signal).all();
+    return { rows: [this.progress.rows], sourceRowsRead: 0 };
+  }
+
+  private async compute(
+    duck: Duck,
+    mirror: MirrorTables,
+    planned: PlannedView,
+    partitions: Partition[],
+    fields: Field[],
+  ): Promise<void> {
+    const { view, inputs, columns, digests } = planned;
+    if (partitions.length === 0) return;
+    await stageInputs(duck, mirror, inputs, { grain: grainOf(view), partitions });
+    await defineQuery(duck, view);
+    const isWanted = `list_contains([${partitions.map((one) => one ?? 2 ** 31).join(', ')}], coalesce(${partitionColumn}::BIGINT, ${2 ** 31}))`;
+    const isSplit = inputs.some(({ partitionOf }) => partitionOf);
+    await duck.query(
+      `CREATE TEMP TABLE result AS FROM ${storedRowsOf(view, columns, queryName)} WHERE ${isSplit ? 'TRUE' : isWanted}`,
+    );
+    const found = await digestsOf(duck, columns, 'temp.result');
+    if (found.some(([partition]) => !partitions.includes(partition))) {
+      throw viewError(
+        view,
+        'partitionOf',
+        `is wrong: the rows of some partitions gave rows in others. ${cannotBeSplit}`,
+      );
+    }
+    const differing = digests ? countDiffering(partitions, found, digests) : 0;
+    if (differing > 0) {
+      const problem = `${countOf(differing, 'partition')}, computed apart, differed from the whole query's rows`;
+      throw isSplit
+        ? viewError(view, 'partitionOf', `is wrong: ${problem}. ${cannotBeSplit}`)
+        : viewError(
+            view,
+            'query',
+            `does not always give the same rows: ${problem}. Give every LIMIT, window and list a full ORDER BY`,
+          );
+    }
+
+    const ids = fields.map(({ id, name }) => `${duckText(name)}: ${id}`).join(', ');
+    for (const [nth, [partition]] of found.entries()) {
+      const files = await duck.query<
+        [path: string, rows: string]
+      >(`COPY (SELECT * EXCLUDE (${partitionColumn}) FROM temp.result
+        WHERE ${partitionColumn} IS NOT DISTINCT FROM ${partition}) TO ${duckText(join(duck.folder, `out-${nth}`))}
+        (FORMAT parquet, COMPRESSION zstd, FIELD_IDS {${ids}}, FILE_SIZE_BYTES ${fileBytes}, ROW_GROUP_SIZE 32768, RETURN_STATS)`);
+      for (const [path, rows] of files.filter(([, rows]) => rows !== '0')) {
+        const bytes = await readFile(path);
+        const file = `${this.id}-${String(this.written.size).padStart(5, '0')}.parquet`;
+        const part = { file, rows: Number(rows), bytes: bytes.length, sha256: sha256Of(bytes), originals: 0 };
+        await mirror.store.put(`${mirrorKeys.data(nameOfView(view))}/${file}`, [bytes], part.sha256);
+        await rm(path);
+        this.written.set(file, { part, partition });
+        this.progress.rows += part.rows;
+      }
+    }
+  }
+
+  private commit(
+    mirror: MirrorTables,
+    first: Commit,
+    planned: PlannedView,
+    partitions: Partition[],
+    fields: Field[],
+  ): Promise<Commit> {
+    const { id, written } = this;
+    const { view, snapshot } = planned;
+    const [name, schema] = [nameOfView(view), schemaOfView(planned)];
+    const startAgain = (why: string): Error =>
+      transientError(`${why} while a batch of ${tableLabel(name)} was computed.`);
+    return commitView(mirror, async (head) => {
+      const [record, earlier] = [recordOf(head, name), await tableOfView(mirror, head, name)];
+      const before = earlier.index;
+      if ([...(before?.iceberg.history ?? []), before?.iceberg.state].some((state) => state?.id === id))
+        return undefined;
+      // It may have been committed, and have expired since.
+      if (this.hasTried && oldestKept(head) > first.sequence) throw startAgain('Snapshots expired');
+      this.hasTried = false;
+      if (record?.built !== planned.built)
+        throw permanentError(`Another run has redefined the view ${tableLabel(name)}. Start a new one.`);
+      if ((head.abandonedIn ?? 0) > first.number) throw startAgain('A prune abandoned some run');
+      const stale = new Set(staleIn(record));
+      if (!partitions.every((one) => stale.has(one)) || !isSameJson(fieldsOf(schema, earlier), fields))
+        throw startAgain('Another run refreshed the view');
+
+      const fitting = fittingIndex(planned, earlier);
+      if (!fitting && !(planned.isAnew && record.runs.some((run) => run.id === this.ref.id && run.batches === 0))) {
+        throw verificationError(
+          `The index of the view ${tableLabel(name)} is damaged. The next run builds the view anew.`,
+        );
+      }
+      const kept = fitting
+        ? partsOf(fitting).filter((part) => !partitions.includes(partitionOfPart(fitting, part)))
+        : [];
+      const parts = [...kept, ...[...written.values()].map(({ part }) => part)];
+      const author = {
+        ...{ id, sequence: (earlier.tip?.version ?? 0) + 1, era: head.sequence + 1, oldest: oldestKept(head) },
+        ...{
+          instant: instantAfter(snapshot.instant, before?.iceberg.state.instant),
+          origin: head.origin ?? '',
+          location: head.location,
+        },
+      };
+      const { tip, objects } = await nextState(
+        author,
+        { schema, ranges: [{ parts }] },
+        earlier,
+        new Map([...written].map(([file, { partition }]) => [file, { partition }])),
+        partitioningOf(planned, fields),
+      );
+      await mirror.store.putAll(objects);
+
+      const left = without(record.stale, partitions, snapshot.sequence);
+      const isPending = left.length > 0 || record.unlisted !== undefined;
+      const finishedAt = new Date().toISOString();
+      const present = new Set(
+        parts.map((part) => (written.get(part.file) ?? before?.iceberg.files[part.file])?.partition ?? null),
+      );
+      this.hasTried = true;
+      return {
+        tip,
+        record: {
+          ...{ ...record, stale: left, isDue: record.isDue && isPending, isUnproven: record.isUnproven && isPending },
+          ...{ partitions: present.size, rows: rowsIn(parts), problem: isPending ? record.problem : undefined },
+          runs: record.runs.map((run) =>
+            run.id === this.ref.id
+              ? { ...run, finishedAt, partitions: run.partitions + partitions.length, batches: run.batches + 1 }
+              : run,
+          ),
+        },
+      };
+    });
+  }
+}

@@ -1,0 +1,20 @@
+import type { ViewRecord } from '../../contract/views.ts';
+import { readHead } from '../repository/commits.ts';
+import { unlessDamaged } from '../repository/damage.ts';
+import type { Store } from '../store/store.ts';
+
+export interface ListedView extends Pick<ViewRecord, 'reflects' | 'partitions' | 'rows' | 'problem' | 'runs'> {
+  name: string;
+  active: boolean;
+  /** How many partitions are known to be stale, as of `reflects`, and why. */
+  stale: { partitions: number; why: string }[];
+}
+
+export async function listViews(store: Store): Promise<ListedView[] | undefined> {
+  return (await unlessDamaged(readHead(store)))?.views?.map(
+    ({ definition, reflects, partitions, rows, stale, problem, runs }) => ({
+      ...{ name: definition.name, active: definition.active !== false, reflects, partitions, rows },
+      ...{ stale: stale.map((group) => ({ partitions: group.partitions.length, why: group.why })), problem, runs },
+    }),
+  );
+}

@@ -1,0 +1,55 @@
+import { parseDays, type Grain, type Partition, type ViewDefinition } from '../../contract/views.ts';
+import { Column } from '../columns/batch.ts';
+
+const dayMs = 86_400_000;
+
+export function partitionOfDay(grain: Grain, day: number): number {
+  if (grain === 'day') return day;
+  const date = new Date(day * dayMs);
+  const years = date.getUTCFullYear() - 1970;
+  return grain === 'year' ? years : 12 * years + date.getUTCMonth();
+}
+
+/** The same for a DATE, in DuckDB's SQL. */
+export function partitionInSql(grain: Grain, date: string): string {
+  if (grain === 'day') return `(${date} - DATE '1970-01-01')::INTEGER`;
+  return (
+    (grain === 'year' ? `(year(${date}) - 1970)` : `(12 * (year(${date}) - 1970) + month(${date}) - 1)`) + '::INTEGER'
+  );
+}
+
+export const grainOf = (view: ViewDefinition): Grain => view.grain ?? 'day';
+
+export function partitionLabel(view: ViewDefinition, partition: Partition): string {
+  if (partition === null) return view.partitionBy ? 'NULL' : 'all';
+  const grain = grainOf(view);
+  const start = grain === 'day' ? partition * dayMs : Date.UTC(1970, grain === 'year' ? 12 * partition : partition);
+  return new Date(start).toISOString().slice(0, { day: 10, month: 7, year: 4 }[grain]);
+}
+
+/** NULL comes last. */
+export const newestFirst = (one: Partition, other: Partition): number => (other ?? -Infinity) - (one ?? -Infinity) || 0;
+
+/** Whether a partition has any of the days of `FROM..TO`. A view without partitions has them all. */
+export function isAmong(view: ViewDefinition, days: string | undefined): (partition: Partition) => boolean {
+  if (days === undefined || !view.partitionBy) return () => true;
+  const { from, to } = parseDays(days) ?? {};
+  const of = (day: string): number => partitionOfDay(grainOf(view), Date.parse(day) / dayMs);
+  return (partition) => partition !== null && (!from || partition >= of(from)) && (!to || partition <= of(to));
+}
+
+/** The partition of a DATE, a DATETIME or a TIMESTAMP, as a part or its statistics store it. */
+export function partitionOfStored(grain: Grain, view: DataView, at: number, width: number): number {
+  if (width === 4) return partitionOfDay(grain, view.getInt32(at, true));
+  // In units of 256 microseconds, which divide a day and which a double holds exactly.
+  const units = view.getInt32(at + 4, true) * 2 ** 24 + (view.getUint32(at, true) >>> 8);
+  return partitionOfDay(grain, Math.floor(units / ((dayMs * 1000) / 2 ** 8)));
+}
+
+/** That of each row of a batch. A zero date is NULL. */
+export function partitionsOfColumn(grain: Grain, { present, view, width }: Column, rows: number): Partition[] {
+  let value = 0;
+  return Array.from({ length: rows }, (_, row) =>
+    present[row] ? partitionOfStored(grain, view, width * value++, width) : null,
+  );
+}

@@ -1,0 +1,110 @@
+import { z } from 'zod';
+import { limits } from '../../contract/limits.ts';
+import { someOf } from '../../contract/names.ts';
+import { partition, viewError, type Partition, type ViewDefinition } from '../../contract/views.ts';
+import { zip } from '../../contract/zip.ts';
+import { Duck, DuckError, duckName } from './duck.ts';
+import { grainOf, partitionInSql } from './partitions.ts';
+
+// A view's rows inside DuckDB: their columns, their partitions, and a digest by which two sets of them are compared.
+
+/** For each type that a result may have: the type that it is stored as, in DuckDB's words and in a schema's. */
+const storedTypes: [given: RegExp, duck: string, schema: string][] = [
+  [/^BOOLEAN$/, 'BOOLEAN', 'bit(1)'],
+  [/^(U?(TINY|SMALL)INT|INTEGER|"?NULL"?)$/, 'INTEGER', 'int'],
+  [/^(UINTEGER|BIGINT)$/, 'BIGINT', 'bigint'],
+  [/^(UBIGINT|U?HUGEINT)$/, 'DECIMAL(38,0)', 'decimal(38,0)'],
+  [/^DECIMAL(\(\d+,\d+\))$/, 'DECIMAL$1', 'decimal$1'],
+  [/^FLOAT$/, 'FLOAT', 'float'],
+  [/^DOUBLE$/, 'DOUBLE', 'double'],
+  [/^DATE$/, 'DATE', 'date'],
+  [/^TIMESTAMP(_M?S)?$/, 'TIMESTAMP', 'datetime(6)'],
+  [/^TIMESTAMP WITH TIME ZONE$/, 'TIMESTAMPTZ', 'timestamp(6)'],
+  [/^(VARCHAR( COLLATE \S+)?|JSON|UUID|TIME|ENUM\(.*\))$/s, 'VARCHAR', 'longtext'],
+  [/^BLOB$/, 'BLOB', 'longblob'],
+];
+
+export const resultColumns = z.array(
+  z.object({ name: z.string(), duckType: z.string().regex(/^[\w(,)]+$/), type: z.string() }),
+);
+export type ResultColumn = z.infer<typeof resultColumns>[number];
+
+/** The name of the query in DuckDB, and that of the column which is added to its rows. */
+export const queryName = 'rangesnap_query';
+export const partitionColumn = 'rangesnap_partition';
+
+/** On one line with the query's first, so that DuckDB's line numbers are the query's. */
+export const defineQuery = (duck: Duck, { query }: ViewDefinition): Promise<unknown> =>
+  duck.query(`CREATE OR REPLACE TEMP VIEW ${queryName} AS ${query}`);
+
+/** The tables must have no rows, so that DuckDB's words can be repeated. */
+export async function describeQuery(duck: Duck, view: ViewDefinition): Promise<ResultColumn[]> {
+  await defineQuery(duck, view).catch((error: unknown) => {
+    if (!(error instanceof DuckError)) throw error;
+    const [, line = '1'] = /^LINE (\d+):/m.exec(error.said) ?? [];
+    throw viewError(
+      view,
+      'query',
+      `does not fit the tables as they are: ${error.said.split('\n', 1).join().replace(/[.!]$/, '').slice(0, 400)}`,
+      Number(line),
+    );
+  });
+  const columns = (await duck.query<[string, string]>(`DESCRIBE ${queryName}`)).map(([name, given]) => {
+    const [pattern, duckType, type] = storedTypes.find(([one]) => one.test(given)) ?? [];
+    if (pattern && duckType && type)
+      return { name, duckType: given.replace(pattern, duckType), type: given.replace(pattern, type) };
+    throw viewError(
+      view,
+      'query',
+      `gives ${name} the type ${given.slice(0, 100)}, which a view cannot store. Cast it, as to VARCHAR`,
+    );
+  });
+  if (columns.some(({ name }) => name.toLowerCase() === partitionColumn))
+    throw viewError(view, 'query', `has a column ${partitionColumn}. Give it another name`);
+  if (view.partitionBy && dateColumnOf(view, columns)?.type !== 'date') {
+    const dates = columns.filter(({ type }) => type === 'date').map(({ name }) => name);
+    throw viewError(
+      view,
+      'partitionBy',
+      `must name a DATE column of the result, which has ${someOf(dates) || 'none; use CAST(… AS DATE)'}`,
+    );
+  }
+  return columns;
+}
+
+export const dateColumnOf = ({ partitionBy }: ViewDefinition, columns: ResultColumn[]): ResultColumn | undefined =>
+  columns.find(({ name }) => name.toLowerCase() === partitionBy?.toLowerCase());
+
+/** SQL for the rows of a table or a query, in the stored types and with their partitions. */
+export function storedRowsOf(view: ViewDefinition, columns: ResultColumn[], from: string): string {
+  const date = dateColumnOf(view, columns);
+  const list = columns.map(({ name, duckType }) => `r.${duckName(name)}::${duckType} AS ${duckName(name)}`);
+  const partition = date ? partitionInSql(grainOf(view), `r.${duckName(date.name)}`) : 'NULL::INTEGER';
+  return `(SELECT ${list.join(', ')}, ${partition} AS ${partitionColumn} FROM ${from} r)`;
+}
+
+/** A partition, its exact values' hash, and for each column of floats their sum and that of their sizes, as text. */
+export const digests = z.array(z.tuple([partition, z.string(), z.array(z.tuple([z.string(), z.string()]))]));
+export type Digest = z.infer<typeof digests>[number];
+
+export function digestsOf(duck: Duck, columns: ResultColumn[], rows: string): Promise<Digest[]> {
+  // A sum of floats depends on the order of its terms.
+  const isFloat = ({ type }: ResultColumn): boolean => type === 'float' || type === 'double';
+  const exact = columns.map((column) => duckName(column.name) + (isFloat(column) ? ' IS NULL' : ''));
+  const sums = columns
+    .filter(isFloat)
+    .map(({ name }) => [duckName(name), `abs(${duckName(name)})`].map((one) => `coalesce(sum(${one}), 0)::VARCHAR`));
+  return duck.query(`SELECT ${partitionColumn}, count(*) || ' ' || sum(hash(${exact.join(', ')})), [${sums.map((pair) => `[${pair.join(', ')}]`).join(', ')}]::VARCHAR[][]
+    FROM ${rows} GROUP BY 1 LIMIT ${limits.partitions + 1}`);
+}
+
+/** How many of these partitions differ between two sets of rows. */
+export function countDiffering(partitions: Partition[], some: Digest[], others: Digest[]): number {
+  const [one, other] = [some, others].map((all) => new Map(all.map((digest) => [digest[0], digest])));
+  const isClose = ([[sum, size], [twin]]: [[string, string], [string, string]]): boolean =>
+    sum === twin || Math.abs(Number(sum) - Number(twin)) <= 1e-9 * (1 + Number(size));
+  return partitions.filter((partition) => {
+    const [[, hash, sums = []] = [], [, otherHash, otherSums = []] = []] = [one?.get(partition), other?.get(partition)];
+    return hash !== otherHash || !zip(sums, otherSums).every(isClose);
+  }).length;
+}
