@@ -13,6 +13,7 @@ for _ in range(int(scans)):
     began = time.perf_counter()
     rows = pl.scan_iceberg(StaticTable.from_metadata(location), reader_override="native").collect()
     seconds.append(time.perf_counter() - began)
-    found = {"rows": str(rows.height), "sum": str(rows[column].cast(pl.Int64).sum())}
-    del rows
+    values = rows[column]
+    found = {"rows": str(rows.height), "sum": str((values.cast(pl.Int64) if values.dtype.is_integer() else values).sum())}
+    del rows, values
 print(json.dumps({**found, "seconds": statistics.median(seconds)}))

@@ -15,6 +15,7 @@ import { database, seq, sql } from '../support/mysql.ts';
 import { expectRowsIn } from '../support/read-back.ts';
 import { kept } from '../support/runs.ts';
 import { tempDir } from '../support/stack.ts';
+import { mirrorWithViews } from '../support/views.ts';
 
 // SeaweedFS's REST catalog, and moto in the place of Glue, each behind a proxy that a test can break.
 
@@ -174,6 +175,28 @@ describe.each([
     ];
     expect((await expectRegistered(db, 't')).snapshots).toEqual(last.map(({ id }) => id));
     expect((await mirror.run('', {})).notes).toEqual([expect.stringContaining('no longer kept up')]);
+  });
+
+  test('gets a view with its partitions, and follows a change of its grain', async () => {
+    const db = await database(
+      `CREATE TABLE t (id INT PRIMARY KEY, day DATE); INSERT INTO t SELECT i, '2026-01-30' + INTERVAL i DAY FROM ${seq(4)}`,
+    );
+    const view = {
+      name: `${db}.v`,
+      query: `SELECT id, day FROM ${db}.t`,
+      partitionBy: 'day',
+      partitionOf: { [`${db}.t`]: 'day' },
+    };
+    const input = { tables: [db], to: tempDir(), catalog: catalog.name, keep: 1, grace: 0 };
+    for (const [grain, parts] of [
+      ['day', 2],
+      ['month', 1],
+    ]) {
+      await mirrorWithViews({ ...input, views: [{ ...view, grain }] });
+      const [location, options] = await catalog.locate(db, 'v');
+      await expectRowsIn((await scanIceberg(location, options)).glob, db, 't');
+      expect((await scanIceberg(location, { ...options, where: "day >= '2026-02-01'" })).parts).toBe(parts);
+    }
   });
 
   test('that is down fails the run by name after its commit, keeps its files, and is caught up by the next run', async () => {
