@@ -5,6 +5,7 @@ import {
   type Commit,
   type CommittedTable,
   type MirrorIndex,
+  type PartitionSpec,
   type TableState,
   type TableTip,
 } from '../../contract/mirror-format.ts';
@@ -39,13 +40,22 @@ export class MirrorTables {
 
   async asIceberg(head: Commit, table: CommittedTable): Promise<IcebergTable> {
     const { iceberg } = await this.indexOf(table);
+    const [kept, { fields = [] } = {}] = [keptStates(iceberg, oldestKept(head)), iceberg.schemas.at(-1)];
+    // Iceberg's Java readers fail on a table that lists a partitioning whose column is gone.
+    const isOrphaned = (state: TableState): boolean => {
+      const spec = specOfState(iceberg, state);
+      return spec !== undefined && !fields.some(({ id }) => id === spec.sourceId);
+    };
     return {
       ...{ location: `${head.location}/${mirrorKeys.table(table)}`, origin: head.origin ?? '' },
       ...{ version: table.version, lastFieldId: table.lastFieldId, schemas: iceberg.schemas, specs: iceberg.specs },
-      ...{ history: keptStates(iceberg, oldestKept(head)).slice(0, -1), state: iceberg.state },
+      ...{ history: kept.slice(kept.findLastIndex(isOrphaned) + 1, -1), state: iceberg.state },
     };
   }
 }
+
+export const specOfState = ({ specs }: MirrorIndex['iceberg'], { specId = 0 }: TableState): PartitionSpec | undefined =>
+  specs?.[specId - 1];
 
 /** From the snapshot with this sequence on, none needs a state before this one. */
 export const eraOf = ({ era, sequence }: TableState): number => era ?? sequence;

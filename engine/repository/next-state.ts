@@ -63,18 +63,17 @@ function summaryOf(files: ListedFile[], isAppend: boolean): Record<string, strin
   return { operation: isAppend ? 'append' : 'overwrite', ...Object.fromEntries(fields) };
 }
 
-/** A table's next state: its index and its Iceberg manifests. Only a view has a `partitioning`. */
+/** A table's next state: its index and its Iceberg manifests. Only a view has a `partitioning`, and chooses its `fields`. */
 export async function nextState(
   author: Author,
   table: TableIndex,
   earlier: Earlier,
   written: NewFiles,
-  partitioning?: PartitionSpec,
+  { fields = fieldsOf(table.schema, earlier), partitioning }: { fields?: Field[]; partitioning?: PartitionSpec } = {},
 ): Promise<{ tip: TableTip; objects: NewObject[] }> {
   const { id, sequence, instant, era, origin } = author;
   const [folder, before] = [mirrorKeys.table(table.schema), earlier.index];
   const isDropped = table.ranges.length === 0;
-  const fields = fieldsOf(table.schema, earlier);
 
   const history = before ? keptStates(before.iceberg, author.oldest) : [];
   const schemas = before?.iceberg.schemas.filter((one) => history.some(({ schemaId }) => schemaId === one.id)) ?? [];

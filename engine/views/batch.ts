@@ -13,7 +13,7 @@ import { oldestKept } from '../repository/commits.ts';
 import { mirrorKeys, workKeys } from '../repository/layout.ts';
 import { tidy } from '../repository/lost-runs.ts';
 import { MirrorTables } from '../repository/mirror-tables.ts';
-import { fieldsOf, instantAfter, nextState } from '../repository/next-state.ts';
+import { instantAfter, nextState } from '../repository/next-state.ts';
 import { partsOf } from '../repository/read-manifest.ts';
 import { Settler } from '../repository/settle.ts';
 import { readSettled } from '../repository/settled.ts';
@@ -33,7 +33,7 @@ import {
   without,
 } from './records.ts';
 import { countDiffering, defineQuery, digestsOf, partitionColumn, queryName, storedRowsOf } from './result.ts';
-import { fittingIndex, partitioningOf, schemaOfView } from './shape.ts';
+import { fieldsOfView, fittingIndex, partitioningOf, schemaOfView } from './shape.ts';
 import { openForViews, viewReceipts, type PlannedView } from './view-run.ts';
 
 const fileBytes = 32 * 2 ** 20;
@@ -70,8 +70,7 @@ export class ViewBatch {
     await store.put(`${workKeys.folder(id)}/batch`, [Buffer.from('\n')]);
     try {
       if (partitions.length > 0 || wanted.length === 0) {
-        const schema = schemaOfView(planned);
-        const fields = fieldsOf(schema, await tableOfView(mirror, first, name));
+        const fields = fieldsOfView(planned, await tableOfView(mirror, first, name));
         await Duck.use(this.memory, scope.signal, (duck) => this.compute(duck, mirror, planned, partitions, fields));
         head = await this.commit(mirror, first, planned, partitions, fields);
       }
@@ -165,7 +164,7 @@ export class ViewBatch {
         throw permanentError(`Another run has redefined the view ${tableLabel(name)}. Start a new one.`);
       if ((head.abandonedIn ?? 0) > first.number) throw startAgain('A prune abandoned some run');
       const stale = new Set(staleIn(record));
-      if (!partitions.every((one) => stale.has(one)) || !isSameJson(fieldsOf(schema, earlier), fields))
+      if (!partitions.every((one) => stale.has(one)) || !isSameJson(fieldsOfView(planned, earlier), fields))
         throw startAgain('Another run refreshed the view');
 
       const fitting = fittingIndex(planned, earlier);
@@ -191,7 +190,7 @@ export class ViewBatch {
         { schema, ranges: [{ parts }] },
         earlier,
         new Map([...written].map(([file, { partition }]) => [file, { partition }])),
-        partitioningOf(planned, fields),
+        { fields, partitioning: partitioningOf(planned, fields) },
       );
       await mirror.store.putAll(objects);
 

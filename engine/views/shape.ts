@@ -1,7 +1,7 @@
 import type { TableSchema } from '../../contract/manifest.ts';
 import type { Field, MirrorIndex, PartitionSpec } from '../../contract/mirror-format.ts';
 import { nameOfView, type ViewDefinition } from '../../contract/views.ts';
-
+import { specOfState } from '../repository/mirror-tables.ts';
 import { fieldsOf, type Earlier } from '../repository/next-state.ts';
 import { isSameJson } from '../store/receipts.ts';
 import { grainOf } from './partitions.ts';
@@ -25,6 +25,14 @@ export const schemaOfView = ({ view, columns }: Shape): TableSchema => ({
   })),
 });
 
+/** A renamed partition column keeps its id, since Iceberg's Java readers fail on an old partitioning whose column is gone. */
+export function fieldsOfView(shape: Shape, earlier: Earlier): Field[] {
+  const [fields, date] = [fieldsOf(schemaOfView(shape), earlier), dateColumnOf(shape.view, shape.columns)];
+  const { sourceId } = (earlier.index && specOfState(earlier.index.iceberg, earlier.index.iceberg.state)) ?? {};
+  if (sourceId === undefined || fields.some(({ id }) => id === sourceId)) return fields;
+  return fields.map((field) => (field.name === date?.name ? { ...field, id: sourceId } : field));
+}
+
 export function partitioningOf({ view, columns }: Shape, fields: Field[]): PartitionSpec | undefined {
   const [date, grain] = [fields.find(({ name }) => name === dateColumnOf(view, columns)?.name), grainOf(view)];
   if (!date) return undefined;
@@ -37,8 +45,8 @@ export function partitioningOf({ view, columns }: Shape, fields: Field[]): Parti
 export function fittingIndex(shape: Shape, earlier: Earlier): MirrorIndex | undefined {
   const [{ index }, schema] = [earlier, schemaOfView(shape)];
   const [was, now] = [
-    index?.iceberg.specs?.[(index.iceberg.state.specId ?? 0) - 1],
-    partitioningOf(shape, fieldsOf(schema, earlier)),
+    index && specOfState(index.iceberg, index.iceberg.state),
+    partitioningOf(shape, fieldsOfView(shape, earlier)),
   ];
   return isSameJson(
     [index?.schema.columns, was?.sourceId, was?.transform],

@@ -104,6 +104,7 @@ export class Play {
       ...this.#options(),
       ...(keepsStale && { keepStale: stale }),
       ...(profile.ifChanged && { ifChanged: true }),
+      ...(profile.audit && { audit: true }),
     };
     // What an open transaction has written to a table with no view shows before it is in the log.
     // With either hazard `#racing` would end it during a refresh that may be skipped, and so has no instant.
@@ -123,7 +124,8 @@ export class Play {
     const states = isSealed ? await this.#seal(run) : [await this.history.look()];
     if (isSealed) await this.#count(run);
     await run.verify();
-    const { url, instant, tables } = await run.publish();
+    const { url, instant, tables, unlogged = [] } = await run.publish();
+    if (unlogged.length > 0) throw new Mismatch(`Its audit blames an honest server: ${JSON.stringify(unlogged)}`);
     if (tables !== this.selected.length) throw new Mismatch(`It has ${tables} tables, not ${this.selected.length}.`);
     const found = await readContents(url, this.#expected(states[0], stale));
     if (isSealed)

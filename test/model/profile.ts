@@ -34,6 +34,7 @@ const shares = {
   perRangeBase: 0.1,
   keepStale: 0.2,
   ifChanged: 0.1,
+  audit: 0.15,
   tinyMemory: 0.12,
   packed: 0.2,
   anyOrder: 0.5,

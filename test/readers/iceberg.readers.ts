@@ -117,21 +117,31 @@ describe('a view', () => {
     month: { query: () => query('CAST(c22 AS DATE) AS since'), partitionBy: 'since', grain: 'month' },
   };
 
-  test.each(Object.keys(grains))('by %s is read by each, with its partition of NULL', async (grain) => {
-    const view = {
-      ...grains[grain],
-      name: `${db}.v`,
-      query: grains[grain].query(),
-      partitionOf: { [`${db}.t`]: 'c22' },
-    };
-    await mirrorWithViews({ tables: [`${db}.t`], to, views: [view] });
-    const expected = await linesOfQuery({ sql }, view.query);
-    const lines = async ({ glob }) =>
-      (await duck(`SELECT COLUMNS(*)::VARCHAR FROM read_parquet(${glob})`)).map((row) => row.join('|')).sort();
-    for (const read of Object.values(readers)) expect(await lines(await read(tableIn(to, db, 'v')))).toEqual(expected);
-    const where = `${view.partitionBy} >= DATE '1970-02-10'`;
-    expect(await lines(await trino.scan(tableIn(to, db, 'v'), { where }))).toEqual(
-      expected.filter((line) => /^1970-(02-[12]|03)/.test(line)),
-    );
+  test.each(Object.keys(grains))(
+    'by %s, after the one before it, is read by each, with its partition of NULL',
+    async (grain) => {
+      const view = {
+        ...grains[grain],
+        name: `${db}.v`,
+        query: grains[grain].query(),
+        partitionOf: { [`${db}.t`]: 'c22' },
+      };
+      await mirrorWithViews({ tables: [`${db}.t`], to, views: [view] });
+      const expected = await linesOfQuery({ sql }, view.query);
+      const lines = async ({ glob }) =>
+        (await duck(`SELECT COLUMNS(*)::VARCHAR FROM read_parquet(${glob})`)).map((row) => row.join('|')).sort();
+      for (const read of Object.values(readers))
+        expect(await lines(await read(tableIn(to, db, 'v')))).toEqual(expected);
+      const where = `${view.partitionBy} >= DATE '1970-02-10'`;
+      expect(await lines(await trino.scan(tableIn(to, db, 'v'), { where }))).toEqual(
+        expected.filter((line) => /^1970-(02-[12]|03)/.test(line)),
+      );
+    },
+  );
+
+  test('and so is one that then loses its partitions and their column', async () => {
+    await mirrorWithViews({ tables: [`${db}.t`], to, views: [{ name: `${db}.v`, query: 'SELECT 7 AS n' }] });
+    for (const read of Object.values(readers))
+      expect(await duck(`FROM read_parquet(${(await read(tableIn(to, db, 'v'))).glob})`)).toEqual([[7]]);
   });
 });

@@ -1,10 +1,12 @@
 import { rmSync } from 'node:fs';
+import { dirname } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { releasedCommand } from '../../dist/dev/release.js';
 import { start } from '../support/cli.ts';
-import { beginMirror, takeMirror, takeRefresh } from '../support/engine.ts';
+import { beginMirror, takeMirror, takeRefresh, takeSnapshot } from '../support/engine.ts';
 import { expectMirrored, expectNoLeftovers, keysUnder } from '../support/iceberg.ts';
 import { orders, sourceUrl, sql } from '../support/mysql.ts';
+import { beginRestore } from '../support/round-trip.ts';
 import { kept } from '../support/runs.ts';
 import { tempDir, testDestinations, unique, until } from '../support/stack.ts';
 
@@ -70,4 +72,17 @@ test('a run that it prunes as abandoned fails, and the next deletes the files th
   await takeMirror({ ...input, keep: 1, grace: 0 });
   await expectMirrored(to, db);
   await expectNoLeftovers(to);
+});
+
+test('nor does it open a masked snapshot, or take part in a rehearsal', async () => {
+  const { db } = await openMirror();
+  const masked = await takeSnapshot({ tables: [db], mask: ['note=null'] });
+  const refused = { code: 1, stderr: expect.stringContaining('format version 2') };
+  expect(await released('refresh', dirname(masked.url), ...queue)).toMatchObject(refused);
+
+  const { url } = await takeSnapshot({ tables: [db] });
+  const rehearsal = await beginRestore({ snapshot: url, rehearse: true });
+  const resumed = await released('restore', url, '--resume', rehearsal.ref.id, '--replace', ...queue);
+  expect(resumed).toMatchObject({ code: 2, stderr: expect.stringContaining('has no restore') });
+  await rehearsal.step(({ staging }) => staging.drop());
 });
