@@ -1,4 +1,11 @@
-import type { Job, PlanSummary, ReportTables, RestoreInspection, RestoreRef } from '../contract/jobs.ts';
+import type {
+  CreatedObjects,
+  Job,
+  PlanSummary,
+  ReportTables,
+  RestoreInspection,
+  RestoreRef,
+} from '../contract/jobs.ts';
 import type { RestoreResult } from '../contract/results.ts';
 import type { ExpectedServer, Starter } from '../contract/starter.ts';
 import { createObjects } from '../engine/restore/create-objects.ts';
@@ -23,7 +30,7 @@ export interface RestoreActivities {
   verifyRestore: (ref: RestoreRef) => Promise<string[] | undefined>;
   swapIn: (ref: RestoreRef) => Promise<string[] | undefined>;
   keepMatching: (ref: RestoreRef) => Promise<Pick<RestoreResult, 'rows' | 'restored'>>;
-  createObjects: (ref: RestoreRef) => Promise<Pick<RestoreResult, 'objects' | 'notes'>>;
+  createObjects: (ref: RestoreRef) => Promise<CreatedObjects>;
   dropStaging: (ref: RestoreRef) => Promise<void>;
 }
 

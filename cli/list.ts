@@ -29,7 +29,7 @@ function cells(snapshot: ListedSnapshot): string[] {
   ];
 }
 
-function viewLines({ name, active, reflects, partitions, rows, stale, problem, runs }: ListedView): string[] {
+function viewLines({ name, active, reflects, isBehind, partitions, rows, stale, problem, runs }: ListedView): string[] {
   const cells = runs.map(({ trigger, snapshot, startedAt, finishedAt, partitions, batches }) => [
     `  ${startedAt.slice(0, 19).replace('T', ' ')}`,
     trigger,
@@ -38,7 +38,7 @@ function viewLines({ name, active, reflects, partitions, rows, stale, problem, r
     snapshot,
   ]);
   return [
-    `\nView ${printable(name)}${active ? '' : ' (not active)'}: ${countOf(rows, 'row')} in ${countOf(partitions, 'partition')}, as of ${reflects}`,
+    `\nView ${printable(name)}${active ? '' : ' (not active)'}: ${countOf(rows, 'row')} in ${countOf(partitions, 'partition')}, as of ${reflects}${isBehind ? ', which is not the newest snapshot' : ''}`,
     ...stale.map((group) => `  Stale: ${countOf(group.partitions, 'partition')}, because ${group.why}.`),
     ...(problem ? [`  Stale, because its last refresh failed: ${problem}`] : []),
     ...alignColumns([['  STARTED (UTC)', 'TRIGGER', 'PARTITIONS', 'BATCHES', 'TOOK', 'SNAPSHOT'], ...cells], [2, 3, 4]),

@@ -5,7 +5,7 @@ import { countOf, formatCount } from '../contract/units.ts';
 import { normalizeDestination } from '../engine/store/destination.ts';
 import { inputFromFlags } from './flags.ts';
 import { launch, splitOptions, type LaunchFlags } from './launch.ts';
-import { alignColumns, print, printJson } from './output.ts';
+import { alignColumns, print, printJson, say } from './output.ts';
 import { withViews } from './with-views.ts';
 
 export function run(destination: string, names: string[], options: LaunchFlags & { views?: string }): Promise<void> {
@@ -25,6 +25,8 @@ export function run(destination: string, names: string[], options: LaunchFlags &
       flags,
     });
     if (!result) return;
+    for (const { name } of file?.views.filter(({ active }) => active === false) ?? [])
+      say(`Note: ${printable(name)} is not active.`);
     if (flags.json) return printJson(result);
     for (const { name, partitions, refreshed, batches, rows, stale = [] } of result.views) {
       const work = `${countOf(refreshed, 'partition')} ${input.dryRun ? 'would be ' : ''}refreshed in ${formatCount(batches)} batch${batches === 1 ? '' : 'es'}`;

@@ -22,12 +22,13 @@ export async function run(snapshot: string, tables: string[], options: LaunchFla
     countOf(rows, 'row'),
     replaces ? 'replacing the existing table' : '',
   ]);
-  const objects = result.objects === undefined ? '' : ` and ${countOf(result.objects, 'other object')}`;
+  const objects =
+    result.objects === undefined || result.rehearsed ? '' : ` and ${countOf(result.objects, 'other object')}`;
   const what = `${countOf(result.rows, 'row')} of ${countOf(result.tables, 'table')}${objects} from ${result.snapshot}${server ? ` to ${server}` : ''}`;
   const summary = dryRun
     ? `Would restore ${what}. Nothing was written.`
     : result.rehearsed
-      ? `Rehearsed restoring ${what} in ${formatAge(performance.now())}. All was as it should be, and has been dropped.`
+      ? `Rehearsed restoring ${what} in ${formatAge(performance.now())}. The rows were right, and have been dropped.`
       : `Restored ${what} in ${formatAge(performance.now())}.`;
   print([...alignColumns(lines, [1]), ...notes, summary].join('\n'));
 }

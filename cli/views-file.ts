@@ -1,5 +1,5 @@
 import { readFile, stat } from 'node:fs/promises';
-import { isMap, isNode, isScalar, isSeq, LineCounter, parseDocument } from 'yaml';
+import { isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, visit } from 'yaml';
 import { usageError } from '../contract/errors.ts';
 import { limits } from '../contract/limits.ts';
 import { printable } from '../contract/names.ts';
@@ -29,10 +29,31 @@ async function readText(path: string): Promise<string> {
 
 export async function readViewsFile(path: string): Promise<ViewsFile> {
   const lineCounter = new LineCounter();
-  const document = parseDocument(await readText(path), { lineCounter, prettyErrors: false });
+  const text = await readText(path);
+  const document = parseDocument(text, { lineCounter, prettyErrors: false, merge: true });
   const at = (offset = 0, more = 0): string => `${printable(path)}, line ${lineCounter.linePos(offset).line + more}: `;
   const [syntax] = document.errors;
+  if (syntax?.code === 'MULTIPLE_DOCS')
+    throw usageError(`${at(syntax.pos[0])}The views must be one list. Drop this ---.`);
   if (syntax) throw usageError(`${at(syntax.pos[0])}This is not YAML: ${printable(syntax.message)}.`);
+  visit(document, {
+    Alias(_, alias) {
+      if (!alias.resolve(document))
+        throw usageError(`${at(alias.range?.[0])}YAML takes a * for a reference. Put the value between quotes.`);
+    },
+    Pair(_, { key, value }) {
+      if (!isScalar(key) || !isScalar(value)) return undefined;
+      const isJoined =
+        value.type !== 'BLOCK_LITERAL' && /--.*\n.*\S/.test(text.slice(value.range?.[0], value.range?.[1]));
+      if (key.value === 'query' && isJoined) {
+        throw usageError(
+          `${at(key.range?.[0])}YAML joins this query's lines, so its comment would hide the rest. Begin it with "query: |".`,
+        );
+      }
+      // A field with nothing after it is one that is left out.
+      return value.value === null ? visit.REMOVE : undefined;
+    },
+  });
   const items = isSeq(document.contents) ? document.contents.items : [];
 
   /** A line of a query counts from the one after a `|`. */

@@ -139,7 +139,7 @@ const causes = {
     `${someOf(found, 5)}, which the restore renames, and no body is ever rewritten. Nothing was changed. ` +
     `Drop ${option('objects')} or ${option('rename')}, or name only the tables and views that do without.`,
   replacesWithFew: ({ table }: { table: TableName }, { option }: Speech) =>
-    `That would replace all of ${tableLabel(table)} with the rows that match. Bring them back beside it with ${option('rename')}.`,
+    `That would replace all of ${tableLabel(table)} with only some of its rows or values. Restore them beside it with ${option('rename')}.`,
   timeWithId: (_: object, { option }: Speech) =>
     `A snapshot is named by its id, and ${option('at')} would choose one too. Give the destination alone, or drop that.`,
 

@@ -48,6 +48,11 @@ export interface RestoreInspection extends Inspection<RestoreRef> {
   isFiltered?: boolean;
 }
 
+export interface CreatedObjects extends Pick<RestoreResult, 'objects' | 'notes'> {
+  /** On those that the target refused. */
+  failures: string[];
+}
+
 export interface SnapshotInspection extends Inspection {
   isSealed: boolean;
   /** Whether the log can be read, and whether some of it lies before this run's own floor. */

@@ -42,7 +42,11 @@ export const viewDefinition = z
   .strictObject(
     {
       name,
-      query: text('must be one SELECT', 50_000),
+      // Its first lines count, even if they are blank.
+      query: z
+        .string({ error: 'must be one SELECT' })
+        .overwrite((sql) => sql.trimEnd())
+        .min(1, { error: 'must be one SELECT' }),
       partitionBy: text('must name a DATE column of the result').optional(),
       grain: word('day', 'month', 'year').optional(),
       partitionOf: z

@@ -1,5 +1,6 @@
-import { CancellationScope, proxyActivities } from '@temporalio/workflow';
+import { ApplicationFailure, CancellationScope, proxyActivities } from '@temporalio/workflow';
 import type { RestoreActivities } from '../activities/restore.ts';
+import { failureTypes } from '../contract/errors.ts';
 import type { RestoreInput } from '../contract/input.ts';
 import type { RestoreInspection, RestoreRef } from '../contract/jobs.ts';
 import type { RestoreResult } from '../contract/results.ts';
@@ -48,8 +49,19 @@ export function restore(input: RestoreInput, carried?: Carried<RestoreInspection
           )
         : undefined;
       await dropStaging(ref);
+      if (created?.failures.length) {
+        const message = ['The tables and all other objects are restored.', ...created.failures, ...created.notes].join(
+          '\n',
+        );
+        throw ApplicationFailure.nonRetryable(message, failureTypes.verification);
+      }
       const notes = verified ?? swapped ?? (input.compare === 'count' ? [] : [onlyCounted]);
-      return { ...result, ...counts, ...created, notes: [...notes, ...(created?.notes ?? []), ...result.notes] };
+      return {
+        ...result,
+        ...counts,
+        objects: created?.objects ?? result.objects,
+        notes: [...notes, ...(created?.notes ?? []), ...result.notes],
+      };
     },
     // On a Schedule, failed rehearsals would otherwise fill the target.
     abandon: ({ ref, result }) => (result.rehearsed && !result.dryRun ? dropStaging(ref, brief) : undefined),

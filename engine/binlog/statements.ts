@@ -45,7 +45,15 @@ export function effectOf(logged: Statement): Effect {
   const statement = { ...logged, text: logged.text?.replace(/^SET STATEMENT max_statement_time ?= ?\d+ FOR /i, '') };
   const databases = databasesWritten(statement);
   if (databases) return { kind: 'write', databases };
-  if (statement.text === undefined) return { kind: 'anything' };
+  if (statement.text === undefined) {
+    // Up to its first other byte, it is ASCII in any character set. That is enough to know a routine by.
+    const words = tokenize(statement.start.replace(/[\x80-\xff].*/s, '').replace(/\w*$/, ''), statement).map(
+      ({ word }) => word,
+    );
+    return administrative.test(`${words.slice(0, 30).join(' ')} `)
+      ? { kind: 'names', names: [{ database: 'mysql' }] }
+      : { kind: 'anything' };
+  }
   const none: Effect = { kind: 'names', names: [] };
   if (/^(BEGIN|COMMIT|ROLLBACK)$|^(SAVEPOINT|ROLLBACK TO|XA START) /.test(statement.text)) return none;
   const [, step, xid] = /^XA (END|COMMIT|ROLLBACK) (.*)$/s.exec(statement.text) ?? [];

@@ -21,6 +21,10 @@ export const isStatementTimeout = (error: unknown): boolean => hasErrno(error, 3
 export const isConnectionLoss = (error: unknown): boolean =>
   hasErrno(error, 0, 1317, 1927) && (error as MysqlError).kind === 'transient';
 
+/** Whether a statement failed for the moment, and not for what it says. */
+export const mayPass = (error: unknown): boolean =>
+  hasErrno(error, errnos.lockWaitTimeout, errnos.deadlock, 1053) || isConnectionLoss(error);
+
 export const isConnectionLimit = (error: unknown): boolean =>
   hasErrno(error, ...Object.keys(connectionLimits).map(Number));
 

@@ -2,7 +2,7 @@ import { isUtf8 } from 'node:buffer';
 import type { LeftOut, StoredDefinition } from '../../contract/manifest.ts';
 import { quoteName, someOf, tableLabel } from '../../contract/names.ts';
 import { grantsFor, type ObjectName } from './catalog.ts';
-import { errnos, hasErrno, isDenied } from './errors.ts';
+import { errnos, hasErrno, isDenied, mayPass, MysqlError } from './errors.ts';
 import { Session } from './session.ts';
 
 // Views, triggers, routines and events.
@@ -24,13 +24,15 @@ export function namesByGroup(objects: ObjectName[]): Required<LeftOut> {
 /** A view, a routine, a trigger or an event that is not there. */
 const missing = [errnos.noSuchTable, errnos.unknownDatabase, 1305, 1347, 1360, 1539];
 
-/** Undefined if the object is gone, or the user may not read it. The session must be in the object's database. */
+/** Undefined if the object is gone or broken, or the user may not read it. The session must be in the object's database. */
 export async function showObject(session: Session, object: ObjectName): Promise<StoredDefinition | undefined> {
   await session.query('SET character_set_results = binary');
   const shown = await session
     .queryBytes(`SHOW CREATE ${object.kind} ${quoteName(object.name)}`)
     .catch((error: unknown) => {
-      if (isDenied(error) || hasErrno(error, ...missing)) return undefined;
+      // The server opens a view's tables to show it, and refuses in many ways one that a DDL has broken.
+      const isBroken = object.kind === 'VIEW' && error instanceof MysqlError && !mayPass(error);
+      if (isBroken || isDenied(error) || hasErrno(error, ...missing)) return undefined;
       throw error;
     })
     .finally(() => session.query('SET character_set_results = utf8mb4'));
@@ -95,6 +97,11 @@ export async function unreadNotes(session: Session, names: ObjectName[], read: O
   const held = new Set(read.map(describeObject));
   const unread = names.filter((name) => !held.has(describeObject(name)));
   if (unread.length === 0) return [];
+  const broken = unread.some(({ kind }) => kind === 'VIEW')
+    ? 'Nobody may read a view that a DDL has broken: mend or drop that. Otherwise run: '
+    : '';
   const grants = (await objectGrants(session, unread)).slice(0, 6).join(' ');
-  return [`The user may not read ${someOf(unread.map(describeObject))}, so the snapshot lacks them. Run: ${grants}`];
+  return [
+    `The user may not read ${someOf(unread.map(describeObject))}, so the snapshot lacks them. ${broken || 'Run: '}${grants}`,
+  ];
 }

@@ -50,7 +50,10 @@ export function testOf(condition: Condition, columns: ColumnSchema[]): RowTest {
   const { text, operator, isQuoted } = condition;
   const refuse = (problem: string): Error => usageError(printable(`The condition "${text}" ${problem}.`));
   const column = columns.find(({ name }) => name.toLowerCase() === condition.column.toLowerCase());
-  if (!column) throw refuse(`names no column of its table, which has ${someOf(columns.map(({ name }) => name))}`);
+  if (!column)
+    throw refuse(
+      `names no column of its table, which has ${someOf(columns.map(({ name }) => name))}. If a refresh has inherited it, take a full snapshot`,
+    );
   const kind = kindOfTested(column);
   if (!kind) throw refuse(`is on a column of the type ${column.type}, which cannot be compared. Choose another`);
   if (!isQuoted && /^(null)?$/i.test(condition.value)) {
@@ -59,7 +62,10 @@ export function testOf(condition: Condition, columns: ColumnSchema[]): RowTest {
   if (!isQuoted && kind === 'text' && /^['"]| (and|or) .*[=<>]/is.test(condition.value)) {
     throw refuse('seems to be several. Give each by itself, or put a value like that between quotes');
   }
-  const [value, [form, example]] = [tidy(kind, condition), forms[kind]];
+  if (!isQuoted && /^[<>=]/.test(condition.value))
+    throw refuse('needs one of = != < <= > >=. Put a value that begins with one between quotes');
+  const width = Number(/^binary\((\d+)/.exec(column.type)?.[1] ?? 0);
+  const [value, [form, example]] = [tidy(kind, condition).padEnd(2 * width, '0'), forms[kind]];
   if (!form.test(value) || (kind === 'date' && !parseTime(value))) throw refuse(`needs ${example} as its value`);
   const labels = column.type.startsWith('enum') ? labelsOf(column.type) : undefined;
   if (labels && !mayHideLabels(column) && !labels.some((label) => label.toLowerCase() === value.toLowerCase())) {
@@ -74,6 +80,9 @@ export function literalOf({ column, value }: RowTest): string {
   if (!kind || !forms[kind][0].test(value)) throw permanentError('A stored condition is damaged. Start a new run.');
   if (kind === 'text') return `_utf8mb4 x'${hexOfText(value)}'`;
   if (kind === 'date' || kind === 'time') return `CAST('${value}' AS ${kind === 'date' ? 'DATETIME' : 'TIME'}(6))`;
+  // The column holds the nearest FLOAT, which the server would compare with the nearest DOUBLE.
+  if (column.type.startsWith('float') && Number.isFinite(Math.fround(Number(value))))
+    return Math.fround(Number(value)).toExponential();
   return kind === 'bytes' ? `x'${value}'` : value;
 }
 
@@ -90,11 +99,15 @@ export function whereKept(narrowing: Narrowing): string {
 }
 
 /** Has the server try a table's conditions, on no row. */
-export async function assertComparable(session: Session, table: TableName & Narrowing): Promise<void> {
+export async function assertComparable(
+  session: Session,
+  table: TableName & Narrowing,
+  shown: TableName = table,
+): Promise<void> {
   await session.query(`SELECT 1 FROM ${quoteTable(table)}${whereKept(table)} LIMIT 0`).catch((error: unknown) => {
     if (!hasErrno(error, 1267, 3854, 3988)) throw error;
     throw usageError(
-      `A condition on ${tableLabel(table)} has characters that its column cannot hold. Correct its value.`,
+      `A condition on ${tableLabel(shown)} has characters that its column cannot hold. Correct its value.`,
     );
   });
 }

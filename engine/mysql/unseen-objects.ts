@@ -47,3 +47,5 @@ export function unseenNotes(unseen: Unseen[]): string[] {
     `${where}: the user may not see ${kinds}, so any that exist are left out unnamed. To list them, run: ${grants}`,
   ];
 }
+
+export const isUnseenNote = (note: string): boolean => note.includes(': the user may not see ');

@@ -40,7 +40,13 @@ function caveats(old: TableSchema, now: TableSchema): string[] {
   const [had, has] = [namesOf(old), namesOf(now)];
   const lone = [...had.filter((name) => !has.includes(name)), ...has.filter((name) => !had.includes(name))];
   const keyOf = ({ key }: TableSchema): unknown => key?.columns.map(({ name }) => name.toLowerCase()).sort();
+  const retyped = now.columns.filter(({ name, type }) =>
+    old.columns.some((one) => one.name === name && one.type !== type),
+  );
   return [
+    ...(retyped.length > 0
+      ? [`the type of ${someOf(retyped.map(({ name }) => printable(name)))} changed, which may count as an update`]
+      : []),
     ...(lone.length > 0 ? [`only one snapshot has ${someOf(lone.map(printable))}, which is not compared`] : []),
     ...(isSameJson(keyOf(old), keyOf(now)) ? [] : ['its key changed, so a changed row counts as deleted and inserted']),
     ...(isSameJson(narrowing.parse(old), narrowing.parse(now))

@@ -1,11 +1,11 @@
 import { setImmediate } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
-import type { Part, TableIndex, TableSchema } from '../../contract/manifest.ts';
+import type { ColumnSchema, Part, TableIndex, TableSchema } from '../../contract/manifest.ts';
 import { sum } from '../../contract/sums.ts';
 import { zip } from '../../contract/zip.ts';
 import { Column, ColumnBatch } from '../columns/batch.ts';
 import { RowHashes } from '../columns/digest.ts';
-import { formatColumn } from '../columns/format.ts';
+import { formatColumn, type Formatter } from '../columns/format.ts';
 import { typeOf } from '../columns/types.ts';
 import { readDeletes } from '../parquet/deletes.ts';
 import { storedRows } from '../parquet/footer.ts';
@@ -97,6 +97,17 @@ interface Shared {
   isKey: boolean;
 }
 
+/** Without the zeros that end a fraction, so that a wider DECIMAL has the same text. */
+function shortestText(schema: ColumnSchema): Formatter | undefined {
+  const { format, parquet } = typeOf(schema);
+  if (!format || !parquet.scale) return format;
+  return (view, at, out, to) => {
+    let end = format(view, at, out, to);
+    while (out[end - 1] === 0x30) end--;
+    return out[end - 1] === 0x2e ? end - 1 : end;
+  };
+}
+
 function sharedColumns({ schema: old, only }: Side, { schema: now }: Side): Shared[] {
   const [oldKey, newKey] = [old, now].map(({ key }) => key?.columns.map(({ name }) => name.toLowerCase()).sort() ?? []);
   const key = isDeepStrictEqual(oldKey, newKey) ? oldKey : [];
@@ -151,7 +162,7 @@ async function pairUp(
         for (const { indexes, asText, isKey } of shared) {
           const [schema, stored] = columns[indexes[which]] ?? [];
           if (!schema || !stored) throw new RangeError();
-          const format = asText && typeOf(schema).format;
+          const format = asText && shortestText(schema);
           if (format) formatColumn(stored, batch.rows, format, text);
           rows.add(format ? text : stored);
           if (isKey) keys.add(format ? text : stored);

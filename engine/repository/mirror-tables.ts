@@ -93,5 +93,5 @@ export const foreignWriter = ({ url }: Store, key: string): Error =>
 
 export const nameTaken = (name: TableName): Error =>
   usageError(
-    `${tableLabel(name)} would be both a table of the mirror and a view. Give the view another name, or exclude the table.`,
+    `${tableLabel(name)} would be both a table of the mirror and a view. A new view needs another name. One that exists keeps its own, so exclude or rename the table.`,
   );

@@ -59,6 +59,12 @@ export function adaptDefinition(
 ): Adapted {
   let create = withoutExcludedValues(schema, to, note);
   for (const { column } of schema.masks ?? []) {
+    for (const computed of create.computedFrom(column).filter((one) => !create.isNullable(one))) {
+      create = create.withNullable(computed);
+      note(
+        `The column ${computed} of ${tableLabel(to)} loses its NOT NULL, since it is computed from the masked ${column}.`,
+      );
+    }
     for (const check of [column, ...create.computedFrom(column)].flatMap((one) => create.checksOn(one))) {
       create = create.withoutCheck(check);
       note(`${tableLabel(to)} loses its check ${check}, which could refuse rows with ${column} masked.`);

@@ -1,13 +1,14 @@
 import { usageError } from '../../contract/errors.ts';
+import type { CreatedObjects } from '../../contract/jobs.ts';
 import type { StoredDefinition } from '../../contract/manifest.ts';
 import { printable, quoteName, someOf } from '../../contract/names.ts';
 import type { ObjectName } from '../mysql/catalog.ts';
-import { errnos, hasErrno, MysqlError } from '../mysql/errors.ts';
+import { errnos, hasErrno, mayPass, MysqlError } from '../mysql/errors.ts';
 import { describeObject, inOwnDatabases, readObjects } from '../mysql/objects.ts';
 import { Session } from '../mysql/session.ts';
 import { quoteTable, quoteText } from '../mysql/sql.ts';
 import { fewNotes } from './notes.ts';
-import { restoreReceipts } from './receipts.ts';
+import { restoreReceipts, type RestoredTable } from './receipts.ts';
 import type { RestoreRun } from './restore-run.ts';
 import { refusedAs, Staging } from './staging.ts';
 import { createDatabase } from './target.ts';
@@ -81,7 +82,7 @@ export async function tryObjects(staging: Staging, objects: StoredDefinition[]):
   for (const trial of trials.values()) {
     const name = trial.kind === 'VIEW' || trial.kind === 'TRIGGER' ? 'trial' : trial.name;
     await drop(session, { ...trial, name });
-    const failed = `The target would not create ${describeObject(trial)}, so nothing was changed`;
+    const failed = `The target would not create ${describeObject(trial)} as ${printable(definerOf(trial))}, so nothing was changed`;
     const warnings = await refusedAs(failed, defineAs(session, trial, trial.sql));
     await drop(session, { ...trial, name });
     if (warnings.includes(String(noSuchUser)))
@@ -89,13 +90,35 @@ export async function tryObjects(staging: Staging, objects: StoredDefinition[]):
   }
 }
 
-/** Creates them all anew, so that it may run twice. Returns its notes, and how many it has created. */
-export async function createObjects({ staging }: RestoreRun): Promise<{ objects: number; notes: string[] }> {
-  const { session } = staging;
+async function readPlanned(staging: Staging): Promise<StoredDefinition[]> {
   const { result } = await staging.need(restoreReceipts.start());
   const objects: StoredDefinition[] = [];
   while (objects.length < (result.objects ?? 0))
     objects.push(await staging.need(restoreReceipts.object(objects.length)));
+  return objects;
+}
+
+/** For a rehearsal: creates and drops each trigger on its staged table. A DDL on the source may have broken it. */
+export async function tryTriggers(staging: Staging, tables: RestoredTable[]): Promise<void> {
+  const { session } = staging;
+  const triggers = (await readPlanned(staging)).flatMap((trigger) => {
+    const table = tables.find(({ to }) => to.database === trigger.database && to.table === trigger.table);
+    // MariaDB keeps the statement as it was typed, and with a database in its head it would reach the live table.
+    const isQualified =
+      /^[^]*?\sFOR\s+EACH\s+ROW/i.exec(trigger.sql.replace(definerClause, ''))?.[0].includes('.') ?? true;
+    return table && !isQualified ? { ...trigger, database: table.staged.database, label: describeObject(trigger) } : [];
+  });
+  await inOwnDatabases(session, triggers, async (trigger) => {
+    await drop(session, trigger);
+    await refusedAs(`A restore could not create ${trigger.label}`, defineAs(session, trigger, trigger.sql));
+    await drop(session, trigger);
+  });
+}
+
+/** Creates them all anew, so that it may run twice. One that the target refuses does not hold the others back. */
+export async function createObjects({ staging }: RestoreRun): Promise<CreatedObjects> {
+  const { session } = staging;
+  const objects = await readPlanned(staging);
   // As in the swap, the application's queries queue behind a DDL that waits.
   await session.query('SET lock_wait_timeout = 2');
   for (const { database, databaseCollation } of new Map(objects.map((one) => [one.database, one])).values()) {
@@ -104,26 +127,31 @@ export async function createObjects({ staging }: RestoreRun): Promise<{ objects:
   await inOwnDatabases(session, objects, async (object) => void (await drop(session, object)));
 
   // Only the server knows what a view needs, so each that lacks something waits for the others.
-  const waiting = new Map<StoredDefinition, string>();
-  const create = async (object: StoredDefinition): Promise<void> => {
-    const creating = defineAs(session, object, statementOf(object)).then(
+  const waiting = new Map<StoredDefinition, MysqlError>();
+  const create = (object: StoredDefinition): Promise<void> =>
+    defineAs(session, object, statementOf(object)).then(
       () => void waiting.delete(object),
       (error: MysqlError) => {
-        if (object.kind !== 'VIEW' || !hasErrno(error, ...lacksInput)) throw error;
-        waiting.set(object, error.serverText ?? '');
+        if (!error.serverText || mayPass(error)) throw error;
+        waiting.set(object, error);
       },
     );
-    await refusedAs(`The tables are swapped in, but ${describeObject(object)} cannot be created`, creating);
-  };
   await inOwnDatabases(session, objects, create);
   for (let before = Infinity; waiting.size > 0 && waiting.size < before;) {
     before = waiting.size;
-    await inOwnDatabases(session, [...waiting.keys()], create);
+    await inOwnDatabases(
+      session,
+      [...waiting.keys()].filter(({ kind }) => kind === 'VIEW'),
+      create,
+    );
   }
 
-  const notes = [...waiting].map(
-    ([view, said]) => `The restore lacks ${describeObject(view)}. The target said: ${said}`,
-  );
+  const [notes, failures]: [string[], string[]] = [[], []];
+  for (const [object, error] of waiting) {
+    // Its table may have been left out on purpose.
+    const list = object.kind === 'VIEW' && hasErrno(error, ...lacksInput) ? notes : failures;
+    list.push(`The restore lacks ${describeObject(object)}. The target said: ${error.serverText}`);
+  }
   const created = new Map(
     (
       await readObjects(
@@ -151,5 +179,5 @@ export async function createObjects({ staging }: RestoreRun): Promise<{ objects:
     }
   }
   const enabling = toEnable.map((sql) => printable(`An event is disabled. To enable it, run: ${sql}`));
-  return { objects: created.size, notes: fewNotes([...notes, ...enabling]) };
+  return { objects: created.size, notes: fewNotes([...notes, ...enabling]), failures: failures.slice(0, 10) };
 }

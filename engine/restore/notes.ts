@@ -2,6 +2,7 @@ import type { LeftOut, Manifest, StoredDefinition } from '../../contract/manifes
 import { printable, someOf, tableLabel } from '../../contract/names.ts';
 import type { Speech } from '../../contract/starter.ts';
 import { namesByGroup } from '../mysql/objects.ts';
+import { isUnseenNote } from '../mysql/unseen-objects.ts';
 import type { RestoredTable } from './receipts.ts';
 
 export const listedInResult = 100;
@@ -24,7 +25,7 @@ export function narrowingNotes({ from, to }: RestoredTable): string[] {
 
 /** What the snapshot lacks, and what it holds that the restore is not asked for. */
 export function objectNotes(
-  { leftOut, objects = [] }: Manifest,
+  { leftOut, notes, objects = [] }: Manifest,
   unasked: StoredDefinition[],
   { option }: Speech,
 ): string[] {
@@ -40,5 +41,6 @@ export function objectNotes(
   return [
     ...(groups.length > 0 ? [`With ${option('objects', true)}, it would also create the ${groups.join('; ')}.`] : []),
     ...lacking,
+    ...notes.filter(isUnseenNote).map((note) => `When the snapshot was taken: ${note}`),
   ];
 }

@@ -3,7 +3,14 @@ import type { Cause } from '../../contract/causes.ts';
 import { conditionsOf } from '../../contract/conditions.ts';
 import { usageError } from '../../contract/errors.ts';
 import type { RestoreInput } from '../../contract/input.ts';
-import type { Manifest, ManifestTable, StoredDefinition, TableIndex, TableSchema } from '../../contract/manifest.ts';
+import type {
+  Manifest,
+  ManifestTable,
+  Narrowing,
+  StoredDefinition,
+  TableIndex,
+  TableSchema,
+} from '../../contract/manifest.ts';
 import { printable, someOf, tableLabel, type TableName } from '../../contract/names.ts';
 import type { Speech } from '../../contract/starter.ts';
 import { instantOf } from '../repository/find-snapshot.ts';
@@ -65,7 +72,7 @@ export function assertRoom(
   );
 }
 
-/** For a table with conditions that may replace another. */
+/** For a table with conditions, masks or no rows that may replace another. */
 export function assertMoved({ database, table }: TableName, to: TableName): void {
   if (database === to.database && table === to.table)
     throw usageError({ code: 'replacesWithFew', table: { database, table } });
@@ -98,6 +105,10 @@ export async function planRestore(
     input,
   );
   assertConditionsFit(input, selected, rename);
+  const isNarrowed = ({ schemaOnly, where, masks }: Narrowing): boolean => Boolean(schemaOnly ?? where ?? masks);
+  // Elsewhere, as on a staging server, such a table is meant to replace its namesake.
+  const isSource = input.replace && !input.rehearse && session.serverId === manifest.server.id;
+  for (const from of isSource ? selected.filter(isNarrowed) : []) assertMoved(from, rename(from));
   const objects = input.objects ? placeObjects(held, selected, rename) : [];
   const names = selected.map(rename);
   const databases = [...new Set(names.map(({ database }) => database))];

@@ -8,6 +8,7 @@ import { assertComparable } from '../mysql/row-filter.ts';
 import type { Session } from '../mysql/session.ts';
 import { quoteTable } from '../mysql/sql.ts';
 import { jobsAt, packJobs, summarize } from '../run/jobs.ts';
+import { tryTriggers } from './create-objects.ts';
 import { compareDefinition, createStaged } from './definitions.ts';
 import { oneOfEachDatabase } from './plan-restore.ts';
 import { restoreReceipts, type RestoredTable } from './receipts.ts';
@@ -53,12 +54,13 @@ export async function prepareRestore({ staging }: RestoreRun, report: ReportTabl
       }
       for (const [index, table] of tables.entries()) {
         await createStaged(staging, table, generatesKeys);
-        if (table.where) await assertComparable(session, { ...table.staged, where: table.where.tests });
+        if (table.where) await assertComparable(session, { ...table.staged, where: table.where.tests }, table.from);
         // Now as well as at the end, so that it does not take hours of loading to find out.
         await compareDefinition(session, { ...table, fullTextKeys: [] }, input.compare !== 'count');
         report({ tablesDone: index + 1, tables: tables.length });
       }
-      if (input.replace && !input.rehearse) await assertReferrersFit(staging, tables);
+      if (input.rehearse) await tryTriggers(staging, tables);
+      else if (input.replace) await assertReferrersFit(staging, tables);
     });
   }
 

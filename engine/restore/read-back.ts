@@ -107,7 +107,10 @@ export class ReadBack {
   /** One statement will do, since nobody else uses a staged table. */
   private async scan(bounds: Bounds, see: Parameters<Scan>[0]): Promise<void> {
     const { session } = this.run.staging;
-    const staged = { ...this.subject.index.schema, ...this.subject.table.staged, masks: undefined };
+    const { schema } = this.subject.index;
+    // The target may compute NULL from a masked value.
+    const columns = schema.columns.map((column) => ({ ...column, nullable: column.nullable || column.generated }));
+    const staged = { ...schema, ...this.subject.table.staged, columns, masks: undefined };
     const unordered = new TableKey({ ...staged, key: undefined });
     const key = bounds.from || bounds.to ? new TableKey(staged) : unordered;
     const decoder = new RowDecoder(unordered);

@@ -3,7 +3,7 @@ import { permanentError, RangesnapError, transientError, type ErrorKind } from '
 import { assertKnownOptions } from '../../contract/features.ts';
 import { restoreInput, type RestoreInput } from '../../contract/input.ts';
 import { quoteName } from '../../contract/names.ts';
-import { errnos, hasErrno, isConnectionLoss, isDenied, type MysqlError } from '../mysql/errors.ts';
+import { errnos, hasErrno, isDenied, mayPass, type MysqlError } from '../mysql/errors.ts';
 import type { Session } from '../mysql/session.ts';
 import { quoteText } from '../mysql/sql.ts';
 import { decodeReceipt, type Receipt } from '../store/receipts.ts';
@@ -145,8 +145,9 @@ export class Staging {
 /** For a DDL that reads no rows, so that the server's reason for refusing it can be repeated after `failed`. */
 export const refusedAs = <Result>(failed: string, defining: Promise<Result>): Promise<Result> =>
   defining.catch((error: MysqlError) => {
-    const mayPass = hasErrno(error, errnos.lockWaitTimeout, errnos.deadlock) || isConnectionLoss(error);
-    throw error.serverText && !mayPass ? permanentError(`${failed}. The target said: ${error.serverText}`) : error;
+    throw error.serverText && !mayPass(error)
+      ? permanentError(`${failed}. The target said: ${error.serverText}`)
+      : error;
   });
 
 function unless(...numbers: number[]): (error: unknown) => undefined {

@@ -1,8 +1,9 @@
 import pMap from 'p-map';
 import { conditionsOf } from '../../contract/conditions.ts';
+import { usageError } from '../../contract/errors.ts';
 import type { RestoreInput } from '../../contract/input.ts';
 import type { RowTest, TableIndex, TableSchema } from '../../contract/manifest.ts';
-import { tableLabel } from '../../contract/names.ts';
+import { columnLabel, tableLabel } from '../../contract/names.ts';
 import { rowsIn } from '../../contract/sums.ts';
 import { parseTime } from '../../contract/units.ts';
 import { ColumnBatch } from '../columns/batch.ts';
@@ -59,6 +60,13 @@ export async function chooseParts(
 ): Promise<RestoredTable['where']> {
   const own = conditionsOf(input).filter((condition) => tableLabel(condition) === tableLabel(index.schema));
   const tests = own.map((condition) => testOf(condition, index.schema.columns));
+  for (const { column, value } of tests) {
+    const mask = index.schema.masks?.find((one) => one.column === column.name);
+    if (!mask || (mask.method === 'hash' && value.length === mask.length && /^[a-z2-7]+$/.test(value))) continue;
+    throw usageError(
+      `The snapshot has ${columnLabel(index.schema, column.name)} masked, so no row has that value. Choose the rows by another column.`,
+    );
+  }
   const matching = await rangesMatching(session, index, tests);
   const numbered = index.ranges.flatMap(({ parts }, range) => parts.map((part) => ({ part, range })));
   const mayHold = async ({ part, range }: (typeof numbered)[number], nth: number): Promise<number[]> => {

@@ -35,7 +35,8 @@ export function hasher({ length, keyCheck }: Mask & { method: 'hash' }): (values
   return (values, hashes) => {
     for (let index = 0; index < values.count; index++) {
       const digest = createHmac('sha256', secret).update(values.bytesAt(index)).digest();
-      for (let at = 0; at < length; at++) text[at] = alphabet.readUInt8(digest.readUInt8(at) & 31);
+      for (let at = 0; at < Math.min(length, hashLength); at++)
+        text[at] = alphabet.readUInt8(digest.readUInt8(at) & 31);
       hashes.appendBytes(text);
     }
   };

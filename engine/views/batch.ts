@@ -1,15 +1,15 @@
 import { randomBytes } from 'node:crypto';
 import { readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { permanentError, transientError, verificationError } from '../../contract/errors.ts';
+import { permanentError, RangesnapError, transientError, verificationError } from '../../contract/errors.ts';
 import type { Job, JobProgress, JobResult, RunRef } from '../../contract/jobs.ts';
 import type { Part } from '../../contract/manifest.ts';
 import type { Commit, Field } from '../../contract/mirror-format.ts';
 import { makeId, tableLabel } from '../../contract/names.ts';
 import { rowsIn } from '../../contract/sums.ts';
-import { countOf } from '../../contract/units.ts';
-import { nameOfView, viewError, type Partition } from '../../contract/views.ts';
+import { nameOfView, type Partition } from '../../contract/views.ts';
 import { oldestKept } from '../repository/commits.ts';
+import { isDamage } from '../repository/damage.ts';
 import { mirrorKeys, workKeys } from '../repository/layout.ts';
 import { tidy } from '../repository/lost-runs.ts';
 import { MirrorTables } from '../repository/mirror-tables.ts';
@@ -19,9 +19,8 @@ import { Settler } from '../repository/settle.ts';
 import { readSettled } from '../repository/settled.ts';
 import { openRunStore, type Scope } from '../run/run.ts';
 import { isSameJson, needReceipt, sha256Of } from '../store/receipts.ts';
+import { computeRows } from './compute.ts';
 import { Duck, duckText } from './duck.ts';
-import { stageInputs } from './inputs.ts';
-import { grainOf } from './partitions.ts';
 import {
   commitView,
   isProblem,
@@ -32,14 +31,11 @@ import {
   tableOfView,
   without,
 } from './records.ts';
-import { countDiffering, defineQuery, digestsOf, partitionColumn, queryName, storedRowsOf } from './result.ts';
+import { partitionColumn } from './result.ts';
 import { fieldsOfView, fittingIndex, partitioningOf, schemaOfView } from './shape.ts';
 import { openForViews, viewReceipts, type PlannedView } from './view-run.ts';
 
 const fileBytes = 32 * 2 ** 20;
-
-const cannotBeSplit =
-  'A row of those tables must feed only the partition of its own date, and the query must always give the same rows';
 
 /** Computes one batch of a view's partitions, and commits them. Each attempt has an id of its own, which its files bear. */
 export class ViewBatch {
@@ -59,7 +55,8 @@ export class ViewBatch {
   async refresh(): Promise<JobResult> {
     const { ref, job, scope, id } = this;
     const store = await openRunStore(ref, scope);
-    const planned = (await needReceipt(store, viewReceipts.plan(ref.id))).views[job.firstTable];
+    const { views, problems } = await needReceipt(store, viewReceipts.plan(ref.id));
+    const planned = views[job.firstTable];
     const wanted = planned?.batches[job.range];
     if (!planned || !wanted) throw new RangeError();
     const [mirror, name, first] = [new MirrorTables(store), nameOfView(planned.view), await openForViews(store)];
@@ -74,11 +71,20 @@ export class ViewBatch {
         await Duck.use(this.memory, scope.signal, (duck) => this.compute(duck, mirror, planned, partitions, fields));
         head = await this.commit(mirror, first, planned, partitions, fields);
       }
-    } catch (error) {
+    } catch (thrown) {
+      const isPruned = isDamage(thrown) && !(await openForViews(store)).snapshots.includes(planned.snapshot.id);
+      const error = isPruned
+        ? permanentError(
+            'The snapshot that it was reading has been pruned. Run it again, or give the mirror a longer grace.',
+          )
+        : thrown;
       if (isProblem(error)) await noteProblem(mirror, name, error);
       // A commit that failed on its way may yet arrive, so then the files stay.
       if (isProblem(error) || !this.hasTried) await tidy(mirror, await openForViews(store), [id]);
-      throw error;
+      // A run that fails here never comes to report the views that it could not plan.
+      throw isProblem(error)
+        ? new RangesnapError(error.kind, [error, ...problems].map(({ message }) => message).join(' '))
+        : error;
     }
     await store.remove(workKeys.folder(id));
     await new Settler(mirror, head, await readSettled(store, head), scope.signal).all();
@@ -92,34 +98,19 @@ export class ViewBatch {
     partitions: Partition[],
     fields: Field[],
   ): Promise<void> {
-    const { view, inputs, columns, digests } = planned;
+    const { view, inputs, digests } = planned;
     if (partitions.length === 0) return;
-    await stageInputs(duck, mirror, inputs, { grain: grainOf(view), partitions });
-    await defineQuery(duck, view);
-    const isWanted = `list_contains([${partitions.map((one) => one ?? 2 ** 31).join(', ')}], coalesce(${partitionColumn}::BIGINT, ${2 ** 31}))`;
-    const isSplit = inputs.some(({ partitionOf }) => partitionOf);
-    await duck.query(
-      `CREATE TEMP TABLE result AS FROM ${storedRowsOf(view, columns, queryName)} WHERE ${isSplit ? 'TRUE' : isWanted}`,
-    );
-    const found = await digestsOf(duck, columns, 'temp.result');
-    if (found.some(([partition]) => !partitions.includes(partition))) {
-      throw viewError(
-        view,
-        'partitionOf',
-        `is wrong: the rows of some partitions gave rows in others. ${cannotBeSplit}`,
+    // One batch may have all the partitions, and would then be the whole query. So every other one is tried apart first.
+    const isTried =
+      digests && this.job.range === 0 && partitions.length > 1 && inputs.some(({ partitionOf }) => partitionOf);
+    if (isTried)
+      await computeRows(
+        duck,
+        mirror,
+        planned,
+        partitions.filter((_, nth) => nth % 2 === 0),
       );
-    }
-    const differing = digests ? countDiffering(partitions, found, digests) : 0;
-    if (differing > 0) {
-      const problem = `${countOf(differing, 'partition')}, computed apart, differed from the whole query's rows`;
-      throw isSplit
-        ? viewError(view, 'partitionOf', `is wrong: ${problem}. ${cannotBeSplit}`)
-        : viewError(
-            view,
-            'query',
-            `does not always give the same rows: ${problem}. Give every LIMIT, window and list a full ORDER BY`,
-          );
-    }
+    const found = await computeRows(duck, mirror, planned, partitions);
 
     const ids = fields.map(({ id, name }) => `${duckText(name)}: ${id}`).join(', ');
     for (const [nth, [partition]] of found.entries()) {

@@ -3,7 +3,13 @@ import { join } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import pMap from 'p-map';
 import { z } from 'zod';
-import { manifestTable, type Manifest, type ManifestTable, type TableSchema } from '../../contract/manifest.ts';
+import {
+  manifestTable,
+  type ColumnSchema,
+  type Manifest,
+  type ManifestTable,
+  type TableSchema,
+} from '../../contract/manifest.ts';
 import type { MirrorIndex } from '../../contract/mirror-format.ts';
 import { nameKey, someOf, tableLabel, type TableName } from '../../contract/names.ts';
 import { tablePattern } from '../../contract/patterns.ts';
@@ -105,6 +111,14 @@ export async function findInputs(
   );
 }
 
+/** A part holds a DECIMAL of over 38 digits as text, which would sort wrongly. A query gets the number, or fails where that has no room. */
+function asQueried({ name, type }: ColumnSchema): string {
+  const [, precision = 0, scale = 0] = /^decimal\((\d+),(\d+)/.exec(type)?.map(Number) ?? [];
+  const [quoted, kept] = [duckName(name), Math.min(scale, 18)];
+  if (precision <= 38) return quoted;
+  return `CASE WHEN regexp_matches(${quoted}, '\\.\\d{${kept}}\\d*[1-9]') THEN error('inexact') ELSE ${quoted}::DECIMAL(38,${kept}) END AS ${quoted}`;
+}
+
 /** Which rows DuckDB gets: none, all, or of a table that is in `partitionOf`, those of some partitions. */
 export type Extent = 'none' | 'all' | { grain: Grain; partitions: Partition[] };
 
@@ -155,8 +169,9 @@ export async function stageInputs(
       }
     }
     await series.finish(true);
+    const list = schema.columns.filter((_, place) => only.includes(place)).map(asQueried);
     const files = Array.from({ length: series.files }, (_, nth) => duckText(pathOf(nth)));
     await duck.query(`CREATE SCHEMA IF NOT EXISTS ${duckName(entry.database)};
-      CREATE OR REPLACE VIEW ${duckName(entry.database)}.${duckName(entry.table)} AS FROM read_parquet([${files.join(', ')}], hive_partitioning = false)`);
+      CREATE OR REPLACE VIEW ${duckName(entry.database)}.${duckName(entry.table)} AS SELECT ${list.join(', ')} FROM read_parquet([${files.join(', ')}], hive_partitioning = false)`);
   }
 }

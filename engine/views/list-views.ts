@@ -6,15 +6,26 @@ import type { Store } from '../store/store.ts';
 export interface ListedView extends Pick<ViewRecord, 'reflects' | 'partitions' | 'rows' | 'problem' | 'runs'> {
   name: string;
   active: boolean;
+  /** Whether the mirror has a newer snapshot than the one that it reflects. */
+  isBehind: boolean;
   /** How many partitions are known to be stale, as of `reflects`, and why. */
   stale: { partitions: number; why: string }[];
 }
 
 export async function listViews(store: Store): Promise<ListedView[] | undefined> {
-  return (await unlessDamaged(readHead(store)))?.views?.map(
-    ({ definition, reflects, partitions, rows, stale, problem, runs }) => ({
-      ...{ name: definition.name, active: definition.active !== false, reflects, partitions, rows },
-      ...{ stale: stale.map((group) => ({ partitions: group.partitions.length, why: group.why })), problem, runs },
-    }),
-  );
+  const head = await unlessDamaged(readHead(store));
+  return head?.views?.map(({ definition, reflects, partitions, rows, stale, unlisted, problem, runs }) => ({
+    ...{
+      name: definition.name,
+      active: definition.active !== false,
+      reflects,
+      isBehind: reflects !== head.snapshots.at(-1),
+      partitions,
+      rows,
+    },
+    stale: unlisted
+      ? [{ partitions, why: unlisted }]
+      : stale.map((group) => ({ partitions: group.partitions.length, why: group.why })),
+    ...{ problem, runs },
+  }));
 }

@@ -10,12 +10,14 @@ export function partitionOfDay(grain: Grain, day: number): number {
   return grain === 'year' ? years : 12 * years + date.getUTCMonth();
 }
 
+/** Stands for the partition of a date that MySQL could not hold. */
+export const outOfRange = 2 ** 31 - 1;
+
 /** The same for a DATE, in DuckDB's SQL. */
 export function partitionInSql(grain: Grain, date: string): string {
-  if (grain === 'day') return `(${date} - DATE '1970-01-01')::INTEGER`;
-  return (
-    (grain === 'year' ? `(year(${date}) - 1970)` : `(12 * (year(${date}) - 1970) + month(${date}) - 1)`) + '::INTEGER'
-  );
+  const years = `(year(${date}) - 1970)`;
+  const count = { day: `${date} - DATE '1970-01-01'`, month: `12 * ${years} + month(${date}) - 1`, year: years }[grain];
+  return `CASE WHEN ${date} NOT BETWEEN DATE '0001-01-01' - 366 AND DATE '9999-12-31' THEN ${outOfRange} ELSE ${count} END::INTEGER`;
 }
 
 export const grainOf = (view: ViewDefinition): Grain => view.grain ?? 'day';

@@ -4,7 +4,7 @@ import { someOf } from '../../contract/names.ts';
 import { partition, viewError, type Partition, type ViewDefinition } from '../../contract/views.ts';
 import { zip } from '../../contract/zip.ts';
 import { Duck, DuckError, duckName } from './duck.ts';
-import { grainOf, partitionInSql } from './partitions.ts';
+import { grainOf, outOfRange, partitionInSql } from './partitions.ts';
 
 // A view's rows inside DuckDB: their columns, their partitions, and a digest by which two sets of them are compared.
 
@@ -87,15 +87,23 @@ export function storedRowsOf(view: ViewDefinition, columns: ResultColumn[], from
 export const digests = z.array(z.tuple([partition, z.string(), z.array(z.tuple([z.string(), z.string()]))]));
 export type Digest = z.infer<typeof digests>[number];
 
-export function digestsOf(duck: Duck, columns: ResultColumn[], rows: string): Promise<Digest[]> {
+export async function digestsOf(
+  duck: Duck,
+  view: ViewDefinition,
+  columns: ResultColumn[],
+  rows: string,
+): Promise<Digest[]> {
   // A sum of floats depends on the order of its terms.
   const isFloat = ({ type }: ResultColumn): boolean => type === 'float' || type === 'double';
   const exact = columns.map((column) => duckName(column.name) + (isFloat(column) ? ' IS NULL' : ''));
   const sums = columns
     .filter(isFloat)
     .map(({ name }) => [duckName(name), `abs(${duckName(name)})`].map((one) => `coalesce(sum(${one}), 0)::VARCHAR`));
-  return duck.query(`SELECT ${partitionColumn}, count(*) || ' ' || sum(hash(${exact.join(', ')})), [${sums.map((pair) => `[${pair.join(', ')}]`).join(', ')}]::VARCHAR[][]
+  const found =
+    await duck.query<Digest>(`SELECT ${partitionColumn}, count(*) || ' ' || sum(hash(${exact.join(', ')})), [${sums.map((pair) => `[${pair.join(', ')}]`).join(', ')}]::VARCHAR[][]
     FROM ${rows} GROUP BY 1 LIMIT ${limits.partitions + 1}`);
+  if (!found.some(([partition]) => partition === outOfRange)) return found;
+  throw viewError(view, 'partitionBy', 'has a date outside the years 0 to 9999, such as infinity. Make that NULL');
 }
 
 /** How many of these partitions differ between two sets of rows. */

@@ -38,20 +38,20 @@ async function compare(
   await stageInputs(duck, mirror, inputs, 'none');
   const columns = await describeQuery(duck, view);
   await stageInputs(duck, mirror, inputs, 'all');
-  const whole = await digestsOf(duck, columns, storedRowsOf(view, columns, queryName));
+  const whole = await digestsOf(duck, view, columns, storedRowsOf(view, columns, queryName));
   const files: string[] = [];
   for (const { file } of partsOf(index)) {
     files.push(join(duck.folder, file));
     await writeFile(join(duck.folder, file), (await mirror.store.get(`${mirrorKeys.data(record)}/${file}`)) ?? '');
   }
   const from = `read_parquet([${files.map(duckText).join(', ')}], hive_partitioning = false)`;
-  const stored = files.length > 0 ? await digestsOf(duck, columns, storedRowsOf(view, columns, from)) : [];
+  const stored = files.length > 0 ? await digestsOf(duck, view, columns, storedRowsOf(view, columns, from)) : [];
   const stale = new Set(staleIn(record));
   const fresh = [...new Set([...whole, ...stored].map(([partition]) => partition))].filter((one) => !stale.has(one));
   const differing = countDiffering(fresh, whole, stored);
   if (differing === 0) return undefined;
   throw verificationError(
-    `${countOf(differing, 'partition')} of it differed from the whole query's rows. Correct its partitionOf, and refresh it.`,
+    `${countOf(differing, 'partition')} of it differed from the whole query's rows. Its partitionOf may be wrong, or its query may not always give the same rows.`,
   );
 }
 

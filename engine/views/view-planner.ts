@@ -68,9 +68,8 @@ export class ViewPlanner {
         await this.record((record) => ({ ...(record ?? before), definition: { ...before.definition, active: false } }));
       return undefined;
     }
+    // The record of a manual view is advanced too, or the snapshot that it reflects would be pruned.
     const isManual = run.isAutomatic && view.refresh === 'manual';
-    // Even so, its record is advanced, or the snapshot that it reflects would be pruned.
-    if (isManual && !isSameJson(before?.definition, view)) return undefined;
     return Duck.use(run.memory, run.signal, (duck) => this.planIn(duck, isManual));
   }
 
@@ -85,7 +84,13 @@ export class ViewPlanner {
     const columns = await describeQuery(duck, view);
     const index = fittingIndex({ view, columns }, earlier);
     const built = sha256Of(
-      toJson([view.query, columns, dateColumnOf(view, columns), grainOf(view), inputs.map((one) => one.partitionOf)]),
+      toJson([
+        view.query,
+        columns,
+        dateColumnOf(view, columns),
+        grainOf(view),
+        inputs.map((one) => [one.partitionOf, one.columns]),
+      ]),
     );
 
     const found = await this.assess(built, inputs, earlier);
@@ -110,7 +115,8 @@ export class ViewPlanner {
     const whyOf = new Map(merged(before).flatMap(({ why, partitions }) => partitions.map((one) => [one, why])));
     const todo = starts ? [...whyOf.keys()].filter(isWanted).sort(newestFirst) : [];
     // A view with no rows is still a table, with its columns.
-    const batches = starts && !index && todo.length === 0 ? [[]] : inBatches(todo, view.partitionsAtOnce);
+    const batches =
+      starts && !index && todo.length === 0 && !(days && earlier.tip) ? [[]] : inBatches(todo, view.partitionsAtOnce);
     const own = {
       id: run.id,
       trigger: found.trigger,
@@ -150,7 +156,7 @@ export class ViewPlanner {
     const anew = { changes: [], isLoose: false, isDue: true, isRedefined: true, trigger: 'definition' as const };
     if (!before) return { ...anew, whyAll: 'it has not been built' };
     if (before.built !== built || (before.isLoose && !isSameJson(before.definition.keepStale, view.keepStale))) {
-      return { ...anew, whyAll: 'its definition, or the type of a column, has changed' };
+      return { ...anew, whyAll: 'its definition, or the columns that it reads or gives, have changed' };
     }
     const isReactivated = before.definition.active === false;
     const same = {
@@ -179,7 +185,7 @@ export class ViewPlanner {
   private async digestWhole(duck: Duck, inputs: ViewInput[], columns: ResultColumn[]): Promise<Digest[]> {
     const { view } = this;
     await stageInputs(duck, this.mirror, inputs, 'all');
-    const found = await digestsOf(duck, columns, storedRowsOf(view, columns, queryName));
+    const found = await digestsOf(duck, view, columns, storedRowsOf(view, columns, queryName));
     if (found.length <= limits.partitions) return found;
     throw viewError(
       view,

@@ -104,9 +104,6 @@ export async function inspectViews(
       type: 'materialize',
       input: { destination: store.url, names: input.names, partitions: input.partitions },
     },
-    notes: views.flatMap(({ name, active }) =>
-      active === false ? `The view ${printable(name)} is not active, and is left as it is.` : [],
-    ),
   };
 }
 

@@ -28,7 +28,7 @@ describe.each(layouts)('of %s', (_, { take }) => {
     const old = await takeRefresh({ destination: to });
     await source.sql(`USE ${db}; UPDATE t SET note = NULL WHERE id IN (1, 2); DELETE FROM t WHERE id IN (3, 4, 5); INSERT INTO t VALUES (-1, 0, 'new');
       UPDATE t SET n = 0 WHERE id = 6; UPDATE t SET n = 6 WHERE id = 6; UPDATE loose SET n = 3 WHERE n = 1 LIMIT 1; DROP TABLE gone;
-      ALTER TABLE wider MODIFY n BIGINT, ADD more INT; UPDATE wider SET n = 7 WHERE id = 1; CREATE TABLE fresh SELECT 1 AS n`);
+      ALTER TABLE wider MODIFY n DECIMAL(12,3), ADD more INT; UPDATE wider SET n = 7 WHERE id = 1; CREATE TABLE fresh SELECT 1 AS n`);
     const now = await takeRefresh({ destination: to });
     for (const file of [...parts('same'), ...parts('t').filter((file) => /\b0000[123]-\d{5}-/.test(file))])
       rmSync(join(to, file));
@@ -41,7 +41,9 @@ describe.each(layouts)('of %s', (_, { take }) => {
       wider: [0, 1, 0],
       fresh: [1, 0, 0],
     });
-    expect(diff.stderr).toBe(`Note: ${db}.wider: only one snapshot has more, which is not compared.\n`);
+    expect(diff.stderr).toBe(
+      `Note: ${db}.wider: the type of n changed, which may count as an update.\nNote: ${db}.wider: only one snapshot has more, which is not compared.\n`,
+    );
     const written = (files) => duck(`SELECT id, n, note IS NULL FROM '${out}/${db}/t/${files}*.parquet' ORDER BY id`);
     expect(await Promise.all(['old/updated', 'new/updated', 'old/deleted', 'new/inserted'].map(written))).toEqual([
       [

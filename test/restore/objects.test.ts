@@ -2,10 +2,13 @@ import { describe, expect, test } from '@jest/globals';
 import { createObjects } from '../../engine/restore/create-objects.ts';
 import { swapIn } from '../../engine/restore/finish.ts';
 import { verifyRestore } from '../../engine/restore/verify-restore.ts';
+import { rangesnap, startWorker } from '../support/cli.ts';
 import { layouts, takeRefresh, takeSnapshot } from '../support/engine.ts';
 import { catalogOf, databaseWithObjects, expectObjectsRestored } from '../support/objects.ts';
 import { beginRestore, restoreSnapshot } from '../support/round-trip.ts';
+import { kept } from '../support/runs.ts';
 import { table, useOwnSource } from '../support/sealing.ts';
+import { tempDir } from '../support/stack.ts';
 import { grantIn, logGrant, newUser } from '../support/users.ts';
 
 const source = useOwnSource();
@@ -127,4 +130,36 @@ test('a database of views alone is stored, and a view whose table is not restore
   const { notes } = await restoreSnapshot({ snapshot: url, objects: true });
   expect(notes).toEqual([expect.stringContaining(`The restore lacks the view ${db}.lost.`)]);
   expect(await source.sql(`SELECT n FROM ${reports}.total`)).toEqual([['4950']]);
+});
+
+test('what a DDL has broken stops neither a snapshot nor the other objects, and a rehearsal finds the trigger', async () => {
+  const db =
+    await source.database(`${table('t', 3, 'old INT, KEY by_n (n)')} CREATE VIEW hinted AS SELECT id FROM t FORCE INDEX (by_n);
+    CREATE TRIGGER broken AFTER DELETE ON t FOR EACH ROW SET @a = OLD.old; CREATE TRIGGER sound AFTER UPDATE ON t FOR EACH ROW DO 0;
+    ALTER TABLE t DROP KEY by_n, DROP old`);
+  const { url, notes } = await takeSnapshot({ tables: [db] });
+  expect(notes).toEqual([expect.stringMatching(/the view \w+.hinted, .* that a DDL has broken/)]);
+  await expect(restoreSnapshot({ snapshot: url, objects: true, rehearse: true })).rejects.toThrow(
+    `could not create the trigger ${db}.broken`,
+  );
+
+  const worker = kept(await startWorker({ env: { RANGESNAP_TARGET: source.url } }));
+  const before = await databases();
+  const restore = await rangesnap(['restore', url, '--objects', '--replace', ...worker.flags]);
+  expect(restore).toMatchObject({
+    code: 3,
+    stderr: expect.stringContaining(`The restore lacks the trigger ${db}.broken`),
+  });
+  expect([(await source.sql(`SHOW TRIGGERS IN ${db}`)).map(([name]) => name), await databases()]).toEqual([
+    ['sound'],
+    before,
+  ]);
+});
+
+test("a routine in latin1 does not make a refresh read the source's tables again", async () => {
+  const [db, to] = [await source.database(table('t')), tempDir()];
+  await takeSnapshot({ tables: [db], to });
+  const { url } = await takeSnapshot({ tables: [(await databaseWithObjects(source.url)).db] });
+  await restoreSnapshot({ snapshot: url, objects: true, replace: true });
+  expect((await takeRefresh({ destination: to })).sourceRowsRead).toBe(0);
 });

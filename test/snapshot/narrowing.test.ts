@@ -5,7 +5,7 @@ import { beginRun, layouts, takeMirror, takeRefresh, takeSnapshot } from '../sup
 import { leaks, secret } from '../support/leaks.ts';
 import { seq } from '../support/mysql.ts';
 import { readJson } from '../support/read-back.ts';
-import { definition } from '../support/round-trip.ts';
+import { definition, restoreSnapshot } from '../support/round-trip.ts';
 import { table, useOwnSource } from '../support/sealing.ts';
 import { tempDir } from '../support/stack.ts';
 
@@ -140,6 +140,23 @@ describe.each(layouts)('in %s', (_, { take, begin }) => {
   );
 });
 
+test('masks restore on a BINARY and under a generated column, but neither over the source nor by a masked value', async () => {
+  process.env.RANGESNAP_MASK_KEY = 'key';
+  const db =
+    await source.database(`CREATE TABLE t (id INT PRIMARY KEY, token BINARY(32), doc JSON, name VARCHAR(50) AS (doc->>'$.n') STORED NOT NULL);
+    INSERT INTO t (id, token, doc) VALUES (1, '${secret}', '{"n": "${secret}"}')`);
+  const { url } = await takeSnapshot({ tables: [db], mask: ['token=hash', 'doc=null', 'name=hash'] });
+  expect(await rowsOf((await source.restored(url, db)).copy, 't')).toEqual([
+    ['1', expect.stringMatching(/^[a-z2-7]{16}\0{16}$/), null, null],
+  ]);
+  await expect(restoreSnapshot({ snapshot: url, replace: true })).rejects.toMatchObject(
+    refusal('would replace all of'),
+  );
+  await expect(source.restored(url, db, { where: [`${db}.t.name=${secret}`] })).rejects.toMatchObject(
+    refusal('masked, so no row'),
+  );
+});
+
 test('the search for leaks finds values that are not masked', async () => {
   const [db, to] = [
     await source.database(`CREATE TABLE t (id INT PRIMARY KEY, a TEXT); INSERT INTO t VALUES (1, '${secret}')`),
@@ -188,9 +205,10 @@ describe('on a table of many types', () => {
   beforeAll(async () => {
     db =
       await source.database(`CREATE TABLE t (id INT PRIMARY KEY, name VARCHAR(40), old VARCHAR(9) CHARSET latin1, at TIMESTAMP(3), day DATE,
-        price DECIMAL(30,2), state ENUM('new', 'paid'), raw VARBINARY(4), doc JSON, code CHAR(8) NOT NULL UNIQUE, long_code TEXT, UNIQUE (long_code(9)));
+        price DECIMAL(30,2), state ENUM('new', 'paid'), raw VARBINARY(4), doc JSON, code CHAR(8) NOT NULL UNIQUE, long_code TEXT, UNIQUE (long_code(9)),
+        f FLOAT AS (id + 0.1) STORED, b BINARY(4) AS (raw) STORED);
       SET time_zone = '+00:00';
-      INSERT INTO t VALUES (1, 'O''Neil', 'é', '2026-01-02 03:04:05.5', '2026-01-02', 9007199254740993.25, 'new', 0x00ff, NULL, 'a', NULL),
+      INSERT INTO t (id, name, old, at, day, price, state, raw, doc, code, long_code) VALUES (1, 'O''Neil', 'é', '2026-01-02 03:04:05.5', '2026-01-02', 9007199254740993.25, 'new', 0x00ff, NULL, 'a', NULL),
         (2, 'x'' OR ''1''=''1', 'a', '2026-01-02 03:04:00', '2026-01-03', 9007199254740993.26, 'paid', 'ab', NULL, 'b', NULL);
       CREATE TABLE child (id INT PRIMARY KEY, code CHAR(8), FOREIGN KEY (code) REFERENCES t (code));
       CREATE TABLE computed (id INT PRIMARY KEY, mail TEXT, low TEXT AS (LOWER(mail)))`);
@@ -208,6 +226,8 @@ describe('on a table of many types', () => {
     ['raw=0x00FF', 1],
     ['raw=ab', 2],
     ['old=é', 1],
+    ['f=1.1', 1],
+    ['b=ab', 2],
   ])('%s keeps the row %i, in a snapshot and in a restore', async (condition, id) => {
     const input = { tables: [`${db}.t`], where: [`${db}.t.${condition}`] };
     const whole = await takeSnapshot({ tables: input.tables });
@@ -225,6 +245,8 @@ describe('on a table of many types', () => {
     ['where', 't.name=NULL', 'no row equals NULL'],
     ['where', "t.name='a' AND id=1", 'seems to be several'],
     ['where', 't.state=payed', 'new, paid'],
+    ['where', 't.name=>a', 'needs one of'],
+    ['mask', 'computed.low=hash', 'computes it anew'],
     ['where', 't.doc=1', 'cannot be compared'],
     ['where', 't.nmae=a', 'names no column'],
     ['where', 'u.id=1', 'matches no selected table'],

@@ -99,6 +99,8 @@ test.each([
   ],
   ['shop.daily_sales', 'sales', 'line 1: The field "name" of the view sales must be db.name'],
   ['c.code', 'random()', 'line 4: The field "query" of the view shop.daily_sales calls random()'],
+  [/\|([^]*) AS total/, '>$1 -- all', 'line 2: YAML joins this query'],
+  ['grain: day', 'keepStale: [*.countries]', 'line 6: YAML takes a * for a reference'],
   ['  grain', '\tgrain', 'line 6: This is not YAML'],
   [/^[^]*$/, '$&$&', 'is that of an earlier view too'],
   [/^[^]*$/, '', 'line 1: The file must be a list of views'],

@@ -260,9 +260,48 @@ test('a view whose column is gone keeps its rows and says why, and one whose ind
   await expect(rig.after(`CREATE TABLE daily (id INT)`)).rejects.toThrow('both a table of the mirror and a view');
 });
 
+test('a column that is dropped or excluded leaves a view of whole rows', async () => {
+  const rig = await shop(
+    (db) => ({ query: `SELECT o.at::DATE AS day, to_json(o) AS doc FROM ${db}.orders o` }),
+    "UPDATE orders SET note = 'hush'",
+  );
+  await rig.mirror();
+  expect(await rig.after('ALTER TABLE orders DROP note')).toBe(10);
+  expect((await linesOfView(rig.to, rig.view.name)).join()).not.toContain('hush');
+});
+
+test("a manual view's definition is recorded by the mirror, and list says when a view is behind", async () => {
+  const rig = await shop({ refresh: 'manual' });
+  await rig.mirror();
+  expect((await rig.materialize()).refreshed).toBe(10);
+  const query = rig.view.query.replace('SUM(o.total)', 'SUM(o.total * 3) AS tripled, 0');
+  await rig.mirror({ query });
+  expect(await rig.materialize({ partitions: '2030' })).toMatchObject({ refreshed: 0, rows: 20 });
+  await rig.materialize();
+  await rig.expectFresh(query);
+  expect((await takeMirror({ tables: [rig.db], to: rig.to })).notes).toEqual([
+    expect.stringContaining('no longer kept fresh'),
+  ]);
+  expect((await rig.listed()).isBehind).toBe(true);
+});
+
+test('a DECIMAL of over 38 digits is a number, or an error where it does not fit', async () => {
+  const whole = (db) => ({
+    partitionBy: undefined,
+    partitionOf: undefined,
+    query: `SELECT max(price) AS most FROM ${db}.wide`,
+  });
+  const rig = await shop(
+    whole,
+    'CREATE TABLE wide (price DECIMAL(65,30)); INSERT INTO wide VALUES (10.5), (9), (NULL)',
+  );
+  await rig.mirror();
+  expect(await linesOfView(rig.to, rig.view.name)).toEqual(['10.500000000000000000']);
+  await expect(rig.after('INSERT INTO wide VALUES (1e-20)')).rejects.toThrow('DuckDB failed');
+});
+
 describe('a wrong partitionOf', () => {
   const running = (db) => ({
-    partitionsAtOnce: 1,
     query: `SELECT o.at::DATE AS day, SUM(SUM(total / 7)) OVER (ORDER BY o.at::DATE) AS so_far FROM ${db}.orders o GROUP BY 1`,
   });
 
@@ -319,6 +358,10 @@ describe('a query', () => {
     ['SELECT FROM WHERE', 'cannot be parsed'],
   ])('such as %j is refused', (query, message) =>
     expect(build(query)).rejects.toMatchObject({ kind: 'usage', message: expect.stringContaining(message) }),
+  );
+
+  test.each(['day', 'month'])('with an infinite %s is refused', (grain) =>
+    expect(build("SELECT 'infinity'::DATE AS d", { partitionBy: 'd', grain })).rejects.toThrow('outside the years'),
   );
 
   test('could reach no file even if it got past that', () =>

@@ -8,7 +8,7 @@ import { zip } from '../../../contract/zip.ts';
 import { CreateTable } from '../../mysql/create-table.ts';
 import { describeColumns } from '../../mysql/describe.ts';
 import { assertComparable, testOf } from '../../mysql/row-filter.ts';
-import type { Table } from '../../mysql/schema.ts';
+import { hiddenColumns, type Table } from '../../mysql/schema.ts';
 import { Session } from '../../mysql/session.ts';
 import { hashLength, keyCheck } from '../../rows/masks.ts';
 import type { Exclusions } from './exclusions.ts';
@@ -48,7 +48,8 @@ function maskOf(schema: TableSchema, column: ColumnSchema, method: MaskRule['met
       `a unique key holds ${unique} of its characters, and hashes shorter than ${hashLength} would repeat. Use null, or exclude the column`,
     );
   }
-  return { column: name, method, length, keyCheck: keyCheck() };
+  // The server pads a BINARY with zeros.
+  return { column: name, method, length: type.startsWith('binary') ? lengthOf(column) : length, keyCheck: keyCheck() };
 }
 
 const isOn = (condition: Condition, name: TableName, ignoreCase: boolean): boolean =>
@@ -69,6 +70,14 @@ export async function narrow(session: Session, table: Table, input: Narrowings, 
     return own.length > 0 ? maskOf(schema, column, own.some(({ method }) => method === 'null') ? 'null' : 'hash') : [];
   });
   const masked = masks.length > 0 ? { ...schema, masks } : schema;
+  for (const { column } of masks) {
+    const create = new CreateTable(schema.createTable);
+    if (!create.isGenerated(column)) continue;
+    if (hiddenColumns(masked).some((other) => create.computedFrom(other).includes(column))) continue;
+    throw usageError(
+      `The column ${columnLabel(schema, column)} cannot be masked: a restore computes it anew. Mask what it is computed from, too.`,
+    );
+  }
   const conditions = conditionsOf(input).filter((condition) => isOn(condition, schema, ignoreCase));
   if (conditions.length === 0) return { ...table, schema: masked };
   const columns = schema.excludedColumns.length > 0 ? await describeColumns(session, schema) : schema.columns;

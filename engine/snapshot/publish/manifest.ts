@@ -1,4 +1,5 @@
 import { newestFormat, type Manifest } from '../../../contract/manifest.ts';
+import { someOf, tableLabel } from '../../../contract/names.ts';
 import { rowsIn, sumOf } from '../../../contract/sums.ts';
 import { encodingNotes } from '../../repository/read-manifest.ts';
 import type { Sealed, Verified } from '../../run/receipts.ts';
@@ -11,12 +12,22 @@ export function manifestOf(
   { leftOut, objects, sealed }: Besides & { sealed?: Sealed },
 ): Manifest {
   const consistency = tables.every((table) => table.consistency === 'point-in-time') ? 'point-in-time' : 'per-range';
+  const empty = tables.filter(({ where, rows }) => where && rows === 0).map(tableLabel);
+  const unmatched = empty.length > 0 ? [`${someOf(empty)}: no row meets the conditions.`] : [];
   return {
     ...{ formatVersion: start.requires ? newestFormat : 1, requires: start.requires },
     ...{ id, kind: start.base ? 'refresh' : 'snapshot', base: start.base, origin: start.origin },
     ...{ input: start.input, server: start.server, startedAt: start.startedAt, finishedAt: new Date().toISOString() },
     ...{ consistency, instant: sealed?.instant, checks, rows: rowsIn(tables), bytes: sumOf(tables, 'bytes'), work },
-    notes: [...new Set([...start.notes, ...(sealed?.notes ?? []), ...(audit?.notes ?? []), ...encodingNotes(tables)])],
+    notes: [
+      ...new Set([
+        ...start.notes,
+        ...(sealed?.notes ?? []),
+        ...(audit?.notes ?? []),
+        ...unmatched,
+        ...encodingNotes(tables),
+      ]),
+    ],
     ...{ leftOut, objects: objects?.length ? objects : undefined, unlogged: audit?.unlogged, tables },
   };
 }

@@ -2,6 +2,7 @@ import { permanentError } from '../../../contract/errors.ts';
 import type { MirrorInput } from '../../../contract/input.ts';
 import type { Manifest } from '../../../contract/manifest.ts';
 import type { Commit } from '../../../contract/mirror-format.ts';
+import { printable } from '../../../contract/names.ts';
 import { findCatalog } from '../../iceberg/find-catalog.ts';
 import { oldestKept, readHead } from '../../repository/commits.ts';
 import { unlessDamaged } from '../../repository/damage.ts';
@@ -61,7 +62,10 @@ export async function beginMirror(
     const mirror = { sequence: head.sequence + 1, oldest: oldestKept(head), origin: head.origin ?? id, after };
     const isLeft = head.catalog !== undefined && head.catalog !== input.catalog;
     const left = `The catalog ${head.catalog} is no longer kept up. Drop the mirror's tables from it, or they grow stale.`;
-    const notes = [...start.notes, ...(isLeft ? [left] : [])];
+    const unkept =
+      (base && inherit(base).views)?.filter(({ name }) => !input.views?.some((view) => view.name === name)) ?? [];
+    const stale = unkept.map(({ name }) => `The view ${printable(name)} is no longer kept fresh by the mirror's runs.`);
+    const notes = [...start.notes, ...(isLeft ? [left] : []), ...stale];
     const views = new Set(head.tables.filter(({ isView }) => isView).map(tablePath));
     for (const { schema } of survey.tables) if (views.has(tablePath(schema))) throw nameTaken(schema);
     const tips = head.tables.filter(({ isView }) => !isView);
