@@ -12,6 +12,13 @@ export interface ViewsFile {
   locate: (message: string) => string;
 }
 
+/** What pasted text brings along, and YAML's own messages do not name. */
+const slips: [RegExp, string][] = [
+  [/^```/m, "Drop Markdown's ```."],
+  [/^ *\t/m, 'Indent with spaces, not tabs.'],
+  [/\u00a0/, 'Replace its no-break spaces with plain ones.'],
+];
+
 async function readText(path: string): Promise<string> {
   try {
     if ((await stat(path)).size <= limits.viewsLength)
@@ -29,13 +36,16 @@ async function readText(path: string): Promise<string> {
 
 export async function readViewsFile(path: string): Promise<ViewsFile> {
   const lineCounter = new LineCounter();
-  const text = await readText(path);
+  const text = (await readText(path)).replace(/\r\n?/g, '\n');
   const document = parseDocument(text, { lineCounter, prettyErrors: false, merge: true });
   const at = (offset = 0, more = 0): string => `${printable(path)}, line ${lineCounter.linePos(offset).line + more}: `;
   const [syntax] = document.errors;
   if (syntax?.code === 'MULTIPLE_DOCS')
     throw usageError(`${at(syntax.pos[0])}The views must be one list. Drop this ---.`);
-  if (syntax) throw usageError(`${at(syntax.pos[0])}This is not YAML: ${printable(syntax.message)}.`);
+  if (syntax) {
+    const fixes = slips.filter(([slip]) => slip.test(text)).map(([, fix]) => fix);
+    throw usageError([`${at(syntax.pos[0])}This is not YAML: ${printable(syntax.message)}.`, ...fixes].join(' '));
+  }
   visit(document, {
     Alias(_, alias) {
       if (!alias.resolve(document))

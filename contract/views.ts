@@ -36,7 +36,7 @@ const patterns = z.array(
   text(patternError).refine((one) => (parsePattern(one)?.length ?? 3) <= 2, { error: patternError }),
   { error: patternError },
 );
-const batchError = 'must be a whole number from 1 to 1,000';
+const batchError = 'must be a whole number from 1 to 1,000, without quotes';
 
 export const viewDefinition = z
   .strictObject(

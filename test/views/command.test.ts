@@ -102,7 +102,12 @@ test.each([
   [/\|([^]*) AS total/, '>$1 -- all', 'line 2: YAML joins this query'],
   ['grain: day', 'keepStale: [*.countries]', 'line 6: YAML takes a * for a reference'],
   ['  grain', '\tgrain', 'line 6: This is not YAML'],
+  ['  grain', '\tgrain', 'Indent with spaces, not tabs.'],
+  ['name: ', 'name:\u00a0', 'Replace its no-break spaces'],
+  [/^[^]*$/, '```yaml\n$&```', "Drop Markdown's ```."],
+  ['grain: day', 'partitionsAtOnce: "10"', 'without quotes'],
   [/^[^]*$/, '$&$&', 'is that of an earlier view too'],
+  [/\n {2}grain: day\n/, '\r  grain: week\r', 'line 6: The field "grain"'],
   [/^[^]*$/, '', 'line 1: The file must be a list of views'],
 ])('a file with %j as %j is refused before the mirror runs', async (text, wrong, message) => {
   const to = tempDir();
