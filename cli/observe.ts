@@ -2,7 +2,7 @@ import type { Client, WorkflowExecutionDescription } from '@temporalio/client';
 import { usageError } from '../contract/errors.ts';
 import { printable, shellWord } from '../contract/names.ts';
 import type { Progress } from '../contract/results.ts';
-import { resumeAdvice } from '../contract/resume.ts';
+import { resumeAdvice, runTypes } from '../contract/resume.ts';
 import { defaults } from '../contract/settings.ts';
 import { WorkflowNotFoundError } from '../workers/client-sdk.ts';
 import { connectClient } from '../workers/temporal-client.ts';
@@ -26,7 +26,9 @@ export async function describeRun(client: Client, workflowId: string): Promise<W
       if (!(error instanceof WorkflowNotFoundError)) throw error;
       throw usageError(`There is no workflow ${name} in the namespace ${client.options.namespace}. Check its id.`);
     });
-  if (['snapshot', 'refresh', 'mirror', 'restore'].includes(description.type)) return description;
+  if (runTypes.some((type) => type === description.type)) return description;
+  if (description.type === 'prune')
+    throw usageError(`${name} is a prune, which has no ranges. Use the temporal command to see or cancel it.`);
   const parent = description.parentExecution?.workflowId;
   throw usageError(`${name} is not a run of rangesnap${parent ? `. Give its parent's id, ${printable(parent)}` : ''}.`);
 }

@@ -2,9 +2,12 @@ import { shellWord } from './names.ts';
 import { defaults } from './settings.ts';
 import { argumentFields, flagOf, type Starter } from './starter.ts';
 
+/** The workflows that have jobs, and so a progress, and can be paused and retried. */
+export const runTypes = ['snapshot', 'refresh', 'mirror', 'restore', 'materialize'] as const;
+
 /** The workflow, and the least input, that go on with an unfinished run. */
 export interface Resume {
-  type: 'snapshot' | 'refresh' | 'mirror' | 'restore' | 'materialize';
+  type: (typeof runTypes)[number];
   input: Record<string, string | string[] | undefined>;
 }
 

@@ -1,10 +1,10 @@
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, expect, test } from '@jest/globals';
 import { rangesnap, rangesnapJson, start, useWorker } from '../support/cli.ts';
 import { keysUnder } from '../support/iceberg.ts';
 import { seq } from '../support/mysql.ts';
-import { client, historiesOf, stringsIn } from '../support/runs.ts';
+import { client, historiesOf, progressWhen, stringsIn } from '../support/runs.ts';
 import { useOwnSource } from '../support/sealing.ts';
 import { tempDir, unique } from '../support/stack.ts';
 import { linesOfView } from '../support/views.ts';
@@ -88,6 +88,33 @@ test('a view that fails fails neither the mirror nor another view, and leaves no
     code: 2,
     stderr: expect.stringContaining(`${file}, line 4: The field "query" of the view shop.daily_sales does not fit`),
   });
+});
+
+test('a batch that fails waits for a retry, and the view keeps its rows meanwhile', async () => {
+  const to = tempDir();
+  await run('mirror', 'shop', '--to', to, '--views', fileWith(example));
+  await source.sql('UPDATE shop.orders SET total = 200 WHERE id = 5');
+  await run('mirror', 'shop', '--to', to);
+  const parts = join(to, 'tables/shop/countries/data');
+  renameSync(parts, `${parts}-away`);
+
+  const handle = await client.workflow.start('materialize', {
+    workflowId: unique('run'),
+    taskQueue: worker.taskQueue,
+    args: [{ destination: to, retryWindow: '1h' }],
+  });
+  await progressWhen(handle, 'a failed batch', ({ ranges, retryDeadline }) => ranges.failed === 1 && retryDeadline);
+  expect(await linesOfView(to, 'shop.daily_sales')).toContain('2026-01-06|hush|5');
+
+  expect((await rangesnap(['status', handle.workflowId])).stdout).toMatch(
+    /Failed: shop.daily_sales[^]*rangesnap retry/,
+  );
+
+  renameSync(`${parts}-away`, parts);
+  expect(await rangesnapJson(['retry', handle.workflowId])).toMatchObject({ requeued: 1 });
+  expect((await handle.result()).views).toMatchObject([{ refreshed: 1, batches: 1 }]);
+  expect(await linesOfView(to, 'shop.daily_sales')).toContain('2026-01-06|hush|200');
+  expect((await rangesnapJson(['list', to])).views[0]).not.toHaveProperty('problem');
 });
 
 test.each([
