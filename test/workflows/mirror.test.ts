@@ -71,10 +71,12 @@ test.each([
 ])('the workflow prune prunes %s, within what its worker allows', async (_, take) => {
   const input = { tables: [await database(table('t'))], to: tempDir() };
   const [first, second] = [await take(input), await take(input)];
-  expect(await (await startOn(worker, 'prune', { destination: input.to, keep: 1 })).result()).toEqual({
+  const handle = await startOn(worker, 'prune', { destination: input.to, keep: 1 });
+  expect(await handle.result()).toEqual({
     ...{ dryRun: false, removed: [{ id: first.id, status: 'complete' }] },
     ...{ kept: [{ id: second.id, reason: 'the newest' }], notes: [] },
   });
+  expect((await rangesnap(['status', handle.workflowId])).stderr).toContain('is a prune, which has no ranges');
   for (const [wrong, message] of [
     [{ destination: '/elsewhere', keep: 1 }, 'does not allow'],
     [{ destination: input.to }, 'Give the input field "keep"'],
