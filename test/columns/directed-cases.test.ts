@@ -8,9 +8,6 @@ beforeAll(async () => {
   Object.assign(process.env, { RANGESNAP_SOURCE: withoutTls(source.url), RANGESNAP_TARGET: withoutTls(target.url) });
   await sql('SET GLOBAL local_infile = ON', target.url);
 });
-afterAll(async () => {
-  await sql('DROP DATABASE IF EXISTS c; DROP TABLESPACE shared_space', source.url).catch(() => {});
-  await Promise.all([source?.stop(), target?.stop()]);
-});
+afterAll(() => Promise.all([source?.stop(), target?.stop()]));
 
 test.each(casesFor())('$name', (one) => checkCase(source.url, target.url, one));

@@ -19,6 +19,12 @@ async function reset({ url, settings }) {
     `STOP REPLICA; RESET REPLICA ALL; SET GLOBAL local_infile = DEFAULT, SESSION foreign_key_checks = 0, lock_wait_timeout = 5;
      ${databases.map(({ name }) => `DROP DATABASE ${name};`).join('')} RESET BINARY LOGS AND GTIDS`,
   );
+  const spaces = await runSql(
+    url,
+    `SELECT sys.quote_identifier(NAME) AS name FROM information_schema.INNODB_TABLESPACES
+     WHERE SPACE_TYPE = 'General' AND NAME <> 'mysql'`,
+  );
+  for (const { name } of spaces) await runSql(url, `DROP TABLESPACE ${name}`);
   for (const [name, value] of await settingsOf(url)) {
     if (value !== settings.get(name)) throw new Error(`${name} was left changed`);
   }
