@@ -6,7 +6,7 @@ import { RowSet } from '../parquet/row-set.ts';
 import { isSameJson } from '../store/receipts.ts';
 import type { Store } from '../store/store.ts';
 import { dataFolder, tablePath } from './layout.ts';
-import { batchesWith, matchRows, sideOf, type DifferingFile, type Side } from './match-rows.ts';
+import { batchesWith, keyNamesOf, matchRows, sideOf, type DifferingFile, type Side } from './match-rows.ts';
 import { readIndex, tablesNamed } from './read-manifest.ts';
 
 export interface TableDiff extends TableName {
@@ -39,7 +39,6 @@ function caveats(old: TableSchema, now: TableSchema): string[] {
   const namesOf = ({ columns }: TableSchema): string[] => columns.map(({ name }) => name.toLowerCase());
   const [had, has] = [namesOf(old), namesOf(now)];
   const lone = [...had.filter((name) => !has.includes(name)), ...has.filter((name) => !had.includes(name))];
-  const keyOf = ({ key }: TableSchema): unknown => key?.columns.map(({ name }) => name.toLowerCase()).sort();
   const retyped = now.columns.filter(({ name, type }) =>
     old.columns.some((one) => one.name === name && one.type !== type),
   );
@@ -48,7 +47,9 @@ function caveats(old: TableSchema, now: TableSchema): string[] {
       ? [`the type of ${someOf(retyped.map(({ name }) => printable(name)))} changed, which may count as an update`]
       : []),
     ...(lone.length > 0 ? [`only one snapshot has ${someOf(lone.map(printable))}, which is not compared`] : []),
-    ...(isSameJson(keyOf(old), keyOf(now)) ? [] : ['its key changed, so a changed row counts as deleted and inserted']),
+    ...(isSameJson(keyNamesOf(old), keyNamesOf(now))
+      ? []
+      : ['its key changed, so a changed row counts as deleted and inserted']),
     ...(isSameJson(narrowing.parse(old), narrowing.parse(now))
       ? []
       : ['the snapshots choose or mask its rows differently']),

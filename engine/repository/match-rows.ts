@@ -108,15 +108,18 @@ function shortestText(schema: ColumnSchema): Formatter | undefined {
   };
 }
 
+/** Equal for two definitions whose rows are matched by key. */
+export const keyNamesOf = ({ key }: TableSchema): string[] =>
+  key?.columns.map(({ name }) => name.toLowerCase()).sort() ?? [];
+
 function sharedColumns({ schema: old, only }: Side, { schema: now }: Side): Shared[] {
-  const [oldKey, newKey] = [old, now].map(({ key }) => key?.columns.map(({ name }) => name.toLowerCase()).sort() ?? []);
-  const key = isDeepStrictEqual(oldKey, newKey) ? oldKey : [];
+  const key = isDeepStrictEqual(keyNamesOf(old), keyNamesOf(now)) ? keyNamesOf(old) : [];
   return old.columns.flatMap((column, index): Shared[] => {
     const name = column.name.toLowerCase();
     const twin = now.columns.find((other) => other.name.toLowerCase() === name);
     if (!twin || only?.includes(index) === false) return [];
     const asText = !isDeepStrictEqual(typeOf(column).parquet, typeOf(twin).parquet);
-    return [{ indexes: [index, now.columns.indexOf(twin)], asText, isKey: key?.includes(name) ?? false }];
+    return [{ indexes: [index, now.columns.indexOf(twin)], asText, isKey: key.includes(name) }];
   });
 }
 

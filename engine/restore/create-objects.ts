@@ -152,16 +152,10 @@ export async function createObjects({ staging }: RestoreRun): Promise<CreatedObj
     const list = object.kind === 'VIEW' && hasErrno(error, ...lacksInput) ? notes : failures;
     list.push(`The restore lacks ${describeObject(object)}. The target said: ${error.serverText}`);
   }
-  const created = new Map(
-    (
-      await readObjects(
-        session,
-        objects.filter((one) => !waiting.has(one)),
-      )
-    ).map((one) => [describeObject(one), one]),
-  );
+  const accepted = objects.filter((one) => !waiting.has(one));
+  const created = new Map((await readObjects(session, accepted)).map((one) => [describeObject(one), one]));
   const toEnable: string[] = [];
-  for (const object of objects.filter((one) => !waiting.has(one))) {
+  for (const object of accepted) {
     const found = created.get(describeObject(object));
     if (!found)
       notes.push(`The target has dropped ${describeObject(object)}, as it does an event whose time has passed.`);
