@@ -33,13 +33,13 @@ const gatheredBytes = 2 ** 17;
 export class Session {
   version = '';
   serverId = '';
+  connectionId = '';
   /**
    * How long the server may stay silent during a statement. 0 means no limit, as while `givingWay` watches the
    * statement.
    */
   patienceMs = usualPatienceMs;
 
-  private connectionId = '';
   private hasWideReplies = false;
   private selectLimitMs = 0;
   private failure?: Error;

@@ -153,10 +153,8 @@ async function storePlan(staging: Staging, start: RestoreStart, plan: RestorePla
   await staging.create();
   await tryObjects(staging, plan.objects, comingAccounts(plan));
   await staging.session.query('START TRANSACTION');
-  for (const [tableNumber, table] of plan.tables.entries()) {
-    await staging.write(restoreReceipts.table(tableNumber), table);
-  }
-  for (const [nth, object] of plan.objects.entries()) await staging.write(restoreReceipts.object(nth), object);
+  await staging.writeAll(plan.tables.map((table, tableNumber) => [restoreReceipts.table(tableNumber), table]));
+  await staging.writeAll(plan.objects.map((object, nth) => [restoreReceipts.object(nth), object]));
   if (plan.accounts) await staging.write(restoreReceipts.accounts(), plan.accounts);
   await staging.write(restoreReceipts.start(), start);
   await staging.session.query('COMMIT');

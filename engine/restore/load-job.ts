@@ -1,13 +1,14 @@
 import type { Job, JobProgress, JobResult } from '../../contract/jobs.ts';
 import type { Part } from '../../contract/manifest.ts';
 import { rowsIn } from '../../contract/sums.ts';
+import { zip } from '../../contract/zip.ts';
 import { CreateTable } from '../mysql/create-table.ts';
 import { quoteTable } from '../mysql/sql.ts';
 import { partsOf } from '../repository/read-manifest.ts';
 import { tableNumbersOf } from '../run/jobs.ts';
-import { Loaded, whole } from './loaded.ts';
+import { Loaded, markedTables, whole } from './loaded.ts';
 import { Loader, type LoadTarget } from './loader.ts';
-import { filledRanges, openPart, openTable, ReadBack, type TableToLoad } from './read-back.ts';
+import { filledRanges, openPart, openTable, ReadBack, type ComparedRange, type TableToLoad } from './read-back.ts';
 import { restoreReceipts } from './receipts.ts';
 import type { RestoreRun } from './restore-run.ts';
 import { RowEncoder } from './row-encoder.ts';
@@ -31,16 +32,23 @@ export class JobLoad {
     const { input } = await staging.need(restoreReceipts.start());
     const loader = await Loader.on(staging.session);
     const rows: number[] = [];
-    for (const tableNumber of tableNumbersOf(this.job)) {
-      const table = await staging.need(restoreReceipts.table(tableNumber));
+    const tableNumbers = tableNumbersOf(this.job);
+    const tables = await staging.needAll(tableNumbers.map((tableNumber) => restoreReceipts.table(tableNumber)));
+    const marked = await markedTables(staging, tableNumbers);
+    const compared: ComparedRange[] = [];
+    for (const [tableNumber, table] of zip(tableNumbers, tables)) {
       const toLoad = await openTable(this.run, tableNumber, table);
       const all = [...partsOf(toLoad.index).entries()];
       const parts = table.transactional ? all.slice(this.job.range * partsPerJob).slice(0, partsPerJob) : all;
       const load = new TableLoad(this.run, loader, toLoad, this.memory, this.progress);
-      await load.load(parts);
-      if (input.compare !== 'count' || table.where || (await load.loaded.hasWarned())) await load.readBack(parts);
+      const isUntouched = !marked.has(tableNumber);
+      await load.load(parts, isUntouched);
+      const needsComparison = input.compare !== 'count' || table.where || (await load.loaded.hasWarned());
+      if (needsComparison) compared.push(...(await load.readBack(parts, isUntouched)));
       rows.push(rowsIn(parts.map(([, part]) => part)));
     }
+    // If the job fails before this line, its retry or the verification compares these ranges again.
+    await staging.writeAll(compared);
     return { rows, sourceRowsRead: this.progress.sourceRowsRead };
   }
 }
@@ -64,38 +72,43 @@ class TableLoad {
     this.target = { ...toLoad.table, isSequence, hasExpressions };
   }
 
-  async load(parts: [number, Part][]): Promise<void> {
+  /** `isUntouched` says that nothing of the table had been loaded when the job began, which saves looking for marks. */
+  async load(parts: [number, Part][], isUntouched: boolean): Promise<void> {
     const { table } = this.toLoad;
     if (table.transactional) {
-      for (const [nth, part] of parts) await this.loadPart(nth, part);
+      for (const [nth, part] of parts) await this.loadPart(nth, part, isUntouched);
     } else if (!(await this.loaded.hasAll([whole]))) {
       // This table has no transactions, so the rows of a failed attempt must be deleted. A sequence's one row is
       // overwritten instead.
       if (!this.target.isSequence) await this.run.staging.session.query(`DELETE FROM ${quoteTable(table.staged)}`);
-      for (const [nth, part] of parts) await this.loadPart(nth, part);
+      for (const [nth, part] of parts) await this.loadPart(nth, part, isUntouched);
       await this.loaded.mark(whole, whole);
     }
   }
 
   /**
    * Compares the ranges of these parts with the snapshot. It skips a range if another job is still loading one of its
-   * parts.
+   * parts. Returns the comparisons that the caller has yet to store.
    */
-  async readBack(parts: [number, Part][]): Promise<void> {
+  async readBack(parts: [number, Part][], isUntouched: boolean): Promise<ComparedRange[]> {
+    const unstored: ComparedRange[] = [];
     const { table, index } = this.toLoad;
     const own = new Set(parts.map(([nth]) => nth));
     const readBack = new ReadBack(this.run, this.toLoad, this.memory);
     for (const range of filledRanges(index)) {
       const numbers = range.parts.map(([nth]) => nth);
       if (!numbers.some((nth) => own.has(nth))) continue;
-      if (!table.transactional || (await this.loaded.hasAll(numbers))) await readBack.range(range);
+      const isAllOwn = numbers.every((nth) => own.has(nth));
+      if (isAllOwn && isUntouched) unstored.push(await readBack.compareRange(range));
+      else if (isAllOwn || (await this.loaded.hasAll(numbers))) await readBack.range(range);
     }
+    return unstored;
   }
 
-  private async loadPart(nth: number, part: Part): Promise<void> {
+  private async loadPart(nth: number, part: Part, isUntouched: boolean): Promise<void> {
     const { session } = this.run.staging;
     const { table } = this.toLoad;
-    const loaded = await this.loaded.groupsOf(nth);
+    const loaded = isUntouched ? new Set<number>() : await this.loaded.groupsOf(nth);
     if (loaded.has(whole)) {
       this.progress.rows += part.rows;
       return;

@@ -11,6 +11,12 @@ export const whole = -1;
  */
 const warned = -2;
 
+/** Returns the numbers of those of these tables that have any mark. */
+export async function markedTables({ session, loaded }: Staging, tableNumbers: number[]): Promise<Set<number>> {
+  const rows = await session.query(`SELECT DISTINCT tbl FROM ${loaded} WHERE tbl IN (${tableNumbers.join()})`);
+  return new Set(rows.flat().map(Number));
+}
+
 /**
  * Records which row groups of one table are loaded, in the staging database's `loaded` table. A mark commits together
  * with the rows that it stands for.

@@ -1,7 +1,7 @@
 import { usageError } from '../../contract/errors.ts';
 import type { Job, PlanSummary, ReportTables } from '../../contract/jobs.ts';
-import { limits } from '../../contract/limits.ts';
 import { printable, quoteName, tableLabel } from '../../contract/names.ts';
+import { sum } from '../../contract/sums.ts';
 import { anyTable, grantStatement } from '../mysql/catalog.ts';
 import { errnos, hasErrno, isDenied } from '../mysql/errors.ts';
 import { assertComparable } from '../mysql/row-filter.ts';
@@ -10,6 +10,7 @@ import { quoteTable } from '../mysql/sql.ts';
 import { jobsAt, packJobs, summarize } from '../run/jobs.ts';
 import { deferKeys } from './deferred-keys.ts';
 import { compareDefinition, createStaged } from './definitions.ts';
+import { forEachTable } from './each-table.ts';
 import { oneOfEachDatabase } from './plan-restore.ts';
 import { restoreReceipts, type RestoredTable } from './receipts.ts';
 import { assertReferrersFit } from './referrers.ts';
@@ -40,17 +41,19 @@ export async function assertMayWrite(session: Session, database: string): Promis
  * Creates the staged tables, and stores the jobs that will load them. Returns undefined if the tables are already
  * loaded and verified. If the target refuses a table, the staging databases are dropped.
  */
-export async function prepareRestore({ staging }: RestoreRun, report: ReportTables): Promise<PlanSummary | undefined> {
+export async function prepareRestore(run: RestoreRun, report: ReportTables): Promise<PlanSummary | undefined> {
+  const { staging } = run;
   if (await staging.read(restoreReceipts.proven())) return undefined;
   const tables = await readRestoredTables(staging);
-  if (!(await staging.read(restoreReceipts.jobs()))) await createStagedTables(staging, tables, report);
+  if (!(await staging.read(restoreReceipts.jobs()))) await createStagedTables(run, tables, report);
   const summary = await planLoadJobs(staging, tables);
   // Keys are dropped only after the jobs' receipt is written. An earlier retry would compare the tables' definitions again.
   for (const table of tables) await deferKeys(staging, table);
   return summary;
 }
 
-async function createStagedTables(staging: Staging, tables: RestoredTable[], report: ReportTables): Promise<void> {
+async function createStagedTables(run: RestoreRun, tables: RestoredTable[], report: ReportTables): Promise<void> {
+  const { staging } = run;
   const { session } = staging;
   const { input } = await staging.need(restoreReceipts.start());
   await staging.liftPolicies();
@@ -59,13 +62,14 @@ async function createStagedTables(staging: Staging, tables: RestoredTable[], rep
     for (const { staged } of oneOfEachDatabase(tables)) {
       await session.query(`CREATE DATABASE IF NOT EXISTS ${quoteName(staged.database)}`);
     }
-    for (const [index, table] of tables.entries()) {
-      await createStaged(staging, table, generatesKeys);
-      if (table.where) await assertComparable(session, { ...table.staged, where: table.where.tests }, table.from);
+    let tablesDone = 0;
+    await forEachTable(run, tables, async ({ staging: own }, table) => {
+      await createStaged(own, table, generatesKeys);
+      if (table.where) await assertComparable(own.session, { ...table.staged, where: table.where.tests }, table.from);
       // Verification compares the definition again. Comparing it now finds a difference before hours of loading.
-      await compareDefinition(session, { ...table, fullTextKeys: [] }, input.compare !== 'count');
-      report({ tablesDone: index + 1, tables: tables.length });
-    }
+      await compareDefinition(own.session, { ...table, fullTextKeys: [] }, input.compare !== 'count');
+      report({ tablesDone: ++tablesDone, tables: tables.length });
+    });
     if (input.rehearse) await rehearseTriggers(staging, tables);
     else if (input.replace) {
       // The swap repeats both checks. Making them now finds a refusal before hours of loading.
@@ -75,11 +79,11 @@ async function createStagedTables(staging: Staging, tables: RestoredTable[], rep
   });
 }
 
+/** Each part gets a job of its own, up to this many. Beyond that, a job loads several parts. */
+const mostPartJobs = 20_000;
+
 async function planLoadJobs(staging: Staging, tables: RestoredTable[]): Promise<PlanSummary> {
-  // Each part gets a job of its own, unless that would exceed the limit on jobs. Then a job loads several parts.
-  const partsPerJob = Math.ceil(
-    tables.reduce((sum, { from }) => sum + from.parts, 0) / (limits.ranges - limits.tables),
-  );
+  const partsPerJob = Math.ceil(sum(tables.map(({ from }) => from.parts)) / mostPartJobs);
   const outlines = tables.map(({ from, to, transactional, where }) => ({
     name: tableLabel(to),
     estimatedRows: (where ?? from).rows,

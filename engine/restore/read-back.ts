@@ -4,8 +4,9 @@ import { boundsOfRange, TableKey, type Bounds } from '../mysql/table-key.ts';
 import { LiveRows } from '../parquet/live-rows.ts';
 import { reportingDamage } from '../repository/damage.ts';
 import { dataFolder } from '../repository/layout.ts';
-import { partsOf, needIndex } from '../repository/read-manifest.ts';
+import { needIndex, partsOf } from '../repository/read-manifest.ts';
 import { RowDecoder } from '../rows/row-decoder.ts';
+import type { Receipt } from '../store/receipts.ts';
 import { compareRows, type Scan } from './compare-rows.ts';
 import { restoreReceipts, type Comparison, type RestoredTable } from './receipts.ts';
 import type { RestoreRun } from './restore-run.ts';
@@ -23,6 +24,8 @@ export interface FilledRange {
   range: number;
   parts: [number, Part][];
 }
+
+export type ComparedRange = [Receipt<Comparison>, Comparison];
 
 /**
  * The ranges that hold rows. Empty ranges need no comparison, because a stray row in one would show in the table's row
@@ -86,15 +89,20 @@ export class ReadBack {
    * Compares one range, all of whose parts must be loaded. The result is stored as a receipt, so later calls do not
    * read the range again.
    */
-  async range({ range, parts }: FilledRange): Promise<Comparison> {
+  async range(filled: FilledRange): Promise<Comparison> {
     const { staging } = this.run;
-    const receipt = restoreReceipts.compared(this.toLoad.tableNumber, range);
-    const earlier = await staging.read(receipt);
+    const earlier = await staging.read(restoreReceipts.compared(this.toLoad.tableNumber, filled.range));
     if (earlier) return earlier;
-    const own = parts.map(([, part]) => part);
-    const comparison = await this.compare(own, boundsOfRange(this.toLoad.index, range));
+    const [receipt, comparison] = await this.compareRange(filled);
     await staging.write(receipt, comparison);
     return comparison;
+  }
+
+  /** Like `range`, but always compares, and leaves it to the caller to store the receipt. */
+  async compareRange({ range, parts }: FilledRange): Promise<ComparedRange> {
+    const { tableNumber, index } = this.toLoad;
+    const own = parts.map(([, part]) => part);
+    return [restoreReceipts.compared(tableNumber, range), await this.compare(own, boundsOfRange(index, range))];
   }
 
   whole(): Promise<Comparison> {

@@ -14,6 +14,7 @@ export interface RestoreRun {
   ref: RestoreRef;
   store: Store;
   staging: Staging;
+  signal: AbortSignal;
 }
 
 /** The name of the lock that every step except loading takes, so that those steps never overlap. */
@@ -39,6 +40,6 @@ export async function inRestore<Result>(
   return withSession(server, scope.signal, async (session) => {
     const staging = new Staging(session, ref.id);
     await staging.takeOver(work);
-    return step({ ref, store, staging });
+    return step({ ref, store, staging, signal: scope.signal });
   });
 }

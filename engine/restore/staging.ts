@@ -31,6 +31,11 @@ const unknownVariable = 1193;
 
 const noSuchThread = 1094;
 const receiptsAtOnce = 200;
+/** A statement that writes receipts ends once it has this many characters, far below any max_allowed_packet in use. */
+const statementLength = 2 ** 16;
+
+/** The most connections that share one step's tables, besides the step's own connection. */
+export const maxHelpers = 4;
 
 /**
  * A restore's own databases on the target. Its receipts live there, not in the destination: they commit together with
@@ -43,6 +48,8 @@ export class Staging {
   readonly loaded: string;
   /** The table with the receipts. */
   readonly receiptsTable: TableName;
+  /** The piece of work whose lock this connection holds. */
+  private work = '';
 
   constructor(
     readonly session: Session,
@@ -62,21 +69,58 @@ export class Staging {
   }
 
   /**
-   * Takes the named lock for one piece of work, such as a job. The connection of an earlier attempt that still holds it
-   * is killed, since a frozen worker would otherwise keep its locks, or wake up in the middle of a later step.
+   * Takes the named lock for one piece of work, such as a job. The connections of an earlier attempt that still holds it are
+   * killed, since a frozen worker would otherwise keep its locks, or wake up in the middle of a later step.
    */
   async takeOver(work: string): Promise<void> {
-    const { session } = this;
-    await session.query(sessionSettings);
-    // A COUNT or a DDL on a large table can run for hours without sending anything.
-    session.patienceMs = 6 * 3_600_000;
-    const lock = quoteText(`${this.name}:${work}`);
-    const holder = await session.value(`SELECT IS_USED_LOCK(${lock})`);
-    if (holder) await session.query(`KILL ${Number(holder)}`).catch(ignoring(noSuchThread));
-    if ((await session.value(`SELECT GET_LOCK(${lock}, 60)`)) !== '1') {
-      throw transientError('An earlier attempt is still rolling back on the target.');
+    this.work = work;
+    await this.setUpSession();
+    await this.killHolders([work]);
+    await this.lock(work);
+    const helpers = await this.killHolders(Array.from({ length: maxHelpers }, (_, lane) => `${work}+${lane}`));
+    for (const helper of helpers) {
+      // The lock becomes free only when the killed connection's statement has ended.
+      await this.lock(helper);
+      await this.session.query(`DO RELEASE_LOCK(${this.lockName(helper)})`);
     }
     await this.assertOwnRelease();
+  }
+
+  /** Makes this connection a helper of `owner`, so that whoever takes over the owner's work ends this connection too. */
+  async help(owner: Staging, lane: number): Promise<void> {
+    await this.setUpSession();
+    await this.liftPolicies();
+    await this.lock(`${owner.work}+${lane}`);
+    // A takeover that came before the line above has not seen this connection, but it has ended the owner's.
+    const holder = await this.session.value(`SELECT IS_USED_LOCK(${this.lockName(owner.work)})`);
+    if (holder !== owner.session.connectionId)
+      throw transientError('Another attempt has taken over this step of the restore.');
+  }
+
+  private async setUpSession(): Promise<void> {
+    await this.session.query(sessionSettings);
+    // A COUNT or a DDL on a large table can run for hours without sending anything.
+    this.session.patienceMs = 6 * 3_600_000;
+  }
+
+  private lockName(work: string): string {
+    return quoteText(`${this.name}:${work}`);
+  }
+
+  private async lock(work: string): Promise<void> {
+    if ((await this.session.value(`SELECT GET_LOCK(${this.lockName(work)}, 60)`)) === '1') return;
+    throw transientError('An earlier attempt is still rolling back on the target.');
+  }
+
+  /** Kills the connections that hold the locks for these pieces of work. Returns the pieces that had a holder. */
+  private async killHolders(works: string[]): Promise<string[]> {
+    const holders = await this.session.row(
+      `SELECT ${works.map((work) => `IS_USED_LOCK(${this.lockName(work)})`).join(', ')}`,
+    );
+    for (const holder of holders) {
+      if (holder) await this.session.query(`KILL ${Number(holder)}`).catch(ignoring(noSuchThread));
+    }
+    return works.filter((_, nth) => holders[nth]);
   }
 
   /** Lets this session define tables as the source did, as far as its user may. */
@@ -101,9 +145,9 @@ export class Staging {
    * Runs `work`, and drops the staging databases if it fails with one of these kinds of error, after which a resume
    * could not succeed.
    */
-  async dropOn(kinds: ErrorKind[], work: () => Promise<void>): Promise<void> {
+  async dropOn<Result>(kinds: ErrorKind[], work: () => Promise<Result>): Promise<Result> {
     try {
-      await work();
+      return await work();
     } catch (error) {
       if (error instanceof RangesnapError && kinds.includes(error.kind)) await this.drop();
       throw error;
@@ -152,9 +196,23 @@ export class Staging {
     return values;
   }
 
-  async write<Value>(receipt: Receipt<Value>, value: NoInfer<Value>): Promise<void> {
-    const json = JSON.stringify(z.encode(receipt.schema, value));
-    await this.session.query(`REPLACE INTO ${this.receipts} VALUES (${quoteText(receipt.key)}, ${quoteText(json)})`);
+  write<Value>(receipt: Receipt<Value>, value: NoInfer<Value>): Promise<void> {
+    return this.writeAll([[receipt, value]]);
+  }
+
+  /** Like `write`, with one statement for many small receipts. */
+  async writeAll<Value>(entries: [Receipt<Value>, NoInfer<Value>][]): Promise<void> {
+    let rows: string[] = [];
+    let length = 0;
+    for (const [nth, [{ key, schema }, value]] of entries.entries()) {
+      const row = `(${quoteText(key)}, ${quoteText(JSON.stringify(z.encode(schema, value)))})`;
+      rows.push(row);
+      length += row.length;
+      if (length < statementLength && nth < entries.length - 1) continue;
+      await this.session.query(`REPLACE INTO ${this.receipts} VALUES ${rows.join(', ')}`);
+      rows = [];
+      length = 0;
+    }
   }
 
   async erase<Value>(receipt: Receipt<Value>): Promise<void> {

@@ -7,6 +7,7 @@ import { counterFor } from '../mysql/count.ts';
 import { quoteTable } from '../mysql/sql.ts';
 import { addDeferredKeys } from './deferred-keys.ts';
 import { addFullTextKeys, compareDefinition } from './definitions.ts';
+import { forEachTable } from './each-table.ts';
 import { Loaded } from './loaded.ts';
 import { fewNotes } from './notes.ts';
 import { readRestoredTables } from './prepare.ts';
@@ -25,22 +26,34 @@ export async function verifyRestore(run: RestoreRun, report: ReportTables): Prom
   const { input } = await staging.need(restoreReceipts.start());
   const comparesRows = input.compare !== 'count';
   const tables = await readRestoredTables(staging);
-  const notes: string[] = [];
-  await staging.dropOn(['verification'], async () => {
-    for (const [tableNumber, table] of tables.entries()) {
-      // A table with conditions has no expected row count, so it is checked only by comparing its rows.
-      if (!table.where) await assertCount(run, table);
-      await addDeferredKeys(staging, table);
-      await addFullTextKeys(staging, table);
-      notes.push(...(await compareDefinition(staging.session, table, comparesRows)));
-      if (comparesRows || table.where || (await new Loaded(staging, tableNumber).hasWarned())) {
-        notes.push(...(await compareTable(run, await openTable(run, tableNumber, table))));
-      }
-      report({ tablesDone: tableNumber + 1, tables: tables.length });
-    }
+  let tablesDone = 0;
+  const notes = await staging.dropOn(['verification'], async () => {
+    const ofEach = await forEachTable(run, tables, async (own, table, tableNumber) => {
+      const found = await verifyTable(own, table, tableNumber, comparesRows);
+      report({ tablesDone: ++tablesDone, tables: tables.length });
+      return found;
+    });
+    return ofEach.flat();
   });
   await staging.write(restoreReceipts.proven(), fewNotes(notes));
   return fewNotes(notes);
+}
+
+/** Builds a loaded table's remaining indexes, and checks the table. Returns the notes on it. */
+async function verifyTable(
+  run: RestoreRun,
+  table: RestoredTable,
+  tableNumber: number,
+  comparesRows: boolean,
+): Promise<string[]> {
+  const { staging } = run;
+  // A table with conditions has no expected row count, so it is checked only by comparing its rows.
+  if (!table.where) await assertCount(run, table);
+  await addDeferredKeys(staging, table);
+  await addFullTextKeys(staging, table);
+  const notes = await compareDefinition(staging.session, table, comparesRows);
+  const needsComparison = comparesRows || table.where || (await new Loaded(staging, tableNumber).hasWarned());
+  return needsComparison ? [...notes, ...(await compareTable(run, await openTable(run, tableNumber, table)))] : notes;
 }
 
 async function assertCount({ staging }: RestoreRun, { from, to, staged }: RestoredTable): Promise<void> {
