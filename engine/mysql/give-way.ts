@@ -1,12 +1,16 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { RangesnapError } from '../../contract/errors.ts';
 import { someOf, tableLabel, type TableName } from '../../contract/names.ts';
+import { formatCount } from '../../contract/units.ts';
 import { errnos, hasErrno } from './errors.ts';
+import { Privileges } from './privileges.ts';
 import { withSession, type Session } from './session.ts';
 import { quoteTable, quoteText } from './sql.ts';
 
 const intervalMs = 500;
 const tablesPerStatement = 200;
+/** About how long the server takes to touch a table that is not in its cache. */
+const touchMs = 0.3;
 
 /** Thrown when a read was killed so that a DDL or LOCK TABLES that was waiting behind it could proceed. */
 export class GaveWay extends RangesnapError {
@@ -29,6 +33,39 @@ function touchStatements(tables: TableName[]): string[] {
  */
 export async function touchTables(session: Session, tables: TableName[]): Promise<void> {
   for (const sql of touchStatements(tables)) await session.query(sql);
+}
+
+/**
+ * Returns a function that lists the tables for which a statement may be waiting right now. Touching thousands of tables takes
+ * seconds, so they are touched only while the process list shows a statement that waits for a lock, and the
+ * tables that it names come first. Only a user with PROCESS sees the statements of other users.
+ */
+async function suspectFinder(watcher: Session, tables: TableName[]): Promise<() => Promise<TableName[]>> {
+  const usesProcessList = tables.length > tablesPerStatement && (await Privileges.read(watcher)).hasAny(['PROCESS']);
+  if (!usesProcessList) return () => Promise.resolve(tables);
+  return async () => {
+    const waiting = await watcher.query(`SELECT LEFT(INFO, 1000) FROM information_schema.PROCESSLIST
+      WHERE STATE LIKE 'Waiting for%lock' OR STATE LIKE 'Waiting for table%'`);
+    if (waiting.length === 0) return [];
+    const words = new Set(
+      waiting
+        .join(' ')
+        .toLowerCase()
+        .split(/[\s`"'.,;()]+/),
+    );
+    const isNamed = ({ table }: TableName): boolean => words.has(table.toLowerCase());
+    return [...tables.filter(isNamed), ...tables.filter((name) => !isNamed(name))];
+  };
+}
+
+/** A note for a run whose watcher must touch so many tables that a DDL may wait for longer than the usual 3 seconds. */
+export function slowWatchNotes(tables: number, privileges: Privileges): string[] {
+  const seconds = Math.ceil((intervalMs + tables * touchMs) / 1000) + 1;
+  if (seconds <= 3 || privileges.hasAny(['PROCESS'])) return [];
+  return [
+    `With ${formatCount(tables)} tables, a DDL may wait about ${seconds} seconds for the run's final transaction, and queries on ` +
+      'its table wait behind it. To cut that to 3 seconds, grant the user PROCESS ON *.*.',
+  ];
 }
 
 export interface GiveWayOptions {
@@ -62,8 +99,9 @@ export async function givingWay<Result>(
   const watch = async (watcher: Session): Promise<void> => {
     try {
       await watcher.query('SET lock_wait_timeout = 1');
+      const findSuspects = await suspectFinder(watcher, tables);
       do {
-        await touchTables(watcher, tables);
+        await touchTables(watcher, await findSuspects());
         for (const sql of touchStatements(locked)) await watcher.query(`PREPARE touch FROM ${quoteText(sql)}`);
       } while (await pause());
     } catch (error) {

@@ -10,6 +10,7 @@ import { readCascades } from '../../changes/cascades.ts';
 import { selectTables, type ObjectName, type Selection } from '../../mysql/catalog.ts';
 import { describeTable, describeTables } from '../../mysql/describe.ts';
 import type { Endpoint } from '../../mysql/endpoint.ts';
+import { slowWatchNotes } from '../../mysql/give-way.ts';
 import { assertObjectsStillVisible } from '../../mysql/lost-objects.ts';
 import { namesByGroup, readObjects, unreadNotes } from '../../mysql/objects.ts';
 import { Privileges } from '../../mysql/privileges.ts';
@@ -102,8 +103,10 @@ export async function readSourceTables(
       const objects = await readObjects(session, selection.objects);
       const isMirror = input.mirror === true;
       await assertObjectsStillVisible(session, heldObjects, { selection, readable: objects, isMirror });
+      const privileges = await Privileges.read(session);
       const notes = [
-        ...unseenNotes(await findUnseen(session, selection.tables, selection.whole, await Privileges.read(session))),
+        ...unseenNotes(await findUnseen(session, selection.tables, selection.whole, privileges)),
+        ...(isSealed(input) ? slowWatchNotes(selection.tables.length, privileges) : []),
         ...(await unreadNotes(session, selection.objects, objects)),
         ...workingTableNotes(selection.working),
       ];
