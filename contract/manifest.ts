@@ -108,7 +108,7 @@ export const checksRun = z.object({
   parts: z.boolean(),
   /** Whether the row totals were checked. */
   rowTotals: z.boolean(),
-  /** Whether each table's rows were compared with the source's `COUNT(*)`. */
+  /** Whether each table's rows were compared with the source's count of them. */
   sourceCount: z.boolean(),
 });
 
@@ -167,7 +167,7 @@ export const workDone = z.object({
   events: count,
   /** The keys of the rows that were found to have changed. */
   dirtyKeys: count,
-  /** The rows that were read in the seal, which is the run's final transaction. */
+  /** The rows that the seal, which is the run's final transaction, read. Tables that it read only for being small do not count. */
   rowsReread: count,
   /** All rows that the run read from the source, across resumes. */
   rowsRead: count.optional(),

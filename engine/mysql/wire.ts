@@ -68,6 +68,10 @@ export const queryCommand = (statement: Buffer): Buffer => Buffer.concat([Buffer
 export const executeCommand = (statement: PrepareStatementInfo): Buffer =>
   statementCommand(0x17, statement, [0, 1, 0, 0, 0]);
 
-/** COM_STMT_CLOSE, which has no reply. */
-export const closeStatement = (connection: Connection, statement: PrepareStatementInfo): void =>
-  void socketOf(connection).write(packetOf(statementCommand(0x19, statement, [])));
+/** Sends COM_STMT_CLOSE, which has no reply. If another command follows at once, the two share a system call. */
+export function closeStatement(connection: Connection, statement: PrepareStatementInfo): void {
+  const socket = socketOf(connection);
+  socket.cork();
+  socket.write(packetOf(statementCommand(0x19, statement, [])));
+  process.nextTick(() => socket.uncork());
+}

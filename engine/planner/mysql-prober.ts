@@ -1,8 +1,8 @@
-import type { Key } from '../../contract/manifest.ts';
+import type { Key, TableSchema } from '../../contract/manifest.ts';
 import { quoteName } from '../../contract/names.ts';
 import { sum } from '../../contract/sums.ts';
-import { typeOf } from '../columns/types.ts';
 import { zip } from '../../contract/zip.ts';
+import { typeOf } from '../columns/types.ts';
 import { firstOutOfOrder } from '../mysql/boundaries.ts';
 import { isStatementTimeout } from '../mysql/errors.ts';
 import { textLiteral } from '../mysql/key-column.ts';
@@ -16,6 +16,10 @@ import type { Estimate, Prober, Sample, Seek } from './prober.ts';
 const sampleRows = 32;
 /** The bytes that InnoDB adds to each row: the record header, the transaction id and the undo pointer. */
 const rowOverhead = 18;
+
+/** The bytes of an InnoDB row, apart from the contents of its variable-width columns. */
+export const fixedRowBytes = ({ columns }: TableSchema): number =>
+  columns.reduce((bytes, column) => bytes + (typeOf(column).width || 1), rowOverhead);
 
 /**
  * Runs the planner's probes on MySQL. Many probes are joined by UNION ALL into one statement, so that they share a
@@ -38,11 +42,12 @@ export class MysqlProber implements Prober {
   async sample(): Promise<Sample> {
     const { table } = this.key;
     const varying = table.columns.filter((column) => typeOf(column).width === 0);
-    const fixed = table.columns.reduce((sum, column) => sum + (typeOf(column).width || 1), rowOverhead);
+
     const lengths = ['0', ...varying.map((column) => `LENGTH(${quoteName(column.name)})`)];
     this.probes++;
     const rows = await this.session.query(`SELECT ${lengths.join(', ')} FROM ${this.key.from} LIMIT ${sampleRows}`);
-    const rowBytes = fixed + rows.flat().reduce((sum, length) => sum + Number(length), 0) / (rows.length || 1);
+    const rowBytes =
+      fixedRowBytes(table) + rows.flat().reduce((sum, length) => sum + Number(length), 0) / (rows.length || 1);
     // InnoDB derives its cap on estimates from its live row count, which only EXPLAIN shows.
     const tableRows = rows.length < sampleRows ? rows.length : sum(await this.explain(['TRUE']));
     this.estimates = new Estimates(tableRows, rowBytes, table.engine === 'InnoDB');

@@ -11,7 +11,7 @@ import type { Sizing } from './sizing.ts';
  * The time limit for one statement of probes. A statement holds the table's metadata lock, and no DDL may be kept
  * waiting for 3 s.
  */
-const statementMs = 2500;
+export const statementMs = 2500;
 
 /** How many tables are inspected or planned at once. */
 export const planningConnections = ({ parallel }: { parallel: number }): number => Math.min(parallel, 8);

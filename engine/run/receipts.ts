@@ -23,9 +23,9 @@ import {
 } from '../../contract/manifest.ts';
 import { tablePointer } from '../../contract/mirror-format.ts';
 import { workKeys } from '../repository/layout.ts';
-import { declareReceipt } from '../store/receipts.ts';
+import { declareReceipt, declareReceiptOfTables } from '../store/receipts.ts';
 import { storedJobs, storedSummary } from './jobs.ts';
-import { byNumber, runTable, sealedTable, storedReason } from './stored-tables.ts';
+import { byNumber, runTable, sealedTable, storedReason, taggedPart, type SealedTable } from './stored-tables.ts';
 
 // The receipts of a snapshot, refresh or mirror run, in the order in which a run writes them. A receipt is a JSON
 // document that one step leaves for later steps. Tables are identified by their position in the inventory, the table
@@ -132,6 +132,8 @@ const plan = z.object({
   renamedFrom: z.object(tableName).optional(),
   /** Set if the `outdated` parts only need to be copied to the table's new folder. */
   movesParts: z.boolean().optional(),
+  /** Set if the table is so small that no job copies it, and the seal reads it once instead. */
+  isSmallInSeal: z.literal(true).optional(),
   rowBytes: z.number(),
 });
 
@@ -145,12 +147,6 @@ const rangeStep = z.object({
   /** The table's schema changed, so the seal must read it whole. */
   isAbandoned: z.boolean().optional(),
 });
-
-/**
- * A part with the store's `tag` from its upload. Its footer was checked then, and needs no new check while the tag is
- * unchanged.
- */
-const taggedPart = storedPart.extend({ tag: z.string().optional() });
 
 /** Records some of a packed job's tables as completely copied. */
 const jobStep = byNumber(z.object({ parts: z.array(taggedPart), isAbandoned: z.boolean().optional() }));
@@ -263,7 +259,7 @@ export const workFolders = {
 };
 
 export const receipts = {
-  inventory: declareReceipt('inventory', (id: string) => under(id, 'tables.json'), inventory),
+  inventory: declareReceiptOfTables('inventory', (id: string) => under(id, 'tables.json'), inventory),
   start: declareReceipt('start', workKeys.start, start),
   /** The plans of one large table, or of a page of small ones. */
   plans: declareReceipt(
@@ -297,14 +293,18 @@ export const receipts = {
     (id: string, attempt: string, table: number, range: number) => under(id, `seal/${attempt}/${table}-${range}.json`),
     patchPlan,
   ),
-  sealed: declareReceipt('sealed', (id: string, attempt: string) => under(id, `seal/${attempt}/sealed.json`), sealed),
+  sealed: declareReceiptOfTables(
+    'sealed',
+    (id: string, attempt: string) => under(id, `seal/${attempt}/sealed.json`),
+    sealed,
+  ),
   seal: declareReceipt('seal', (id: string) => under(id, 'seal.json'), seal),
   patched: declareReceipt(
     'patched',
     (id: string, table: number, range: number) => under(id, `patched/${table}-${range}.json`),
     patched,
   ),
-  verified: declareReceipt('verified', (id: string) => under(id, 'verified.json'), verified),
+  verified: declareReceiptOfTables('verified', (id: string) => under(id, 'verified.json'), verified),
 };
 
 export type Start = z.infer<typeof start>;
@@ -317,7 +317,7 @@ export type JobStep = z.infer<typeof jobStep>;
 export type Spill = z.infer<typeof spill>;
 export type Checkpoint = z.infer<typeof checkpoint>;
 export type PatchPlan = z.infer<typeof patchPlan>;
-export type Sealed = z.infer<typeof sealed>;
+export type Sealed = Omit<z.infer<typeof sealed>, 'tables'> & { tables: SealedTable[] };
 export type Verified = z.infer<typeof verified>;
 export type RunPart = z.infer<typeof runPart>;
 export type Patched = z.infer<typeof patched>;

@@ -33,13 +33,21 @@ export interface SealedTable {
   reread: ReadonlyMap<number, Part[]>;
   /** The numbers of the ranges that have a patch plan. */
   patched: readonly number[];
-  /** COUNT(*) in the sealing transaction. */
+  /** Set if the seal read the table only because it is small. */
+  isSmall?: true;
+  /** The table's row count in the sealing transaction. */
   count?: number;
   /**
    * The reason for the table's final strategy, or null if that strategy has no reason. Unset in a run without a seal.
    */
   reason?: Reason | null;
 }
+
+/**
+ * A part with the store's `tag` from its upload. Its footer was checked then, and needs no new check while the tag is
+ * unchanged.
+ */
+export const taggedPart = storedPart.extend({ tag: z.string().optional() });
 
 export const storedReason = z.codec(z.string(), z.custom<Reason>(), {
   decode: (words): Reason => ({ code: 'stored', words }),
@@ -73,12 +81,14 @@ export const runTable: z.ZodType<RunTable> = z.object({
   migration: storedMigration.optional(),
 });
 
-export const sealedTable: z.ZodType<SealedTable> = z.object({
+/** A table's schema is left out if it is the one in the inventory. */
+export const sealedTable: z.ZodType<Omit<SealedTable, 'schema'> & { schema?: TableSchema }> = z.object({
   tableNumber: count.optional(),
   ranges: z.array(z.object({ from: keyValues.optional() })).optional(),
-  schema: tableSchema,
-  reread: byNumber(z.array(storedPart)),
+  schema: tableSchema.optional(),
+  reread: byNumber(z.array(taggedPart)),
   patched: z.array(count).readonly(),
+  isSmall: z.literal(true).optional(),
   count: count.optional(),
   reason: storedReason.nullish(),
 });

@@ -1,11 +1,13 @@
 import { createHash, randomUUID } from 'node:crypto';
+import type { Dirent } from 'node:fs';
 import * as fs from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import pMap from 'p-map';
 import { permanentError, RangesnapError, transientError, usageError } from '../../contract/errors.ts';
 import { idInText, printable } from '../../contract/names.ts';
 import { waitingFor } from '../../contract/waits.ts';
-import { codeOf, Draft, resolveLinks, syncFolder, unless } from './files.ts';
+import { codeOf, Draft, readFile, readRange, resolveLinks, syncFolder, unless } from './files.ts';
 import { secretSuffix, type Copy, type NewObject, type Raised, type Store, type StoredObject } from './store.ts';
 
 /**
@@ -68,20 +70,7 @@ export class DirectoryStore implements Store {
   ) {}
 
   get(key: string, range?: { start: number; length: number }): Promise<Buffer | undefined> {
-    return this.withPath(key, async (path) => {
-      const file = await unless(['ENOENT'], undefined, fs.open(path));
-      try {
-        if (!file || !range) return await file?.readFile();
-        const buffer = Buffer.allocUnsafeSlow(range.length);
-        let size = 0;
-        for (let read = -1; read !== 0 && size < buffer.length; size += read) {
-          read = (await file.read(buffer, size, buffer.length - size, range.start + size)).bytesRead;
-        }
-        return buffer.subarray(0, size);
-      } finally {
-        await file?.close();
-      }
-    });
+    return this.withPath(key, (path) => unless(['ENOENT'], undefined, range ? readRange(path, range) : readFile(path)));
   }
 
   async put(key: string, chunks: Uint8Array[]): Promise<void> {
@@ -171,7 +160,7 @@ export class DirectoryStore implements Store {
     const walk = async (path: string, key: string): Promise<StoredObject[]> => {
       const entries = await unless(['ENOENT', 'ENOTDIR'], [], fs.readdir(path, { withFileTypes: true }));
       const wanted = key === folder ? entries.filter(({ name }) => name.startsWith(prefix)) : entries;
-      const found = wanted.map(async (entry): Promise<StoredObject[]> => {
+      const describe = async (entry: Dirent): Promise<StoredObject[]> => {
         const inner = join(path, entry.name);
         const innerKey = `${key}/${entry.name}`;
         if (entry.isDirectory()) return walk(inner, innerKey);
@@ -179,8 +168,9 @@ export class DirectoryStore implements Store {
         return stats
           ? [{ key: innerKey, bytes: stats.size, writtenAt: stats.mtimeMs, tag: String(stats.mtimeMs) }]
           : [];
-      });
-      return (await Promise.all(found)).flat();
+      };
+      // Visiting thousands of entries at once would take more memory than the listing does.
+      return (await pMap(wanted, describe, { concurrency: filesAtOnce })).flat();
     };
     return this.withPath(folder, (path) => walk(path, folder));
   }

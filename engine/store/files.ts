@@ -11,6 +11,9 @@ const close = promisify(fs.close);
 const writev = promisify(fs.writev);
 const fsync = promisify(fs.fsync);
 const writeFile = promisify(fs.writeFile);
+const read = promisify(fs.read);
+
+export const readFile = promisify(fs.readFile);
 
 export const codeOf = (error: unknown): string => (error as NodeJS.ErrnoException).code ?? '';
 
@@ -33,6 +36,21 @@ export async function resolveLinks(path: string): Promise<string> {
   const own = join(parent, relative(dirname(path), path));
   const target = await unless(['ENOENT', 'ENOTDIR', 'EINVAL'], undefined, readlink(own));
   return target === undefined ? own : resolveLinks(target.startsWith(sep) ? target : join(parent, target));
+}
+
+/** Reads a byte range of a file. The result is shorter than `length` if the file ends first. */
+export async function readRange(path: string, { start, length }: { start: number; length: number }): Promise<Buffer> {
+  const file = await open(path, 'r');
+  try {
+    const buffer = Buffer.allocUnsafeSlow(length);
+    let size = 0;
+    for (let last = -1; last !== 0 && size < length; size += last) {
+      last = (await read(file, buffer, size, length - size, start + size)).bytesRead;
+    }
+    return buffer.subarray(0, size);
+  } finally {
+    await close(file);
+  }
 }
 
 export async function syncFolder(path: string): Promise<void> {

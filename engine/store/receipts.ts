@@ -22,6 +22,8 @@ export interface Receipt<Value> {
   name: string;
   key: string;
   schema: z.ZodType<Value>;
+  /** Set if the receipt has a list named `tables` that may be very long. It is that list's schema. */
+  tables?: z.ZodType<unknown[]>;
 }
 
 /** Declares one kind of receipt. Returns a function that gives the Receipt of a particular run, table or range. */
@@ -29,8 +31,33 @@ export const declareReceipt =
   <Value, Owner extends unknown[]>(name: string, keyOf: (...owner: Owner) => string, schema: z.ZodType<Value>) =>
   (...owner: Owner): Receipt<Value> => ({ name, key: keyOf(...owner), schema });
 
-export const encodeReceipt = <Value>({ schema }: Receipt<Value>, value: Value): Buffer =>
-  Buffer.from(JSON.stringify(z.encode(schema, value)));
+/**
+ * Declares a receipt that has an entry for each of a run's tables. Encoding or parsing thousands of entries at once holds three
+ * copies of them, so such a receipt is stored as lines of JSON. Each line is a list of tables, except the last, which is the
+ * document with the remaining tables. A receipt that was cut off therefore never passes for a whole one.
+ */
+export const declareReceiptOfTables =
+  <Value, Owner extends unknown[]>(
+    name: string,
+    keyOf: (...owner: Owner) => string,
+    schema: z.ZodType<Value> & { shape: { tables: z.ZodType<unknown[]> } },
+  ) =>
+  (...owner: Owner): Receipt<Value> => ({ name, key: keyOf(...owner), schema, tables: schema.shape.tables });
+
+const tablesPerLine = 200;
+
+export function encodeReceipt<Value>({ schema, tables: tablesSchema }: Receipt<Value>, value: Value): Buffer {
+  if (!tablesSchema) return Buffer.from(JSON.stringify(z.encode(schema, value)));
+  const { tables } = value as { tables: unknown[] };
+  const lines: Buffer[] = [];
+  let first = 0;
+  for (; tables.length - first > tablesPerLine; first += tablesPerLine) {
+    const some = z.encode(tablesSchema, tables.slice(first, first + tablesPerLine));
+    lines.push(Buffer.from(`${JSON.stringify(some)}\n`));
+  }
+  lines.push(Buffer.from(JSON.stringify(z.encode(schema, { ...value, tables: tables.slice(first) }))));
+  return Buffer.concat(lines);
+}
 
 /** Parses JSON, and returns undefined if the text is not valid JSON. */
 export function parseJson(text: Buffer | string): unknown {
@@ -52,14 +79,24 @@ export function whatIsWrong({ issues: [issue] }: z.ZodError): string {
 /** Parses and validates a receipt. `holder` names the place that holds the receipt, for the error message. */
 export function decodeReceipt<Value>(
   holder: string,
-  { name, key, schema }: Receipt<Value>,
+  { name, key, schema, tables: tablesSchema }: Receipt<Value>,
   text: Buffer | string,
 ): Value {
-  const parsed = schema.safeParse(parseJson(text));
-  if (parsed.success) return parsed.data;
-  throw incurableError(
-    `The ${name} receipt ${holder}/${key} is damaged: ${whatIsWrong(parsed.error)}. Start a new run.`,
-  );
+  const parse = <Parsed>(by: z.ZodType<Parsed>, json: Buffer | string): Parsed => {
+    const parsed = by.safeParse(parseJson(json));
+    if (parsed.success) return parsed.data;
+    throw incurableError(
+      `The ${name} receipt ${holder}/${key} is damaged: ${whatIsWrong(parsed.error)}. Start a new run.`,
+    );
+  };
+  if (!tablesSchema || typeof text === 'string') return parse(schema, text);
+  const tables: unknown[] = [];
+  let start = 0;
+  for (let end; (end = text.indexOf('\n', start)) >= 0; start = end + 1) {
+    tables.push(...parse(tablesSchema, text.subarray(start, end)));
+  }
+  const document = parse(schema, text.subarray(start)) as Value & { tables: unknown[] };
+  return { ...document, tables: tables.concat(document.tables) };
 }
 
 /** The map that holds a receipt in memory, if the store does so. Such a receipt is never encoded. */
@@ -125,6 +162,12 @@ export async function writeReceiptOnce<Value>(
     return winner;
   }
   return decodeReceipt(store.url, receipt, await fixBytes(store, receipt.key, encodeReceipt(receipt, value)));
+}
+
+/** Like `writeReceiptOnce`, for a large receipt whose winning value the caller does not need. */
+export async function offerReceipt<Value>(store: Store, receipt: Receipt<Value>, value: NoInfer<Value>): Promise<void> {
+  if (holderOf(store, receipt)) await writeReceiptOnce(store, receipt, value);
+  else await store.putIfAbsent(receipt.key, encodeReceipt(receipt, value));
 }
 
 /**

@@ -1,6 +1,7 @@
 import { rmSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { sharedJobLimits } from '../../engine/run/jobs.ts';
+import { smallInSeal } from '../../engine/snapshot/probe/small-in-seal.ts';
 import { readSealed } from '../../engine/snapshot/seal/sealed.ts';
 import { beginRefresh, beginRun } from '../support/engine.ts';
 import { tempDir } from '../support/stack.ts';
@@ -22,6 +23,7 @@ const sealMoments = [
 const startMoments = [['a table is looked at', /SHOW CREATE TABLE|EXPLAIN/, 0.1]];
 const sealAttempts = 4;
 const { tables: tablesPerJob } = sharedJobLimits;
+const { leastTables } = smallInSeal;
 
 /** One seed: a schema, a snapshot and some refreshes, with writes throughout. */
 export class Play {
@@ -44,6 +46,8 @@ export class Play {
     const { chance, history, profile } = this;
     // With a job for each table, writes can fall between the copies of any two.
     sharedJobLimits.tables = profile.packed ? tablesPerJob : 1;
+    // Some seeds leave their small tables to the seal, as a run of many tables does.
+    smallInSeal.leastTables = profile.packed && this.seed % 3 === 0 ? 1 : leastTables;
     try {
       await history.begin();
       await this.#snapshot();
@@ -56,6 +60,7 @@ export class Play {
       throw new Error(lines.join('\n'), { cause: error });
     } finally {
       sharedJobLimits.tables = tablesPerJob;
+      smallInSeal.leastTables = leastTables;
       await this.#clear();
     }
   }

@@ -1,22 +1,15 @@
 import type { Job } from '../../../contract/jobs.ts';
 import type { Part, TableSchema } from '../../../contract/manifest.ts';
 import { sum } from '../../../contract/sums.ts';
-import { zip } from '../../../contract/zip.ts';
 import type { Session } from '../../mysql/session.ts';
-import { checkFooter } from '../../repository/check-parts.ts';
 import { PartOutput } from '../../run/part-output.ts';
-import { receipts, type JobStep, type RunPart } from '../../run/receipts.ts';
+import { receipts, type JobStep } from '../../run/receipts.ts';
 import type { Run } from '../../run/run.ts';
-import { writeReceiptOnce, readReceipt } from '../../store/receipts.ts';
+import { storeParts, type HeldPart } from '../../run/store-parts.ts';
+import { readReceipt, writeReceiptOnce } from '../../store/receipts.ts';
 import { assertDefinitionUnchanged } from '../inspect/exclusions.ts';
 
 type Copied = NonNullable<ReturnType<JobStep['get']>>;
-
-interface HeldPart {
-  key: string;
-  chunks: Uint8Array[];
-  part: RunPart;
-}
 
 /** Uploads the parts of a job's many small tables together, and records many finished tables in one receipt. */
 export class JobReceipts {
@@ -83,17 +76,7 @@ export class JobReceipts {
    * part.
    */
   private async storeHeld(): Promise<void> {
-    const { held } = this;
-    const tags = await this.run.store.putAll(
-      held.map(({ key, chunks, part }) => ({ key, chunks, sha256: part.sha256 })),
-    );
-    for (const [{ key, chunks, part }, tag] of zip(held, tags)) {
-      if (tag === undefined) continue;
-      // The bytes are still in memory, so checking the footer now saves verification a request.
-      const bytes = Buffer.concat(chunks);
-      await checkFooter(key, part, (start, length) => Promise.resolve(bytes.subarray(start, start + length)));
-      part.tag = tag;
-    }
+    await storeParts(this.run.store, this.held);
     this.held = [];
   }
 }

@@ -81,14 +81,16 @@ export async function beginRun(store: Store, id: string, inventory: Inventory): 
   await layoutOfRun(storedRun(store, id, start)).protectBase();
   const receipt = receipts.inventory(id);
   const notes = [...strategyNotes(['readInSeal'], tables), ...start.notes];
-  const fixed = await fixBytes(
-    store,
-    receipt.key,
-    encodeReceipt(receipt, { ...inventory, start: { ...start, notes } }),
-  );
+  const own = { ...start, notes };
+  const encoded = encodeReceipt(receipt, { ...inventory, start: own });
+  const fixed = await fixBytes(store, receipt.key, encoded);
   await Promise.all([
     assertWritesOnce(store, receipt.key, fixed),
     start.mirror && assertComparesVersions(store, receipt.key, fixed),
   ]);
-  return writeReceiptOnce(store, receipts.start(id), decodeReceipt(store.url, receipt, fixed).start);
+  return writeReceiptOnce(
+    store,
+    receipts.start(id),
+    fixed === encoded ? own : decodeReceipt(store.url, receipt, fixed).start,
+  );
 }

@@ -1,10 +1,9 @@
-import pMap from 'p-map';
+import pMap, { pMapSkip } from 'p-map';
 import type { Job, PlanSummary, ReportTables } from '../../../contract/jobs.ts';
 import type { TableIndex } from '../../../contract/manifest.ts';
 import { tableLabel } from '../../../contract/names.ts';
 import { isSealed, planSettings } from '../../../contract/settings.ts';
 import { sumOf } from '../../../contract/sums.ts';
-import { zip } from '../../../contract/zip.ts';
 import { readCheckpoint, tablesInCopy } from '../../changes/checkpoint.ts';
 import { assertIncreasing } from '../../mysql/boundaries.ts';
 import { metSchemaChange } from '../../mysql/schema.ts';
@@ -13,6 +12,7 @@ import type { Session } from '../../mysql/session.ts';
 import { TableKey } from '../../mysql/table-key.ts';
 import { planningConnections, sizingOf, tablePlanner } from '../../planner/plan-tables.ts';
 import { assertRangeCount, type Sizing } from '../../planner/sizing.ts';
+import { planSmallTables } from '../../planner/small-tables.ts';
 import { tablePath } from '../../repository/layout.ts';
 import { jobsAt, packJobs, summarize, type TableOutline } from '../../run/jobs.ts';
 import { fixPlans, pageOf, planFromIndex } from '../../run/packing.ts';
@@ -27,6 +27,7 @@ import { isOverdue } from '../refresh/overdue.ts';
 import { migrateIndex } from './migrate-index.ts';
 import { reencodeOutdated, withoutDeletes } from './outdated.ts';
 import { auditPlan, leftToSeal, needsNoPlan, repairPlan, reuseRanges } from './reuse-ranges.ts';
+import { leaveToSealIfSmall, mayBeLeftToSeal } from './small-in-seal.ts';
 
 function outline({ schema, ranges, rowBytes }: TablePlan): TableOutline {
   const estimatedRows = sumOf(ranges, 'estimatedRows');
@@ -45,12 +46,16 @@ function outline({ schema, ranges, rowBytes }: TablePlan): TableOutline {
 /** Makes the plans of a run's tables, each according to its strategy. */
 class StrategyPlanner {
   private readonly planByProbing: ReturnType<typeof tablePlanner>;
+  private readonly mayBeLeftToSeal: (tableNumber: number) => boolean;
+  private readonly damagedFiles: Inventory['damagedFiles'];
 
   constructor(
     private readonly run: Run,
     private readonly sizing: Sizing,
-    private readonly damagedFiles: Inventory['damagedFiles'],
+    inventory: Inventory,
   ) {
+    this.damagedFiles = inventory.damagedFiles;
+    this.mayBeLeftToSeal = mayBeLeftToSeal(inventory);
     this.planByProbing = tablePlanner(sizing);
   }
 
@@ -58,11 +63,26 @@ class StrategyPlanner {
     return !needsNoPlan(table, this.run.start.input, this.sizing) || this.damagedFilesOf(table) !== undefined;
   }
 
-  async planPage(session: Session, page: RunTable[]): Promise<TablePlan[]> {
+  /** Plans consecutive tables, the first of which has the number `first`. */
+  async planPage(session: Session, first: number, page: RunTable[]): Promise<TablePlan[]> {
     const indexes = await pMap(page, (table) => this.readBaseIndex(table), { concurrency: storeConcurrency });
+    const small = await planSmallTables(session, await this.newlyCopied(page), this.sizing);
     const plans: TablePlan[] = [];
-    for (const [table, index] of zip(page, indexes)) plans.push(await this.planTable(session, table, index));
+    for (const [offset, table] of page.entries()) {
+      const measured = small.get(table);
+      if (!measured) plans.push(await this.planTable(session, table, indexes[offset]));
+      else plans.push(this.mayBeLeftToSeal(first + offset) ? leaveToSealIfSmall(measured) : measured);
+    }
     return plans;
+  }
+
+  /** The tables that are copied without regard to any stored ranges. */
+  private async newlyCopied(page: RunTable[]): Promise<RunTable[]> {
+    const isNewlyCopied = async (table: RunTable): Promise<boolean> =>
+      table.strategy.kind === 'copied' && !(await this.run.layout.rangesToRepair(table));
+    return pMap(page, async (table) => ((await isNewlyCopied(table)) ? table : pMapSkip), {
+      concurrency: storeConcurrency,
+    });
   }
 
   private damagedFilesOf({ schema }: RunTable): string[] | undefined {
@@ -141,7 +161,7 @@ export async function probe(run: Run, report: ReportTables): Promise<PlanSummary
   const { id, store, server, signal, start } = run;
   const inventory = await recall(run, receipts.inventory(id), needReceipt);
   const tables = start.base ? tablesInCopy(inventory, await readCheckpoint(run)) : inventory.tables;
-  const planner = new StrategyPlanner(run, sizingOf(tables, planSettings(start.input)), inventory.damagedFiles);
+  const planner = new StrategyPlanner(run, sizingOf(tables, planSettings(start.input)), inventory);
   const proposed = tables.flatMap((table, tableNumber) => (planner.needsPlan(table) ? tableNumber : []));
   const toPlan = new Set(await run.layout.fixTablesToPlan(proposed));
 
@@ -150,9 +170,10 @@ export async function probe(run: Run, report: ReportTables): Promise<PlanSummary
   let tablesDone = 0;
   let ranges = 0;
   await mapWithSessions(pool, [...groupByPage(run, tables, toPlan)], async (session, [first, page]) => {
-    const plans = await fixPlans(run, first, () => planner.planPage(session, page));
+    const plans = await fixPlans(run, first, () => planner.planPage(session, first, page));
     for (const plan of plans) {
-      ranges += plan.ranges.length;
+      const sharesJob = first >= start.firstSmallTable && plan.ranges.length === 1;
+      if (!sharesJob) ranges += plan.ranges.length;
       assertRangeCount(ranges);
       await assertIncreasing(session, plan);
     }

@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from 'node:util';
 import pMap from 'p-map';
 import { storedPart, type Key, type Manifest, type TableIndex } from '../../../contract/manifest.ts';
 import { isSealed } from '../../../contract/settings.ts';
@@ -31,11 +30,7 @@ export async function readOutcome(run: Run): Promise<SchemaObjects & { finals: F
   const inventory = await recall(run, receipts.inventory(run.id), needReceipt);
   const { tables } = inventory;
   const sealed = isSealed(run.start.input) ? await readSealed(run) : undefined;
-  // Sharing one object between equal schemas saves memory.
-  for (const table of sealed?.tables ?? []) {
-    const begun = tables[table.tableNumber ?? -1]?.schema;
-    if (begun && isDeepStrictEqual(begun, table.schema)) table.schema = begun;
-  }
+
   const finals: SealedTable[] =
     sealed?.tables ??
     tables.map(({ schema }, tableNumber) => ({ tableNumber, schema, reread: new Map(), patched: [] }));

@@ -1,6 +1,6 @@
 import pMap from 'p-map';
 import { wordReason } from '../../../contract/reasons.ts';
-import { rowsIn } from '../../../contract/sums.ts';
+import { rowsIn, sum } from '../../../contract/sums.ts';
 import { readPlan } from '../../run/packing.ts';
 import { receipts } from '../../run/receipts.ts';
 import { recall, type Run } from '../../run/run.ts';
@@ -10,7 +10,7 @@ import type { FinalTable } from './table-index.ts';
 
 /** What a run read from its source. */
 export interface Reads {
-  /** The rows that the copy jobs read, even if the seal later replaced those rows or left their table out. */
+  /** The rows of the small tables that the seal read, and those that the copy jobs read, even if the seal later replaced them. */
   rowsCopied: number;
   /** Why a refresh copied the whole table again, or the seal read the whole table. Undefined if neither happened. */
   whyWhole(table: FinalTable, ranges: number): string | undefined;
@@ -20,7 +20,7 @@ export interface Reads {
  * `reportedRows` has the rows that the copy jobs wrote for each table. That includes rows that were only re-encoded
  * from the base, which are subtracted here.
  */
-export async function tallyReads(run: Run, reportedRows: number[]): Promise<Reads> {
+export async function tallyReads(run: Run, finals: FinalTable[], reportedRows: number[]): Promise<Reads> {
   const { tables } = await recall(run, receipts.inventory(run.id), needReceipt);
   const tallies = await pMap(
     tables,
@@ -36,9 +36,9 @@ export async function tallyReads(run: Run, reportedRows: number[]): Promise<Read
     { concurrency: storeConcurrency },
   );
   return {
-    rowsCopied: rowsIn(tallies),
-    whyWhole({ tableNumber = -1, initialStrategy, reason, reread }, ranges) {
-      if (reason === undefined || initialStrategy?.kind === 'stale') return undefined;
+    rowsCopied: rowsIn(tallies) + sum(finals.map(({ isSmall, count = 0 }) => (isSmall ? count : 0))),
+    whyWhole({ tableNumber = -1, initialStrategy, reason, reread, isSmall }, ranges) {
+      if (reason === undefined || isSmall || initialStrategy?.kind === 'stale') return undefined;
       if (reason) return wordReason(reason);
       if (reread.size === ranges) return wordReason({ code: 'mostlyDirty' });
       return tallies[tableNumber]?.isReplanned ? wordReason({ code: 'replanned' }) : undefined;

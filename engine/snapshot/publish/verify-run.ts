@@ -23,7 +23,7 @@ import { writeAccounts } from '../../repository/stored-accounts.ts';
 import { Throttle } from '../../rows/throttle.ts';
 import { receipts, type Sealed, type Verified } from '../../run/receipts.ts';
 import type { Run } from '../../run/run.ts';
-import { readReceipt, writeReceiptOnce } from '../../store/receipts.ts';
+import { offerReceipt, readReceipt } from '../../store/receipts.ts';
 import { readSourceAccounts } from '../inspect/source-accounts.ts';
 import type { FileVerifier } from './file-verifier.ts';
 import { publisherOf } from './publisher.ts';
@@ -189,7 +189,7 @@ export async function verifyRun(run: Run, reportedRows: number[], report: Report
   if (await readReceipt(store, receipts.verified(id))) return;
   const { finals, sealed, objects } = await readOutcome(run);
   const files = await publisherOf(start.mirror?.sequence).openVerifier(run, sealed);
-  const verifier = new TablesVerifier(run, sealed, files, await tallyReads(run, reportedRows), reportedRows);
+  const verifier = new TablesVerifier(run, sealed, files, await tallyReads(run, finals, reportedRows), reportedRows);
 
   // A long count uses a second connection to watch for DDL, so the pool gets only half of the allowed connections.
   const pool = { server, connections: Math.min(4, Math.ceil((loadLimits.parallel - 1) / 2) || 1), signal };
@@ -199,7 +199,7 @@ export async function verifyRun(run: Run, reportedRows: number[], report: Report
     report({ tablesDone: ++tablesDone, tables: finals.length });
     return entry;
   });
-  await writeReceiptOnce(store, receipts.verified(id), {
+  await offerReceipt(store, receipts.verified(id), {
     checks: { boundaries: true, parts: true, rowTotals: true, sourceCount: start.input.count !== 'none' },
     work: verifier.work,
     tables,

@@ -31,6 +31,7 @@ import { WrittenWhileRead } from './non-transactional.ts';
 import { PositionFinder, positionSearch } from './position.ts';
 import { withReadView, type ReadView, type ReadViewOptions } from './read-view.ts';
 import { resolveTables, type ResolvedTables, type TableInSeal } from './resolve-tables.ts';
+import { SmallReads } from './small-reads.ts';
 import { OutdatedInventory, TrustedRound, UnlockedTableChanged, type TrustedInventory } from './trusted-inventory.ts';
 
 /** The seal's deadline is ten minutes, plus the time to scan all of its tables at this speed. */
@@ -110,6 +111,7 @@ interface Round {
 interface RoundReads extends ResolvedTables {
   readView: ReadView;
   dirty: DirtyRanges;
+  small: SmallReads;
   counts: Map<TableInSeal, number>;
 }
 
@@ -121,6 +123,7 @@ export class Sealer {
   private readonly space: SpillSpace;
   private follower?: Follower;
   private dirty?: DirtyRanges;
+  private small?: SmallReads;
   /** The rows read by rounds that were abandoned. */
   private rowsWasted = 0;
   private locksAllTables = false;
@@ -136,7 +139,8 @@ export class Sealer {
   get progress(): JobProgress & { work: Sealed['work'] } {
     const { keys: dirtyKeys = 0, rowsRead: rowsReread = 0 } = this.dirty ?? {};
     const work = { events: this.follower?.events ?? 0, dirtyKeys, rowsReread, bytesSpilled: this.space.bytesWritten };
-    return { rows: rowsReread, sourceRowsRead: this.rowsWasted + rowsReread, work };
+    const rows = rowsReread + (this.small?.rowsRead ?? 0);
+    return { rows, sourceRowsRead: this.rowsWasted + rows, work };
   }
 
   /** Runs the seal. It changes no copied part, but returns a summary of the patch jobs that will. */
@@ -151,8 +155,9 @@ export class Sealer {
         else if (error instanceof UnlockedTableChanged && !this.locksAllTables) this.locksAllTables = true;
         else if (error instanceof WrittenWhileRead && round++ < maxRounds) await sleep(50 * 2 ** round, 0, { signal });
         else throw error;
-        this.rowsWasted += this.dirty?.rowsRead ?? 0;
+        this.rowsWasted = this.progress.sourceRowsRead;
         this.dirty = undefined;
+        this.small = undefined;
       }
     }
   }
@@ -223,18 +228,22 @@ export class Sealer {
       counts.push(...(await countTables(run, readView, nonTransactional)));
     });
     await dirty.readWhole(transactional);
-    await dirty.readKeys(transactional, follower);
-    counts.push(...(await countTables(run, readView, transactional)));
-    return { readView, tables, notes, dirty, counts: new Map(counts) };
+    const small = (this.small = new SmallReads(run, session, memory));
+    await small.read(transactional, inventory);
+    const copied = transactional.filter((table) => !small.results.has(table));
+    await dirty.readKeys(copied, follower);
+    counts.push(...(await countTables(run, readView, copied)));
+    return { readView, tables, notes, dirty, small, counts: new Map(counts) };
   }
 
   /** Stores this round's result, and makes it the run's seal unless another attempt has finished first. */
   private async writeReceipts(
     { attempt, inventory, follower, trusted }: Round,
-    { readView, tables, notes, dirty, counts }: RoundReads,
+    { readView, tables, notes, dirty, small, counts }: RoundReads,
     place: Pick<Sealed, 'nextFloor' | 'gtids' | 'position' | 'replayFrom'>,
   ): Promise<PlanSummary> {
     const { id, store, start } = this.run;
+    await small.finish();
     const result = await dirty.finish(inventory);
     const { work } = this.progress;
     const { events, bytesSpilled } = follower.earlier;
@@ -249,7 +258,9 @@ export class Sealer {
       jobs,
       tables: tables.map((table) => ({
         ...result.sealedTable(table),
+        schema: table.schema === inventory.tables[table.tableNumber ?? -1]?.schema ? undefined : table.schema,
         count: counts.get(table),
+        ...small.results.get(table),
         reason: reasonOf(table.strategy) ?? null,
       })),
       work: { ...work, events: events + work.events, bytesSpilled: bytesSpilled + work.bytesSpilled },
