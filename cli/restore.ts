@@ -36,7 +36,15 @@ export async function run(snapshot: string, tables: string[], options: LaunchFla
     countOf(rows, 'row'),
     replaces ? 'replacing the existing table' : '',
   ]);
+  const unlisted = result.tables - lines.length;
+  const more = unlisted > 0 ? [`and ${countOf(unlisted, 'more table')}`] : [];
   print(
-    [...alignColumns(lines, [1]), ...unsaid(result.notes), summarize(result), ...describeHandover(result)].join('\n'),
+    [
+      ...alignColumns(lines, [1]),
+      ...more,
+      ...unsaid(result.notes),
+      summarize(result),
+      ...describeHandover(result),
+    ].join('\n'),
   );
 }

@@ -167,7 +167,7 @@ export const workDone = z.object({
   events: count,
   /** The keys of the rows that were found to have changed. */
   dirtyKeys: count,
-  /** The rows that the seal, which is the run's final transaction, read. Tables that it read only for being small do not count. */
+  /** The rows that were read in the seal, the run's final transaction, apart from small tables that were never copied. */
   rowsReread: count,
   /** All rows that the run read from the source, across resumes. */
   rowsRead: count.optional(),

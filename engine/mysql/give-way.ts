@@ -11,6 +11,9 @@ const intervalMs = 500;
 const tablesPerStatement = 200;
 /** About how long the server takes to touch a table that is not in its cache. */
 const touchMs = 0.3;
+const tablesBetweenLooks = 2000;
+
+const wordsOf = (text: string): string[] => text.toLowerCase().match(/[\p{L}\p{N}_$]+/gu) ?? [];
 
 /** Thrown when a read was killed so that a DDL or LOCK TABLES that was waiting behind it could proceed. */
 export class GaveWay extends RangesnapError {
@@ -36,26 +39,18 @@ export async function touchTables(session: Session, tables: TableName[]): Promis
 }
 
 /**
- * Returns a function that lists the tables for which a statement may be waiting right now. Touching thousands of tables takes
- * seconds, so they are touched only while the process list shows a statement that waits for a lock, and the
- * tables that it names come first. Only a user with PROCESS sees the statements of other users.
+ * Touches the tables if the process list shows that some statement waits for a lock. The list is read again after each batch of
+ * tables, and the tables that a waiting statement names are touched at once, so that a DDL need not wait for the whole sweep.
  */
-async function suspectFinder(watcher: Session, tables: TableName[]): Promise<() => Promise<TableName[]>> {
-  const usesProcessList = tables.length > tablesPerStatement && (await Privileges.read(watcher)).hasAny(['PROCESS']);
-  if (!usesProcessList) return () => Promise.resolve(tables);
-  return async () => {
-    const waiting = await watcher.query(`SELECT LEFT(INFO, 1000) FROM information_schema.PROCESSLIST
+async function touchWhileAnyoneWaits(watcher: Session, tables: TableName[], finished: AbortSignal): Promise<void> {
+  for (let first = 0; first < tables.length && !finished.aborted; first += tablesBetweenLooks) {
+    const waiting = await watcher.query(`SELECT LEFT(INFO, 10000) FROM information_schema.PROCESSLIST
       WHERE STATE LIKE 'Waiting for%lock' OR STATE LIKE 'Waiting for table%'`);
-    if (waiting.length === 0) return [];
-    const words = new Set(
-      waiting
-        .join(' ')
-        .toLowerCase()
-        .split(/[\s`"'.,;()]+/),
-    );
-    const isNamed = ({ table }: TableName): boolean => words.has(table.toLowerCase());
-    return [...tables.filter(isNamed), ...tables.filter((name) => !isNamed(name))];
-  };
+    if (waiting.length === 0) return;
+    const words = new Set(wordsOf(waiting.join(' ')));
+    const named = tables.filter(({ table }) => wordsOf(table).every((word) => words.has(word)));
+    await touchTables(watcher, [...named, ...tables.slice(first, first + tablesBetweenLooks)]);
+  }
 }
 
 /** A note for a run whose watcher must touch so many tables that a DDL may wait for longer than the usual 3 seconds. */
@@ -99,9 +94,13 @@ export async function givingWay<Result>(
   const watch = async (watcher: Session): Promise<void> => {
     try {
       await watcher.query('SET lock_wait_timeout = 1');
-      const findSuspects = await suspectFinder(watcher, tables);
+      // Touching thousands of tables takes seconds. The process list can spare that, but shows other users only with PROCESS.
+      const usesProcessList =
+        tables.length > tablesPerStatement && (await Privileges.read(watcher)).hasAny(['PROCESS']);
       do {
-        await touchTables(watcher, await findSuspects());
+        await (usesProcessList
+          ? touchWhileAnyoneWaits(watcher, tables, finished.signal)
+          : touchTables(watcher, tables));
         for (const sql of touchStatements(locked)) await watcher.query(`PREPARE touch FROM ${quoteText(sql)}`);
       } while (await pause());
     } catch (error) {

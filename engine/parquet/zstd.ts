@@ -5,7 +5,7 @@ import { Decoder, Encoder } from '@toondepauw/node-zstd';
 const encoder = new Encoder(1);
 const decoder = new Decoder();
 
-/** The library takes 0.1 ms to set up each call, which was a tenth of the time to copy a small table. */
+/** Smaller pages stay uncompressed. The library takes 0.1 ms to set up each call, a tenth of the time to copy a small table. */
 const leastCompressedBytes = 512;
 
 /** Wraps bytes, uncompressed, in a zstd frame (RFC 8878) that has one segment and one raw block. */

@@ -1,6 +1,6 @@
 import { quoteName } from '../../contract/names.ts';
 import { typeOf } from '../columns/types.ts';
-import { isSchemaChange, isStatementTimeout } from '../mysql/errors.ts';
+import { MysqlError } from '../mysql/errors.ts';
 import type { Table } from '../mysql/schema.ts';
 import type { Session } from '../mysql/session.ts';
 import { quoteTable } from '../mysql/sql.ts';
@@ -17,16 +17,19 @@ type SmallPlan = Pick<ProbedPlan, 'schema' | 'ranges' | 'rowBytes'>;
 
 const mostBytes = 2 ** 18;
 const mostRows = 1000;
+/** The statement adds up the columns' lengths, and a sum of several hundred terms overruns MariaDB's stack. */
+const mostColumns = 100;
 
 const looksSmall = ({ schema, statistics }: Table): boolean =>
   schema.engine === 'InnoDB' &&
   !schema.schemaOnly &&
   !schema.where &&
+  schema.columns.length <= mostColumns &&
   statistics.bytes <= mostBytes &&
   statistics.rows <= mostRows;
 
 /** SQL for one row: `nth`, the number of the table's rows up to one past the limit, and the bytes of their text and blobs. */
-function measuring({ schema }: Table, nth: number): string {
+function selectSize({ schema }: Table, nth: number): string {
   const varying = schema.columns.filter((column) => typeOf(column).width === 0);
   const lengths = varying.map(({ name }) => `COALESCE(LENGTH(${quoteName(name)}), 0)`);
   return `SELECT ${nth}, COUNT(*), COALESCE(SUM(bytes), 0)
@@ -43,9 +46,9 @@ export async function planSmallTables(
   const candidates = tables.filter(looksSmall);
   if (candidates.length < 2) return plans;
   await session.limitSelects(statementMs);
-  const measures = await session.query(candidates.map(measuring).join(' UNION ALL ')).catch((error: unknown) => {
+  const measures = await session.query(candidates.map(selectSize).join(' UNION ALL ')).catch((error: unknown) => {
     // Probing the tables one by one will show which of them is at fault.
-    if (isStatementTimeout(error) || isSchemaChange(error)) return [];
+    if (error instanceof MysqlError && session.isOpen) return [];
     throw error;
   });
   for (const [nth = 0, rows = 0, varyingBytes = 0] of measures.map((row) => row.map(Number))) {

@@ -1,11 +1,36 @@
+import { alsoAbortedBy } from '../../contract/waits.ts';
 import { isConnectionLimit } from '../mysql/errors.ts';
-import { mapWithSessions } from '../mysql/session-pool.ts';
+import { withSession } from '../mysql/session.ts';
 import type { RestoredTable } from './receipts.ts';
 import type { RestoreRun } from './restore-run.ts';
 import { maxHelpers, Staging } from './staging.ts';
 
 /** With fewer tables than this, more connections save too little. */
 const leastTablesForHelpers = 100;
+const pingMs = 30_000;
+
+/**
+ * Runs `work` once on each of up to `count` helper connections. A helper that the target refuses for lack of connections is left
+ * out. Any other failure stops all helpers.
+ */
+async function onHelpers(run: RestoreRun, count: number, work: (helper: RestoreRun) => Promise<void>): Promise<void> {
+  const { staging } = run;
+  const failed = new AbortController();
+  const signal = alsoAbortedBy(run.signal, failed.signal);
+  const runHelper = (helperNumber: number): Promise<void> =>
+    withSession(staging.session.server, signal, async (session) => {
+      const helper = new Staging(session, staging.id);
+      await helper.becomeHelperOf(staging, helperNumber);
+      await work({ ...run, staging: helper });
+    }).catch((error: unknown) => {
+      if (!isConnectionLimit(error)) failed.abort(error);
+    });
+  // The step's own connection holds its lock, and must not be dropped for being idle.
+  const pings = setInterval(() => staging.session.ping(), pingMs);
+  await Promise.all(Array.from({ length: count }, (_, helperNumber) => runHelper(helperNumber)));
+  clearInterval(pings);
+  signal.throwIfAborted();
+}
 
 /**
  * Does one step's work on each staged table, and returns the results in the order of the tables. A target takes milliseconds to
@@ -17,21 +42,13 @@ export async function forEachTable<Result>(
   tables: RestoredTable[],
   work: (run: RestoreRun, table: RestoredTable, tableNumber: number) => Promise<Result>,
 ): Promise<Result[]> {
-  const { staging, ref, signal } = run;
-  const connections = Math.min(maxHelpers, ref.loadLimits.parallel - 1);
+  const helpers = Math.min(maxHelpers, run.ref.loadLimits.parallel - 1);
   const independent = [...tables.entries()].filter(([, { createTable }]) => !createTable.includes(' FOREIGN KEY '));
   const results = new Map<number, Result>();
-  if (connections > 1 && independent.length >= leastTablesForHelpers) {
+  if (helpers > 1 && independent.length >= leastTablesForHelpers) {
     const queue = independent.values();
-    const lanes = [...Array(connections).keys()];
-    await mapWithSessions({ server: staging.session.server, connections, signal }, lanes, async (session, lane) => {
-      const helper = new Staging(session, staging.id);
-      await helper.help(staging, lane);
-      for (const [tableNumber, table] of queue)
-        results.set(tableNumber, await work({ ...run, staging: helper }, table, tableNumber));
-    }).catch((error: unknown) => {
-      // The work on a table can be repeated, as by a retry, so the step's own connection does whatever is left.
-      if (!isConnectionLimit(error)) throw error;
+    await onHelpers(run, helpers, async (helper) => {
+      for (const [tableNumber, table] of queue) results.set(tableNumber, await work(helper, table, tableNumber));
     });
   }
   const all: Result[] = [];

@@ -31,7 +31,7 @@ const unknownVariable = 1193;
 
 const noSuchThread = 1094;
 const receiptsAtOnce = 200;
-/** A statement that writes receipts ends once it has this many characters, far below any max_allowed_packet in use. */
+/** Receipts are written in statements of about this many characters, which is far below any max_allowed_packet in use. */
 const statementLength = 2 ** 16;
 
 /** The most connections that share one step's tables, besides the step's own connection. */
@@ -77,7 +77,9 @@ export class Staging {
     await this.setUpSession();
     await this.killHolders([work]);
     await this.lock(work);
-    const helpers = await this.killHolders(Array.from({ length: maxHelpers }, (_, lane) => `${work}+${lane}`));
+    const helpers = await this.killHolders(
+      Array.from({ length: maxHelpers }, (_, helperNumber) => `${work}+${helperNumber}`),
+    );
     for (const helper of helpers) {
       // The lock becomes free only when the killed connection's statement has ended.
       await this.lock(helper);
@@ -87,11 +89,11 @@ export class Staging {
   }
 
   /** Makes this connection a helper of `owner`, so that whoever takes over the owner's work ends this connection too. */
-  async help(owner: Staging, lane: number): Promise<void> {
+  async becomeHelperOf(owner: Staging, helperNumber: number): Promise<void> {
     await this.setUpSession();
     await this.liftPolicies();
-    await this.lock(`${owner.work}+${lane}`);
-    // A takeover that came before the line above has not seen this connection, but it has ended the owner's.
+    await this.lock(`${owner.work}+${helperNumber}`);
+    // Another attempt may have taken over before this helper had its lock, and so missed it. The owner has then lost its own lock.
     const holder = await this.session.value(`SELECT IS_USED_LOCK(${this.lockName(owner.work)})`);
     if (holder !== owner.session.connectionId)
       throw transientError('Another attempt has taken over this step of the restore.');

@@ -28,12 +28,12 @@ export async function verifyRestore(run: RestoreRun, report: ReportTables): Prom
   const tables = await readRestoredTables(staging);
   let tablesDone = 0;
   const notes = await staging.dropOn(['verification'], async () => {
-    const ofEach = await forEachTable(run, tables, async (own, table, tableNumber) => {
+    const notesByTable = await forEachTable(run, tables, async (own, table, tableNumber) => {
       const found = await verifyTable(own, table, tableNumber, comparesRows);
       report({ tablesDone: ++tablesDone, tables: tables.length });
       return found;
     });
-    return ofEach.flat();
+    return notesByTable.flat();
   });
   await staging.write(restoreReceipts.proven(), fewNotes(notes));
   return fewNotes(notes);

@@ -22,7 +22,7 @@ export interface Receipt<Value> {
   name: string;
   key: string;
   schema: z.ZodType<Value>;
-  /** Set if the receipt has a list named `tables` that may be very long. It is that list's schema. */
+  /** The schema of the receipt's `tables` field. Set only by `declareReceiptOfTables`. */
   tables?: z.ZodType<unknown[]>;
 }
 
@@ -33,8 +33,8 @@ export const declareReceipt =
 
 /**
  * Declares a receipt that has an entry for each of a run's tables. Encoding or parsing thousands of entries at once holds three
- * copies of them, so such a receipt is stored as lines of JSON. Each line is a list of tables, except the last, which is the
- * document with the remaining tables. A receipt that was cut off therefore never passes for a whole one.
+ * copies of them, so such a receipt is stored as lines of JSON. Each line but the last is a list of tables. The last line is the
+ * receipt's object, whose `tables` field holds the tables that no earlier line has. A receipt that was cut off therefore never passes for a whole one.
  */
 export const declareReceiptOfTables =
   <Value, Owner extends unknown[]>(
@@ -165,7 +165,11 @@ export async function writeReceiptOnce<Value>(
 }
 
 /** Like `writeReceiptOnce`, for a large receipt whose winning value the caller does not need. */
-export async function offerReceipt<Value>(store: Store, receipt: Receipt<Value>, value: NoInfer<Value>): Promise<void> {
+export async function putReceiptIfAbsent<Value>(
+  store: Store,
+  receipt: Receipt<Value>,
+  value: NoInfer<Value>,
+): Promise<void> {
   if (holderOf(store, receipt)) await writeReceiptOnce(store, receipt, value);
   else await store.putIfAbsent(receipt.key, encodeReceipt(receipt, value));
 }

@@ -1,6 +1,7 @@
 import { beforeAll, expect, test } from '@jest/globals';
 import { forEachTable } from '../../engine/restore/each-table.ts';
 import { readRestoredTables } from '../../engine/restore/prepare.ts';
+import { rangesnap, startWorker } from '../support/cli.ts';
 import { takeSnapshot } from '../support/engine.ts';
 import { database, sourceUrl, sql } from '../support/mysql.ts';
 import { beginRestore, expectSameDatabase, restoreSnapshot } from '../support/round-trip.ts';
@@ -66,4 +67,21 @@ test('helpers share the tables without foreign keys, end at a takeover, and fail
 
   await sql(`DELETE FROM ${staged.database}.t50`);
   await expect(restore.finish()).rejects.toThrow('t50 was loaded with 0 rows, but the snapshot holds 1');
+});
+
+test('the command says how many tables it has not listed', async () => {
+  const worker = await startWorker({ env: { RANGESNAP_TARGET: sourceUrl } });
+  try {
+    const { stdout } = await rangesnap([
+      'restore',
+      url,
+      '--rename',
+      `${db}=${unique('copy')}`,
+      '--dry-run',
+      ...worker.flags,
+    ]);
+    expect(stdout).toContain('\nand 7 more tables\n');
+  } finally {
+    await worker.stop();
+  }
 });

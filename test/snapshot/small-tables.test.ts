@@ -1,4 +1,5 @@
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
+import { serverProgram } from '../../dist/dev/tools.js';
 import { givingWay, GaveWay, slowWatchNotes, touchTables } from '../../engine/mysql/give-way.ts';
 import { findEndpoint } from '../../engine/mysql/endpoint.ts';
 import { Privileges } from '../../engine/mysql/privileges.ts';
@@ -7,7 +8,7 @@ import { parseGrants } from '../../engine/mysql/show-grants.ts';
 import { smallInSeal } from '../../engine/snapshot/probe/small-in-seal.ts';
 import { beginRefresh, beginRun, layouts, takeRefresh, takeSnapshot } from '../support/engine.ts';
 import { expectMirrored } from '../support/iceberg.ts';
-import { seq } from '../support/mysql.ts';
+import { database, ownMysql, seq } from '../support/mysql.ts';
 import { duck, expectSameRows, findTable, localCopy } from '../support/read-back.ts';
 import { tablesOf } from '../support/round-trip.ts';
 import { startS3Proxy } from '../support/s3-proxy.ts';
@@ -173,4 +174,19 @@ test('a user without PROCESS is told when a DDL may wait long for a run of many 
     );
   expect(notesFor(20_000, 'SELECT')).toEqual([expect.stringMatching(/20,000 tables.* 8 seconds.*PROCESS/)]);
   expect([notesFor(20_000, 'SELECT, PROCESS'), notesFor(2000, 'SELECT')]).toEqual([[], []]);
+});
+
+test('MariaDB copies a small table of 600 text columns beside other small tables', async () => {
+  const server = await ownMysql({ program: serverProgram('mariadb'), durability: 'none' });
+  try {
+    const columns = Array.from({ length: 600 }, (_, nth) => `c${nth} VARCHAR(3) CHARSET latin1`);
+    const db = await database(
+      `${tables(2)} CREATE TABLE wide (id INT PRIMARY KEY, ${columns}); INSERT INTO wide (id) VALUES (1)`,
+      server.url,
+    );
+    process.env.RANGESNAP_SOURCE_MARIADB = server.url;
+    expect(await takeSnapshot({ tables: [db], source: 'mariadb' })).toMatchObject({ tables: 3, rows: 5 });
+  } finally {
+    await server.stop();
+  }
 });

@@ -7,7 +7,7 @@ import { leftToSeal } from './reuse-ranges.ts';
 // keeps the seal's read view open for longer, so both the size and the number of such tables are limited.
 
 export const smallInSeal = {
-  /** With fewer small tables than this, the saving is too little to be worth a longer seal. */
+  /** With fewer tables under 1 MB than this, the saving is too little to be worth a longer seal. */
   leastTables: 500,
   mostTables: 5000,
   mostBytes: 16 * 2 ** 10,
@@ -20,9 +20,10 @@ export function mayBeLeftToSeal({ start, tables, cascades, ignoreCase }: Invento
   const children = new Set(cascades.map(({ child }) => nameKey(child, ignoreCase)));
   return (tableNumber) => {
     const table = tables[tableNumber];
+    // The tables come largest first, so the last ones are the smallest.
     if (!isWorthwhile || !table || tableNumber < tables.length - smallInSeal.mostTables) return false;
     const { strategy, schema } = table;
-    // Only a run with a seal gives its copied tables a floor.
+    // A copied table without a floor belongs to a per-range run, which has no seal.
     return strategy.kind === 'copied' && strategy.floor !== undefined && !children.has(nameKey(schema, ignoreCase));
   };
 }

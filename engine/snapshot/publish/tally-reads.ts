@@ -10,7 +10,7 @@ import type { FinalTable } from './table-index.ts';
 
 /** What a run read from its source. */
 export interface Reads {
-  /** The rows of the small tables that the seal read, and those that the copy jobs read, even if the seal later replaced them. */
+  /** The rows that the copy jobs read, even if the seal later replaced those rows, plus the rows of the tables left to the seal as small. */
   rowsCopied: number;
   /** Why a refresh copied the whole table again, or the seal read the whole table. Undefined if neither happened. */
   whyWhole(table: FinalTable, ranges: number): string | undefined;

@@ -23,7 +23,7 @@ import { writeAccounts } from '../../repository/stored-accounts.ts';
 import { Throttle } from '../../rows/throttle.ts';
 import { receipts, type Sealed, type Verified } from '../../run/receipts.ts';
 import type { Run } from '../../run/run.ts';
-import { offerReceipt, readReceipt } from '../../store/receipts.ts';
+import { putReceiptIfAbsent, readReceipt } from '../../store/receipts.ts';
 import { readSourceAccounts } from '../inspect/source-accounts.ts';
 import type { FileVerifier } from './file-verifier.ts';
 import { publisherOf } from './publisher.ts';
@@ -199,7 +199,7 @@ export async function verifyRun(run: Run, reportedRows: number[], report: Report
     report({ tablesDone: ++tablesDone, tables: finals.length });
     return entry;
   });
-  await offerReceipt(store, receipts.verified(id), {
+  await putReceiptIfAbsent(store, receipts.verified(id), {
     checks: { boundaries: true, parts: true, rowTotals: true, sourceCount: start.input.count !== 'none' },
     work: verifier.work,
     tables,

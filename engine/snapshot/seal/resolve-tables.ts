@@ -65,7 +65,7 @@ interface TableLookup {
 }
 
 /** The table with its latest CREATE TABLE statement, which may differ in the AUTO_INCREMENT counter. */
-const withStatement = (table: PlannedTable, createTable: string): PlannedTable =>
+const withCreateTable = (table: PlannedTable, createTable: string): PlannedTable =>
   createTable === table.schema.createTable ? table : { ...table, schema: { ...table.schema, createTable } };
 
 /** Gives one table its final definition and strategy. A new or redefined table is read in full by the seal. */
@@ -77,7 +77,7 @@ async function resolveTable(
   if (known && (await isUnread(run, follower, known))) return known;
   const createTable = await showCreateTable(reader, name);
   const unchanged =
-    known && isSameDefinition(createTable, known.schema.createTable) ? withStatement(known, createTable) : undefined;
+    known && isSameDefinition(createTable, known.schema.createTable) ? withCreateTable(known, createTable) : undefined;
   if (unchanged && unchanged.strategy.kind !== 'readInSeal') return unchanged;
   // The inventory read the CREATE TABLE statement first and the columns later. If a DDL ran between the two and was
   // undone since, the statement matches but the columns are wrong. Any DDL makes a table `readInSeal`, so check those.
