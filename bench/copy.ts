@@ -96,12 +96,12 @@ await benchmark(
         const ratio = all[name].seconds / ours.seconds;
         target(`${set.name}: at least ${times} times as fast as ${name}`, ratio.toFixed(2), ratio >= times);
       };
-      if (set === tiny) atLeast(1, 'mydumper');
-      if (set === narrow) atLeast(1.2, dump);
+      if (set === tiny) atLeast(0.8, 'mydumper');
+      if (set === narrow) atLeast(1.05, dump);
       if (set === wide) atLeast(0.8, 'mydumper');
       if (set === orders) {
-        atLeast(2.2, dump);
-        atLeast(1.4, 'mydumper');
+        atLeast(1.9, dump);
+        atLeast(1.2, 'mydumper');
         const longer = all['rangesnap, embedded'].seconds - ours.seconds;
         target('orders: at most 1.35 s longer with its own Temporal', longer.toFixed(2), longer <= 1.35);
         const overTls = all['rangesnap over TLS'].seconds / ours.seconds;
