@@ -92,7 +92,7 @@ class TableLoad {
    */
   async readBack(parts: [number, Part][], isUntouched: boolean): Promise<ComparedRange[]> {
     const unstored: ComparedRange[] = [];
-    const { table, index } = this.toLoad;
+    const { index } = this.toLoad;
     const own = new Set(parts.map(([nth]) => nth));
     const readBack = new ReadBack(this.run, this.toLoad, this.memory);
     for (const range of filledRanges(index)) {

@@ -4,13 +4,13 @@ import { someOf, tableLabel } from '../../../contract/names.ts';
 import { rowsIn, sumOf } from '../../../contract/sums.ts';
 import { oldest } from '../../binlog/position.ts';
 import { encodingNotes } from '../../repository/read-manifest.ts';
-import type { Sealed, Verified } from '../../run/receipts.ts';
+import type { StoredSeal, Verified } from '../../run/receipts.ts';
 import type { Run } from '../../run/run.ts';
 import { hidingPatterns } from '../inspect/exclusions.ts';
 import type { SchemaObjects } from './table-index.ts';
 
 /** The seal's positions hold only if every table has the seal's instant. Otherwise a replay must begin at the oldest floor. */
-function positionsOf(tables: ManifestTable[], sealed: Sealed | undefined): SnapshotPositions {
+function positionsOf(tables: ManifestTable[], sealed: StoredSeal | undefined): SnapshotPositions {
   if (sealed && !tables.some(({ stale }) => stale)) return { position: sealed.position, replayFrom: sealed.replayFrom };
   const floors = tables.flatMap(({ nextFloor }) => nextFloor ?? []);
   if (floors.length === 0 || floors.length < tables.length) return {};
@@ -21,7 +21,7 @@ function positionsOf(tables: ManifestTable[], sealed: Sealed | undefined): Snaps
 export function manifestOf(
   { id, start }: Run,
   { checks, work, tables, audit, accounts }: Verified,
-  { leftOut, objects, sealed }: SchemaObjects & { sealed?: Sealed },
+  { leftOut, objects, sealed }: SchemaObjects & { sealed?: StoredSeal },
 ): Manifest {
   const consistency = tables.every((table) => table.consistency === 'point-in-time') ? 'point-in-time' : 'per-range';
   const empty = tables.filter(({ where, rows }) => where && rows === 0).map(tableLabel);

@@ -20,7 +20,7 @@ import { receipts } from '../../run/receipts.ts';
 import { inRun, type Run, type Scope } from '../../run/run.ts';
 import { needReceipt } from '../../store/receipts.ts';
 import type { Store } from '../../store/store.ts';
-import { readSealed } from '../seal/sealed.ts';
+import { readStoredSeal } from '../seal/sealed.ts';
 import { manifestOf } from './manifest.ts';
 
 /**
@@ -33,7 +33,7 @@ export async function commitRun(
   kind: Pick<Addition, 'isQuick' | 'catchesUp'> = {},
 ): Promise<Commit> {
   const { id, store, start } = run;
-  const [verified, sealed] = await Promise.all([needReceipt(store, receipts.verified(id)), readSealed(run)]);
+  const [verified, sealed] = await Promise.all([needReceipt(store, receipts.verified(id)), readStoredSeal(run)]);
   const { pointers = [], unused = [] } = verified.mirror ?? {};
   await store.delete(unused);
   return commitOnto(store, async (head) => {

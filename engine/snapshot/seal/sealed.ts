@@ -1,19 +1,20 @@
 import { incurableError } from '../../../contract/errors.ts';
 import type { Job } from '../../../contract/jobs.ts';
 import { jobsAt } from '../../run/jobs.ts';
-import { receipts, type Sealed } from '../../run/receipts.ts';
+import { receipts, type Sealed, type StoredSeal } from '../../run/receipts.ts';
 import { recall, type Run } from '../../run/run.ts';
 import { needReceipt } from '../../store/receipts.ts';
 
-async function sealedReceipt({ id, store }: Run): Promise<ReturnType<typeof receipts.sealed>> {
+/** Reads the result of the attempt that sealed the run, as it is stored: without the schemas that the inventory has. */
+export async function readStoredSeal({ id, store }: Run): Promise<StoredSeal> {
   const { attempt } = await needReceipt(store, receipts.seal(id));
-  return receipts.sealed(id, attempt);
+  return needReceipt(store, receipts.sealed(id, attempt));
 }
 
-/** Reads the result of the attempt that sealed the run. */
+/** Like `readStoredSeal`, with every table's schema. */
 export async function readSealed(run: Run): Promise<Sealed> {
   const inventory = await recall(run, receipts.inventory(run.id), needReceipt);
-  const stored = await needReceipt(run.store, await sealedReceipt(run));
+  const stored = await readStoredSeal(run);
   const tables = stored.tables.map((table) => {
     const schema = table.schema ?? inventory.tables[table.tableNumber ?? -1]?.schema;
     if (schema) return Object.assign(table, { schema });
@@ -23,4 +24,4 @@ export async function readSealed(run: Run): Promise<Sealed> {
 }
 
 export const readPatchJobs = async (run: Run, indexes: number[]): Promise<Job[]> =>
-  jobsAt((await needReceipt(run.store, await sealedReceipt(run))).jobs, indexes);
+  jobsAt((await readStoredSeal(run)).jobs, indexes);
