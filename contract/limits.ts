@@ -1,6 +1,6 @@
 /** The limits of one run. They keep the parent workflow's state far below Temporal's limit of 2 MB for a payload. */
 export const limits = {
-  tables: 100_000,
+  tables: 50_000,
   /** The one range of a small table does not count, because many such tables share a job. */
   ranges: 50_000,
   /** The most connections. Each can be a child workflow, and Temporal advises having fewer than 500 pending at once. */

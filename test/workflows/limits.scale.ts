@@ -97,6 +97,6 @@ test('more tables than the limit are refused before anything is written', async 
   await sql('SET GLOBAL default_storage_engine = MEMORY', server.url);
   await createTables(db, 0, limits.tables + 1);
   const { message } = await failureOf(await startRun({ taskQueue }, { tables: [db], to }));
-  expect(message).toContain('100,001 tables match, and a snapshot holds at most 100,000');
+  expect(message).toContain('50,001 tables match, and a snapshot holds at most 50,000');
   expect(filesUnder(root).filter((file) => `${root}/${file}` === to)).toEqual([]);
 });

@@ -19,8 +19,10 @@ import { assemble, readOutcome, type Assembled } from './table-index.ts';
 
 /** Publishes a verified run in a folder of its own, unless that is done, and then removes its work. */
 export async function publishPlain(store: Store, ref: RunRef, scope: Scope, report: ReportTables): Promise<Manifest> {
-  if (!(await hasManifest(store, ref.id))) await inRun(ref, scope, (run) => publishRun(run, report));
-  const manifest = await readManifest(store, ref.id);
+  const written = (await hasManifest(store, ref.id))
+    ? undefined
+    : await inRun(ref, scope, (run) => publishRun(run, report));
+  const manifest = written ?? (await readManifest(store, ref.id));
   if (!manifest) throw permanentError(`The manifest of ${store.url}/${ref.id} was removed as soon as it was written.`);
   return { ...manifest, notes: [...manifest.notes, ...(await removeWork(store, ref.id))] };
 }
@@ -102,8 +104,11 @@ async function copyParts(run: Run, tables: Published[], published: Map<string, S
   await pMap(all, check, { concurrency: storeConcurrency });
 }
 
-/** Writes each table's index, then the parts that the index names, and the manifest last. */
-async function publishRun(run: Run, report: ReportTables): Promise<void> {
+/**
+ * Writes each table's index, then the parts that the index names, and the manifest last. Returns the manifest, unless another
+ * attempt has written one first.
+ */
+async function publishRun(run: Run, report: ReportTables): Promise<Manifest | undefined> {
   const { id, store } = run;
   const { tables: verified, ...findings } = await needReceipt(store, receipts.verified(id));
   const { finals, ...outcome } = await readOutcome(run);
@@ -136,5 +141,5 @@ async function publishRun(run: Run, report: ReportTables): Promise<void> {
   // either the outcome or the missing start receipt stops the run here.
   if (!(await fixOutcome(store, id, 'published'))) throw prunedError(id);
   await needReceipt(store, receipts.start(id));
-  await store.putIfAbsent(snapshotKeys.manifest(id), toJson(manifest));
+  return (await store.putIfAbsent(snapshotKeys.manifest(id), toJson(manifest))) ? manifest : undefined;
 }
