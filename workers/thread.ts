@@ -74,6 +74,8 @@ export default async function runTask({ task, allowed, memory, port }: ThreadReq
   } finally {
     clearInterval(timer);
     port.close();
+    // The port closes only after the collection, and until then its listener would keep the task's data alive.
+    work = undefined;
     releaseHeap();
   }
 }
