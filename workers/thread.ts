@@ -74,7 +74,8 @@ export default async function runTask({ task, allowed, memory, port }: ThreadReq
   } finally {
     clearInterval(timer);
     port.close();
-    // The port closes only after the collection, and until then its listener would keep the task's data alive.
+    // The port's message listener keeps `work` reachable until the port has closed, which is after `releaseHeap` has
+    // collected garbage. Clearing `work` lets that collection free the finished task's data.
     work = undefined;
     releaseHeap();
   }
