@@ -269,7 +269,12 @@ test('a slow catalog keeps up with a live mirror that commits every 2 s, and no 
   const { to, catalog } = mirror.input;
   const args = ['mirror', mirror.db, '--to', to, '--catalog', catalog, '--every', '2s', '--detach', ...worker.flags];
   const { workflowId } = await rangesnapJson(args, { env: { RANGESNAP_SOURCE: source.url } });
-  const inCatalog = async () => Number((await mirror.entry('b'))?.snapshots?.at(-1)?.summary['total-records'] ?? 0);
+  // A row that is written while a commit begins is read by the next commit too, which deletes its first copy. Iceberg's
+  // total-records counts both copies.
+  const inCatalog = async () => {
+    const summary = (await mirror.entry('b'))?.snapshots?.at(-1)?.summary;
+    return summary ? summary['total-records'] - summary['total-position-deletes'] : 0;
+  };
   let written = 0;
   const seen = new Set();
   // The writes go on while the catalog has to show five different states.
