@@ -6,9 +6,10 @@ import { waitingFor, type Wait } from '../../contract/waits.ts';
 import { connect } from './connect.ts';
 import { addressOf, type Endpoint } from './endpoint.ts';
 import { describeError, hasErrno, ServerDown, type RawError } from './errors.ts';
+import { RawReply } from './raw-reply.ts';
 import { ResultParser, type ResultSink } from './result-parser.ts';
 import { selectServerId, setSessionVariables } from './session-setup.ts';
-import { closeStatement, executeCommand, queryCommand, sendRaw, socketOf } from './wire.ts';
+import { closeStatement, executeCommand, queryCommand, socketOf } from './wire.ts';
 
 /** A server to connect to. Once a run has recorded the server's `id`, every new connection checks that id. */
 export interface Server {
@@ -23,11 +24,6 @@ export const isMariadbVersion = (version: string): boolean => version.includes('
 
 const usualPatienceMs = 60_000;
 const wideReplyBytes = 2 ** 17;
-/**
- * TLS delivers 16 KB at a time, and each call of the decoder has a fixed cost. So chunks that arrive together are gathered,
- * up to this many bytes, before they are decoded.
- */
-const gatheredBytes = 2 ** 17;
 
 /** One MySQL connection. No call waits for ever: each ends with an answer, an error, the abort signal or a timeout. */
 export class Session {
@@ -232,43 +228,16 @@ export class Session {
   }
 
   private async stream(command: Buffer, parser: ResultParser): Promise<void> {
-    let wait: Promise<void> | undefined;
+    const reply = new RawReply(this.connection, parser, {
+      isOpen: () => this.isOpen,
+      patienceMs: () => this.patienceMs,
+      fail: (error) => this.fail(error),
+    });
     try {
-      await this.statement<void>((resolve, reject) => {
-        const leastBytes = 'encrypted' in socketOf(this.connection) ? gatheredBytes : 0;
-        let later: NodeJS.Immediate | undefined;
-        const release = sendRaw(this.connection, command, (chunk) => {
-          if (parser.append(chunk) >= leastBytes) parse();
-          else later ??= setImmediate(parse);
-        });
-        const parse = (): void => {
-          clearImmediate(later);
-          later = undefined;
-          if (this.failure) return;
-          try {
-            const next = parser.parse();
-            if (next) (wait = this.pauseUntil(next)).catch((error: Error) => this.fail(error));
-          } catch (error) {
-            return this.fail(error as Error);
-          }
-          if (!parser.end) return;
-          release();
-          if (parser.end.error) reject(parser.end.error);
-          else resolve();
-        };
-      });
+      await this.statement<void>((resolve, reject) => reply.request(command, resolve, reject));
     } finally {
-      await wait;
-      socketOf(this.connection).setTimeout(0);
+      await reply.finish();
     }
-  }
-
-  /** Back-pressure: the socket is not read until the sink is ready again. */
-  private async pauseUntil(until: Promise<void>): Promise<void> {
-    const socket = socketOf(this.connection);
-    socket.pause().setTimeout(0);
-    await until;
-    socket.resume().setTimeout(this.patienceMs);
   }
 
   private async statement<Result>(
