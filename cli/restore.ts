@@ -10,9 +10,10 @@ import { alignColumns, print, printJson, unsaid } from './output.ts';
 
 function summarize(result: RestoreResult): string {
   const { rows, tables, objects, accounts, rehearsed, snapshot, server } = result;
+  const showsObjects = objects !== undefined && !rehearsed && (objects > 0 || tables === 0);
   const things = [
     ...(tables > 0 ? [`${countOf(rows, 'row')} of ${countOf(tables, 'table')}`] : []),
-    ...(objects === undefined || rehearsed ? [] : [countOf(objects, tables > 0 ? 'other object' : 'schema object')]),
+    ...(showsObjects ? [countOf(objects, tables > 0 ? 'other object' : 'schema object')] : []),
     ...(accounts === undefined || rehearsed ? [] : [countOf(accounts, 'account')]),
   ];
   const what = `${new Intl.ListFormat('en-GB').format(things)} from ${snapshot}${server ? ` to ${server}` : ''}`;

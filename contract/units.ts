@@ -56,9 +56,10 @@ export function formatAge(milliseconds: number): string {
   if (milliseconds < 1000) return `${Math.round(milliseconds)}ms`;
   if (seconds < 10) return `${(milliseconds / 1000).toFixed(1)}s`;
   if (seconds < 60) return `${seconds}s`;
-  if (seconds < 3600) return `${Math.floor(seconds / 60)}m${seconds % 60}s`;
-  if (seconds < 172_800) return `${Math.floor(seconds / 3600)}h${Math.floor(seconds / 60) % 60}m`;
-  return `${Math.floor(seconds / 86_400)}d${Math.floor(seconds / 3600) % 24}h`;
+  const unlessZero = (count: number, unit: string): string => (count === 0 ? '' : `${count}${unit}`);
+  if (seconds < 3600) return `${Math.floor(seconds / 60)}m${unlessZero(seconds % 60, 's')}`;
+  if (seconds < 172_800) return `${Math.floor(seconds / 3600)}h${unlessZero(Math.floor(seconds / 60) % 60, 'm')}`;
+  return `${Math.floor(seconds / 86_400)}d${unlessZero(Math.floor(seconds / 3600) % 24, 'h')}`;
 }
 
 export function formatBar(fraction: number, width: number): string {

@@ -158,7 +158,7 @@ test('cascades are followed through tables outside the snapshot, and only when t
     CREATE TABLE ${db}.of_sets (id INT PRIMARY KEY, s SET('a'), FOREIGN KEY (s) REFERENCES sets (s) ON DELETE CASCADE)`);
   const { stdout } = await rangesnap(['plan', db], { env: { RANGESNAP_SOURCE: user.url } });
   expect(stdout).toMatch(
-    /Binary log: usable, kept for 30d0h.\n.*child: read whole in the final transaction, because .*top, which .* may not read/,
+    /Binary log: usable, kept for 30d.\n.*child: read whole in the final transaction, because .*top, which .* may not read/,
   );
   expect(stdout).toMatch(/keyless: .* if written during the run, because it has no key/);
   expect(stdout).toMatch(/of_sets: .* if written during the run, because changes to .*sets cascade to it by values/);

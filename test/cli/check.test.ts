@@ -28,7 +28,7 @@ test.each([
   );
   expect(after.code).toBe(0);
   await sql(grantIn(after.stdout));
-  expect((await check()).stdout).toMatch(/^ok +log +usable, kept for 30d0h.$/m);
+  expect((await check()).stdout).toMatch(/^ok +log +usable, kept for 30d.$/m);
   expect(readdirSync(to, { recursive: true })).toEqual(['_work']);
 });
 

@@ -1,6 +1,7 @@
 import { expect, test } from '@jest/globals';
 import { parseInput, pruneInput, snapshotInput } from '../../contract/input.ts';
 import { ageOf, loadLimitsOf } from '../../contract/settings.ts';
+import { formatAge } from '../../contract/units.ts';
 
 const age = (keepWithin) => parseInput(pruneInput, { destination: '/x', keepWithin }).keepWithin;
 const rate = (maxRate) =>
@@ -16,6 +17,10 @@ test.each([
   ['1m500ms', '1m500ms', 60.5],
 ])('the age "%s" is stored as %s', (typed, stored, seconds) => {
   expect([age(typed), ageOf(age(typed))]).toEqual([stored, 1000 * seconds]);
+});
+
+test.each(['30d', '3d4h', '47h', '2h5m', '5m', '1m30s', '59s'])('the age %s is shown as it is typed', (typed) => {
+  expect(formatAge(ageOf(typed))).toBe(typed);
 });
 
 test.each(['6M', '6 months', '7', '1 2h', 'day'])('the age "%s" is refused', (typed) => {

@@ -107,7 +107,7 @@ test('--max-age fails for a snapshot that is too old, and for none at all', asyn
   );
   expect(await verify(dirname(url), '--max-age', '1h')).toMatchObject({
     code: 3,
-    stdout: expect.stringContaining('began 2h0m ago'),
+    stdout: expect.stringContaining('began 2h ago'),
   });
   expect((await verify(tempDir(), '--max-age', '1h')).code).toBe(3);
 });

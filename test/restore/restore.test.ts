@@ -85,7 +85,7 @@ test("it runs embedded, and never writes to a source's name", async () => {
   const env = { RANGESNAP_TARGET: '', RANGESNAP_SOURCE_COPY: target.url, RANGESNAP_TARGET_SECOND: target.url };
   const refused = await rangesnap(['restore', url, '--local', '--target', 'copy'], { env });
   expect(refused).toMatchObject({ code: 2, stderr: expect.stringContaining('RANGESNAP_TARGET_COPY is not set') });
-  const { stdout } = await rangesnap(['restore', url, '--local', '--target', 'second'], { env });
+  const { stdout } = await rangesnap(['restore', url, '--local', '--target', 'second', '--objects'], { env });
   expect(stdout).toContain(`Restored 3 rows of 2 tables from ${url} to ${new URL(target.url).host}`);
   await expectRestored(db);
 });

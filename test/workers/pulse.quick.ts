@@ -72,7 +72,7 @@ test('an attempt that makes no progress fails so as to be retried, even if nothi
   expect(seen.error).toMatchObject({
     type: 'Transient',
     nonRetryable: false,
-    message: 'The attempt made no progress for 5m0s, waiting for the directory /nfs.',
+    message: 'The attempt made no progress for 5m, waiting for the directory /nfs.',
   });
 });
 
