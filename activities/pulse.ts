@@ -17,7 +17,7 @@ export const stuckMs = 300_000;
 /** The value of PENDING_ACTIVITY_STATE_CANCEL_REQUESTED in Temporal's API. */
 const cancelRequested = 3;
 
-export type Report = Partial<JobProgress> & { tablesDone?: number };
+export type Report = Partial<JobProgress>;
 
 /**
  * Sends a running attempt's heartbeats, which carry its progress, and detects an attempt that has stopped making

@@ -53,11 +53,11 @@ async function isRunCancelled(): Promise<boolean> {
  * Asks Temporal about cancellation before it swaps. A cancellation that came while no worker was running reaches an
  * activity only after the activity has begun, which is too late to stop a swap.
  */
-async function swapUnlessCancelled(run: RestoreRun): Promise<void> {
+async function swapUnlessCancelled(run: RestoreRun, report: ReportTables): Promise<void> {
   if ((await isRunCancelled()) && (await undoSwap(run)) === 'undone') {
     throw transientError('The restore is being cancelled, so nothing was swapped in.');
   }
-  await swapIn(run);
+  await swapIn(run, report);
 }
 
 export function restoreActivities(allowed: string[]): RestoreActivities {

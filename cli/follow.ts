@@ -2,9 +2,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
 import { permanentError, RangesnapError } from '../contract/errors.ts';
 import { rootCause } from '../contract/failure-chain.ts';
+import type { TableProgress } from '../contract/jobs.ts';
 import { shellWord } from '../contract/names.ts';
+import type { Phase } from '../contract/results.ts';
 import { CancelledFailure, TerminatedFailure, WorkflowFailedError } from '../workers/client-sdk.ts';
-import { describeRun, queryProgress, retriedFor, whyUnanswered } from './observe.ts';
+import { describeRun, progressOfStep, queryProgress, retriedFor, whyUnanswered } from './observe.ts';
 import { sayNotes } from './output.ts';
 import type { ProgressView } from './progress-view.ts';
 
@@ -19,6 +21,8 @@ export const adviceToRetry = (deadline: string, workflowId: string): string =>
 
 /** Polls a run and shows its progress, until the signal aborts. */
 async function watch(client: Client, workflowId: string, view: ProgressView, signal: AbortSignal): Promise<never> {
+  // A step's count of tables comes from Temporal's description of the run, which is fetched less often than the progress.
+  let step: { phase: Phase; tables?: TableProgress } | undefined;
   for (let round = 1, isLive = false; ; round++) {
     // Each query costs Temporal and a worker some work, so poll often only while a progress bar is shown.
     await sleep(isLive ? 5000 : view.isTerminal || round === 1 ? 500 : 2000, undefined, { signal });
@@ -37,7 +41,8 @@ async function watch(client: Client, workflowId: string, view: ProgressView, sig
     sayNotes(progress.notes, (line) => view.note(line));
     for (const { range, cause } of progress.failures) view.note(`Failed: ${range}: ${cause}`);
     if (progress.retryDeadline) view.note(adviceToRetry(progress.retryDeadline, workflowId));
-    view.show(progress);
+    if (run) step = { phase: progress.phase, tables: progressOfStep(client, run) };
+    view.show(progress, step?.phase === progress.phase ? step.tables : undefined);
     isLive = progress.mirror?.snapshot !== undefined;
   }
 }

@@ -1,6 +1,6 @@
 import type { Client, WorkflowExecutionDescription } from '@temporalio/client';
 import { usageError } from '../contract/errors.ts';
-import type { JobProgress } from '../contract/jobs.ts';
+import type { JobProgress, TableProgress } from '../contract/jobs.ts';
 import { printable, shellWord } from '../contract/names.ts';
 import type { Progress } from '../contract/results.ts';
 import { resumeAdvice, runTypes } from '../contract/resume.ts';
@@ -21,14 +21,23 @@ export async function queryProgress(client: Client, workflowId: string): Promise
   return progress?.phase === 'live' && !progress.paused ? withLatestLag(client, workflowId, progress) : progress;
 }
 
+/** What the activity that a workflow is waiting for has last reported. */
+function lastHeartbeat(client: Client, run: WorkflowExecutionDescription | undefined): Partial<JobProgress> {
+  const [payload] =
+    run?.raw.pendingActivities?.flatMap(({ heartbeatDetails }) => heartbeatDetails?.payloads ?? []) ?? [];
+  return payload ? client.options.loadedDataConverter.payloadConverter.fromPayload(payload) : {};
+}
+
+/** How far the run's current step has got, if that step works table by table. */
+export function progressOfStep(client: Client, run: WorkflowExecutionDescription): TableProgress | undefined {
+  const { tablesDone, tables } = lastHeartbeat(client, run);
+  return tablesDone === undefined || tables === undefined ? undefined : { tablesDone, tables };
+}
+
 /** A live mirror's workflow hears of its lag only twice a minute, and its activity's last heartbeat is more recent. */
 async function withLatestLag(client: Client, workflowId: string, progress: Progress): Promise<Progress> {
   const run = await describeRun(client, workflowId).catch(() => undefined);
-  const [payload] =
-    run?.raw.pendingActivities?.flatMap(({ heartbeatDetails }) => heartbeatDetails?.payloads ?? []) ?? [];
-  const { live, waiting = null } = payload
-    ? client.options.loadedDataConverter.payloadConverter.fromPayload<Partial<JobProgress>>(payload)
-    : {};
+  const { live, waiting = null } = lastHeartbeat(client, run);
   if (!live) return progress;
   const { currentAt, lagSeconds, snapshot, heldBack } = live;
   return { ...progress, waiting, mirror: { ...progress.mirror, currentAt, lagSeconds, snapshot, heldBack } };

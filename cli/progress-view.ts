@@ -1,3 +1,4 @@
+import type { TableProgress } from '../contract/jobs.ts';
 import { fractionDone, progressLine, type WorkUnits } from '../contract/progress-text.ts';
 import type { Progress } from '../contract/results.ts';
 import { formatBar } from '../contract/units.ts';
@@ -16,9 +17,9 @@ export class ProgressView {
 
   constructor(private readonly units: WorkUnits) {}
 
-  show(progress: Progress): void {
+  show(progress: Progress, step?: TableProgress): void {
     if (isQuiet()) return;
-    const line = progressLine(progress, this.units);
+    const line = progressLine(progress, this.units, step);
     const state = `${progress.phase} ${progress.waiting} ${progress.mirror?.lagSeconds === undefined}`;
     if (this.isTerminal) {
       // The reason for a wait ends the progress line, where a narrow terminal cuts it off, so it also gets its own line.

@@ -150,7 +150,7 @@ export type Ending =
   | { kind: 'failed'; cause: string; partial?: PartialResult; incurable?: { kind: ErrorKind; facts: FailureFacts } }
   | { kind: 'lost' };
 
-export interface JobProgress {
+export interface JobProgress extends Partial<TableProgress> {
   rows: number;
   sourceRowsRead: number;
   sourceBytesRead?: number;
@@ -191,8 +191,13 @@ export interface JobTask<Ref extends RunRef = RunRef> {
   job: Job;
 }
 
-/** The callback by which a step that works table by table reports its progress. */
-export type ReportTables = (progress: { tablesDone: number; tables: number }) => void;
+/** How far a step that works table by table has got. */
+export interface TableProgress {
+  tablesDone: number;
+  tables: number;
+}
+
+export type ReportTables = (progress: TableProgress) => void;
 
 /** What a live mirror's long activity tells its workflow. */
 export interface LiveReport extends Omit<LiveProgress, 'run'> {

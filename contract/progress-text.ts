@@ -1,3 +1,4 @@
+import type { TableProgress } from './jobs.ts';
 import { someOf } from './names.ts';
 import type { Phase, Progress } from './results.ts';
 import { countOf, formatAge, formatCount } from './units.ts';
@@ -29,17 +30,19 @@ export function unitsOf(workflowType: string): WorkUnits {
 export const countUnits = (count: number, units: WorkUnits): string =>
   `${formatCount(count)} ${count === 1 ? units.replace(/(?<=ch)es$|s$/, '') : units}`;
 
-/** A run's progress in one line, the same in Temporal's UI and on a terminal. */
+/** A run's progress in one line, the same in Temporal's UI and on a terminal. The count of a `step` replaces that of the ranges. */
 export function progressLine(
   progress: Progress,
   units: WorkUnits = progress.phase === 'views' ? 'batches' : 'ranges',
+  step?: TableProgress,
 ): string {
   const { phase, paused, ranges, rows, rowsPerSecond, secondsLeft, waiting } = progress;
   const facts = [];
   if (progress.mirror?.lagSeconds !== undefined && !paused)
     facts.push(`${formatAge(1000 * progress.mirror.lagSeconds)} behind`);
   if (progress.mirror?.heldBack.length) facts.push(`held back: ${someOf(progress.mirror.heldBack, 3)}`);
-  if (ranges.total > 0) facts.push(`${ranges.done}/${ranges.total} ${units}`, countOf(rows, 'row'));
+  if (step) facts.push(`${formatCount(step.tablesDone)}/${countOf(step.tables, 'table')}`);
+  else if (ranges.total > 0) facts.push(`${ranges.done}/${ranges.total} ${units}`, countOf(rows, 'row'));
   if (ranges.failed > 0) facts.push(`${ranges.failed} failed`);
   if ((phase === 'copy' || phase === 'load') && (rowsPerSecond > 0 || waiting)) {
     facts.push(`${formatCount(rowsPerSecond)} rows/s`);

@@ -1,3 +1,4 @@
+import type { ReportTables } from '../../contract/jobs.ts';
 import { quoteTable } from '../mysql/sql.ts';
 import { finishCounter } from './counters.ts';
 import { setSequenceDefaults } from './definitions.ts';
@@ -8,10 +9,10 @@ import { readTarget } from './target.ts';
 
 // The steps of a swap after the RENAME that commits it. Each may run twice.
 
-export async function completeSwap(swap: Swap): Promise<void> {
+export async function completeSwap(swap: Swap, report: ReportTables): Promise<void> {
   const { staging, session, plan, tables, locks } = swap;
   await staging.write(restoreReceipts.committed(), true);
-  await placeRemainingTables(swap);
+  await placeRemainingTables(swap, report);
   for (const table of tables) await setSequenceDefaults(staging, table);
   if (!locks.isHeld) await finishCounters(swap);
   await locks.releaseIfInTheWay(() => reclaimForeignKeys(swap));
@@ -20,7 +21,7 @@ export async function completeSwap(swap: Swap): Promise<void> {
   await staging.write(restoreReceipts.swapped(), true);
 }
 
-async function placeRemainingTables({ staging, session, tables }: Swap): Promise<void> {
+async function placeRemainingTables({ staging, session, tables }: Swap, report: ReportTables): Promise<void> {
   const moves = tables.slice(committingTables(tables).length).map(moveIntoPlace);
   if (moves.length === 0) return;
   const { existing, identify } = await readTarget(
@@ -30,7 +31,10 @@ async function placeRemainingTables({ staging, session, tables }: Swap): Promise
   // A move that an earlier attempt made is skipped. If a table is under neither name, its RENAME fails and says so.
   const remaining = moves.filter(([from, to]) => existing.has(identify(from)) || !existing.has(identify(to)));
   const failed = 'Some of the restored tables are in place, but the rest are not. Remove the obstacle, and resume';
-  while (remaining.length > 0) await renameAll(staging, remaining.splice(0, tablesPerBatch), failed);
+  while (remaining.length > 0) {
+    report({ tablesDone: tables.length - remaining.length, tables: tables.length });
+    await renameAll(staging, remaining.splice(0, tablesPerBatch), failed);
+  }
 }
 
 async function finishCounters({ staging, session, tables }: Swap): Promise<void> {

@@ -1,4 +1,5 @@
 import { incurableError } from '../../contract/errors.ts';
+import type { ReportTables } from '../../contract/jobs.ts';
 import { sum } from '../../contract/sums.ts';
 import { zip } from '../../contract/zip.ts';
 import { rowFilter } from '../mysql/row-filter.ts';
@@ -54,7 +55,7 @@ export async function keepMatching({ staging }: RestoreRun): Promise<Counts> {
  * 2. One RENAME commits the swap. A receipt holds what it takes to undo every change before that.
  * 3. After that RENAME the application may have written to the new tables, so the swap is only ever completed.
  */
-export async function swapIn(run: RestoreRun): Promise<void> {
+export async function swapIn(run: RestoreRun, report: ReportTables): Promise<void> {
   const { staging } = run;
   await staging.need(restoreReceipts.proven());
   if (await staging.read(restoreReceipts.swapped())) return;
@@ -62,14 +63,14 @@ export async function swapIn(run: RestoreRun): Promise<void> {
   const tables = await readRestoredTables(staging);
 
   const earlier = await readSwap(staging, tables);
-  if (earlier && (await undoUnlessCommitted(earlier)) === 'committed') return completeSwap(earlier);
+  if (earlier && (await undoUnlessCommitted(earlier)) === 'committed') return completeSwap(earlier, report);
 
   await assertReadyToSwap(staging, tables);
   await createAccounts(run);
   const swap = openSwap(staging, tables, await planSwap(staging, tables));
   await staging.session.withGrace(graceMs, async () => {
     await commitOrUndo(swap);
-    await completeSwap(swap);
+    await completeSwap(swap, report);
   });
 }
 

@@ -19,10 +19,13 @@ export async function checkSwapBatches(sourceUrl, targetUrl) {
   const { url } = await takeSnapshot({ tables: [db], source: 'many' });
   const run = await beginRestore({ snapshot: url, target: 'many', objects: true });
   await run.load();
-  await run.step((step) => verifyRestore(step, () => {}));
+  await run.step(verifyRestore);
 
   proxy.hold(/RENAME TABLE .*`t199`/, () => sql(`CREATE TABLE ${db}.t199 (obstacle INT)`, targetUrl));
-  await expect(run.step(swapIn)).rejects.toThrow('Some of the restored tables are in place');
+  const reports = [];
+  const swapping = run.step(swapIn, (report) => reports.push(report));
+  await expect(swapping).rejects.toThrow('Some of the restored tables are in place');
+  expect(reports).toEqual([{ tablesDone: 100, tables: 102 }]);
   expect(await run.step(undoSwap)).toBe('committed');
   expect(await tablesOf(targetUrl, db)).toEqual(expect.arrayContaining(['a', 't198']));
 

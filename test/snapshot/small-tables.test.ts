@@ -6,6 +6,7 @@ import { Privileges } from '../../engine/mysql/privileges.ts';
 import { withSession } from '../../engine/mysql/session.ts';
 import { parseGrants } from '../../engine/mysql/show-grants.ts';
 import { smallInSeal } from '../../engine/snapshot/probe/small-in-seal.ts';
+import { startRangesnap } from '../support/cli.ts';
 import { beginRefresh, beginRun, layouts, takeRefresh, takeSnapshot } from '../support/engine.ts';
 import { expectMirrored } from '../support/iceberg.ts';
 import { database, ownMysql, seq } from '../support/mysql.ts';
@@ -14,6 +15,7 @@ import { tablesOf } from '../support/round-trip.ts';
 import { startS3Proxy } from '../support/s3-proxy.ts';
 import { table, useOwnSource } from '../support/sealing.ts';
 import { s3Prefix, tempDir, until } from '../support/stack.ts';
+import { preparing } from '../support/tcp-proxy.ts';
 
 // Runs of so many small tables that the seal reads them, and no job copies them.
 
@@ -65,6 +67,16 @@ describe('with the default limits', () => {
     const found = await duck(`SELECT regexp_extract(filename, '/t(\\d+)/', 1)::INT AS t, n, id
       FROM read_parquet('${await localCopy(result.url)}/data/*/*/*.parquet', filename = true) ORDER BY t, id`);
     expect(found).toEqual(Array.from({ length: 500 }, (_, nth) => [1, 2].map((id) => [nth, nth, id])).flat());
+  });
+
+  test("the command's progress counts the tables that the seal has read", async () => {
+    const args = ['snapshot', db, '--to', tempDir(), '--local'];
+    const command = startRangesnap(args, { env: { RANGESNAP_SOURCE: source.proxy.url } });
+    const line = /^read changes · [1-9]\d*\/500 tables/m;
+    const shown = until('the count of tables', () => line.test(command.output.stderr));
+    source.proxy.hold(preparing('SELECT .*`t250`'), () => shown.catch(() => {}));
+    await shown;
+    expect(await command.done).toMatchObject({ code: 0 });
   });
 
   test('a refresh notices a DDL that bypassed the binary log', async () => {

@@ -16,8 +16,8 @@ const ignore = () => {};
 export async function beginRestore(input, memory = 2 ** 28) {
   const id = makeId(new Date(), randomBytes(3).toString('hex'));
   const { ref, result, isFiltered } = await inspectRestore(input, id, scope);
-  const step = (work) => inRestore(ref, scope, control, work);
-  const jobs = (await step((run) => prepareRestore(run, ignore)))?.firstJobs ?? [];
+  const step = (work, report = ignore) => inRestore(ref, scope, control, (run) => work(run, report));
+  const jobs = (await step(prepareRestore))?.firstJobs ?? [];
   const restore = {
     ref,
     result,
@@ -28,7 +28,7 @@ export async function beginRestore(input, memory = 2 ** 28) {
       for (const job of jobs) await restore.loadJob(job);
     },
     async finish() {
-      result.notes.push(...(await step((run) => verifyRestore(run, ignore))));
+      result.notes.push(...(await step(verifyRestore)));
       if (isFiltered) Object.assign(result, await step(keepMatching));
       if (!result.rehearsed) await step(swapIn);
       if ((result.objects || result.accounts) && !result.rehearsed) {

@@ -140,7 +140,7 @@ export class Sealer {
     const { keys: dirtyKeys = 0, rowsRead: rowsReread = 0 } = this.dirty ?? {};
     const work = { events: this.follower?.events ?? 0, dirtyKeys, rowsReread, bytesSpilled: this.space.bytesWritten };
     const rows = rowsReread + (this.small?.rowsRead ?? 0);
-    return { rows, sourceRowsRead: this.rowsWasted + rows, work };
+    return { rows, sourceRowsRead: this.rowsWasted + rows, work, ...this.small?.progress };
   }
 
   /** Runs the seal. It changes no copied part, but returns a summary of the patch jobs that will. */

@@ -1,3 +1,4 @@
+import type { TableProgress } from '../../../contract/jobs.ts';
 import type { Part, TableSchema } from '../../../contract/manifest.ts';
 import type { Session } from '../../mysql/session.ts';
 import { TableKey } from '../../mysql/table-key.ts';
@@ -42,6 +43,7 @@ class HeldOutput extends PartOutput {
  */
 export class SmallReads {
   readonly results = new Map<TableInSeal, SmallRead>();
+  private readonly tables: TableInSeal[] = [];
   private readonly batcher: Batcher;
   private readonly partBytes: number;
   private held: HeldPart[] = [];
@@ -63,15 +65,22 @@ export class SmallReads {
     return this.batcher.rowsRead;
   }
 
+  /** Undefined unless some tables are left to the seal. */
+  get progress(): TableProgress | undefined {
+    return this.tables.length > 0 ? { tablesDone: this.results.size, tables: this.tables.length } : undefined;
+  }
+
   /** Reads those of the tables that were left to the seal for being small. Call it inside the main read view. */
   async read(tables: TableInSeal[], inventory: Inventory): Promise<void> {
     const isCandidate = mayBeLeftToSeal(inventory);
-    // Each table is encoded while the server works on the next one.
-    let encoding = Promise.resolve();
     for (const table of tables) {
       const { tableNumber, strategy } = table;
       if (tableNumber === undefined || strategy.kind !== 'copied' || !isCandidate(tableNumber)) continue;
-      if (!(await readPlan(this.run, tableNumber)).isSmallInSeal) continue;
+      if ((await readPlan(this.run, tableNumber)).isSmallInSeal) this.tables.push(table);
+    }
+    // Each table is encoded while the server works on the next one.
+    let encoding = Promise.resolve();
+    for (const table of this.tables) {
       const encode = await this.fetch(table);
       await encoding;
       encoding = new Promise(setImmediate).then(encode);
