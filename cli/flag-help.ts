@@ -99,7 +99,7 @@ export const consistency: Flag = {
 
 export const lock: Flag = {
   usage: '--lock',
-  help: 'Allow read locks, which make writers wait. They help where there is no usable binary log, or where writes never pause. A later run does not inherit this flag.',
+  help: 'Allow read locks, which make writers wait, and can deadlock a transaction that writes several tables. They help where there is no usable binary log, or where writes never pause. A later run does not inherit this flag.',
 };
 
 export const count = (byDefault: string): Flag => ({

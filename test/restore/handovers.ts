@@ -48,9 +48,10 @@ export function testHandovers(servers) {
     const writers = [0, 1].map(async () => {
       const writer = await connect(servers.source.url);
       await writer.query(`USE ${db}`);
+      // The tables are written in the order of their names, in which MySQL also locks them, so --lock causes no deadlock.
       for (; !isDone; await sleep(8))
         await writer.query(
-          `BEGIN; UPDATE totals SET total = total + 1; INSERT INTO orders (total) VALUES (1); ${more} COMMIT`,
+          `BEGIN; INSERT INTO orders (total) VALUES (1); UPDATE totals SET total = total + 1; ${more} COMMIT`,
         );
       await writer.end();
     });

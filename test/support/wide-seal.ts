@@ -416,6 +416,23 @@ export function testWideSeals(source, isMariadb = false) {
       await source.expectSame(await run.finish(), db);
     });
 
+    test('deadlocks with a transaction that writes its tables in another order, and the run is still exact', async () => {
+      const db = await source.database(partitioned('a') + partitioned('t'));
+      const [run, writer] = [await copiedRun(await locking(db)), await connection()];
+      // On a slow machine the seal may give up its locks before the second write, so the scene can be played again.
+      await until('the deadlock', async () => {
+        await writer.query(`BEGIN; UPDATE ${db}.t SET n = 1`);
+        let hasEnded = false;
+        const sealing = Promise.allSettled([run.seal()]).then(() => (hasEnded = true));
+        await until('the lock to wait', async () => hasEnded || (await waitingWriters()) > 0);
+        const { code } = await writer.query(`UPDATE ${db}.a SET n = 1`).catch((error) => error);
+        await writer.query('ROLLBACK');
+        await sealing;
+        return code === 'ER_LOCK_DEADLOCK';
+      });
+      expect(await valuesIn(await run.finish(), db, 'a', 't')).toEqual([0]);
+    });
+
     test('on a table with no view outlasts its waiting writers, but gives way to an ALTER', async () => {
       const db = await source.database(mixed());
       const [run, seen] = [await copiedRun(await locking(db)), record()];
