@@ -72,10 +72,11 @@ async function expectBackOff({ server, db, input, reason, press, release }) {
     await press();
     await until(reason, () => copy.progress.waiting === reason, 20_000);
     const { sourceRowsRead } = copy.progress;
+    // The table of digests is no use here, because earlier tests on a borrowed server may have filled it.
     const asked = async () => {
       const [[count]] = await sql(
-        `SELECT SUM(COUNT_STAR) FROM performance_schema.events_statements_summary_by_digest
-         WHERE DIGEST_TEXT REGEXP '^SHOW (GLOBAL|REPLICA) STATUS'`,
+        `SELECT SUM(COUNT_STAR) FROM performance_schema.events_statements_summary_global_by_event_name
+         WHERE EVENT_NAME REGEXP '/show_(replica_)?status$'`,
         server.url,
       );
       return Number(count);

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { serverProgram } from '../../dist/dev/tools.js';
 import { givingWay, GaveWay, slowWatchNotes, touchTables } from '../../engine/mysql/give-way.ts';
@@ -73,10 +74,15 @@ describe('with the default limits', () => {
     const args = ['snapshot', db, '--to', tempDir(), '--local'];
     const command = startRangesnap(args, { env: { RANGESNAP_SOURCE: source.proxy.url } });
     const line = /^read changes · [1-9]\d*\/500 tables/m;
-    const shown = until('the count of tables', () => line.test(command.output.stderr));
-    source.proxy.hold(preparing('SELECT .*`t250`'), () => shown.catch(() => {}));
-    await shown;
-    expect(await command.done).toMatchObject({ code: 0 });
+    // The command looks at the count only now and then, so each table's read is delayed until the count has been shown.
+    const delayNextRead = () =>
+      source.proxy.hold(preparing('SELECT '), async () => {
+        if (line.test(command.output.stderr)) return;
+        await sleep(200);
+        delayNextRead();
+      });
+    delayNextRead();
+    expect(await command.done).toMatchObject({ code: 0, stderr: expect.stringMatching(line) });
   });
 
   test('a refresh notices a DDL that bypassed the binary log', async () => {
