@@ -57,14 +57,14 @@ async function catchUp(run: Run, session: Session, follower: Follower): Promise<
 }
 
 /** Reading a table of up to this size is about as quick as starting a new run. */
-const smallTableBytes = 64 * 2 ** 20;
+const quicklyReadBytes = 64 * 2 ** 20;
 
 /**
  * Migrations come in series, and a live mirror starts its run after the first statement. If that run has copied nothing, a new
  * one costs less than reading a large table whole.
  */
 function assertNoLateMigration({ start, tables }: Inventory, { strategyChanges }: Follower): void {
-  const isLarge = ({ statistics }: RunTable): boolean => statistics.bytes > smallTableBytes;
+  const isLarge = ({ statistics }: RunTable): boolean => statistics.bytes > quicklyReadBytes;
   if (!start.input.every || tables.some((table) => table.strategy.kind === 'copied' && isLarge(table))) return;
   const altered = tables.find(
     (table, tableNumber) => isLarge(table) && strategyChanges.whole.get(tableNumber)?.code === 'redefined',
