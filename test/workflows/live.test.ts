@@ -192,7 +192,10 @@ test('it continues as new, commits while its catalog is down, and can be started
   // Reports fill the history, as they would in some hours.
   const first = client.workflow.getHandle(handle.workflowId, handle.firstExecutionRunId);
   while ((await first.describe()).historyLength <= 3000) {
-    await Promise.all(Array.from({ length: 100 }, () => handle.signal('liveReport', {}, null)));
+    // Temporal fails a workflow task if over 100 events arrive during it, and the next task then has to handle them all again.
+    // So each batch is smaller than that, and a query waits until the worker has handled the batch before.
+    await handle.query('progress');
+    await Promise.all(Array.from({ length: 50 }, () => handle.signal('liveReport', {}, null)));
   }
   await until('the next execution', async () => (await handle.describe()).runId !== handle.firstExecutionRunId);
   await sql(`ALTER TABLE ${db}.t ADD more INT; DELETE FROM ${db}.t WHERE id = 1`, source);
