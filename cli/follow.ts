@@ -21,7 +21,8 @@ export const adviceToRetry = (deadline: string, workflowId: string): string =>
 
 /** Polls a run and shows its progress, until the signal aborts. */
 async function watch(client: Client, workflowId: string, view: ProgressView, signal: AbortSignal): Promise<never> {
-  // A step's count of tables comes from Temporal's description of the run, which is fetched less often than the progress.
+  // The running activity's count of finished tables comes from `describeRun`, which only some rounds call. The last count
+  // is kept for the rounds between, and is shown only while the run is in the same phase.
   let step: { phase: Phase; tables?: TableProgress } | undefined;
   for (let round = 1, isLive = false; ; round++) {
     // Each query costs Temporal and a worker some work, so poll often only while a progress bar is shown.

@@ -21,14 +21,14 @@ export async function queryProgress(client: Client, workflowId: string): Promise
   return progress?.phase === 'live' && !progress.paused ? withLatestLag(client, workflowId, progress) : progress;
 }
 
-/** What the activity that a workflow is waiting for has last reported. */
+/** Returns the progress in the last heartbeat of a workflow's pending activity, or an empty object if there is none. */
 function lastHeartbeat(client: Client, run: WorkflowExecutionDescription | undefined): Partial<JobProgress> {
   const [payload] =
     run?.raw.pendingActivities?.flatMap(({ heartbeatDetails }) => heartbeatDetails?.payloads ?? []) ?? [];
   return payload ? client.options.loadedDataConverter.payloadConverter.fromPayload(payload) : {};
 }
 
-/** How far the run's current step has got, if that step works table by table. */
+/** Returns how many tables a run's pending activity has finished, or undefined if that activity does not count tables. */
 export function progressOfStep(client: Client, run: WorkflowExecutionDescription): TableProgress | undefined {
   const { tablesDone, tables } = lastHeartbeat(client, run);
   return tablesDone === undefined || tables === undefined ? undefined : { tablesDone, tables };

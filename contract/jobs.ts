@@ -191,7 +191,7 @@ export interface JobTask<Ref extends RunRef = RunRef> {
   job: Job;
 }
 
-/** How far a step that works table by table has got. */
+/** How many tables an activity has finished, and how many it has to work on in all. */
 export interface TableProgress {
   tablesDone: number;
   tables: number;

@@ -30,7 +30,10 @@ export function unitsOf(workflowType: string): WorkUnits {
 export const countUnits = (count: number, units: WorkUnits): string =>
   `${formatCount(count)} ${count === 1 ? units.replace(/(?<=ch)es$|s$/, '') : units}`;
 
-/** A run's progress in one line, the same in Temporal's UI and on a terminal. The count of a `step` replaces that of the ranges. */
+/**
+ * Formats a run's progress as one line, for Temporal's UI and for a terminal. If `step` is given, the line shows its count
+ * of finished tables in place of the counts of ranges and rows.
+ */
 export function progressLine(
   progress: Progress,
   units: WorkUnits = progress.phase === 'views' ? 'batches' : 'ranges',

@@ -9,16 +9,19 @@ import { sendRaw, socketOf } from './wire.ts';
  */
 const gatheredBytes = 2 ** 17;
 
-/** What a reply needs from the session that it arrives on. */
+/** The parts of a `Session` that `RawReply` uses while it reads a reply on that session's connection. */
 export interface ReplyOwner {
   isOpen(): boolean;
-  /** How long the server may stay silent. 0 means no limit. */
+  /** Returns the socket's timeout: how long MySQL may send nothing before the statement fails. 0 means no timeout. */
   patienceMs(): number;
   /** Ends the connection, and rejects the running statement with this error. */
   fail(error: Error): void;
 }
 
-/** Streams the reply to one command into a parser, bypassing mysql2. The socket is not read while the parser's sink is busy. */
+/**
+ * Passes the bytes of MySQL's reply to one command straight from the socket to a `ResultParser`, bypassing mysql2. The
+ * socket is paused while the parser's `ResultSink`, which receives the rows, cannot take more.
+ */
 export class RawReply {
   private pause?: Promise<void>;
 
@@ -28,7 +31,7 @@ export class RawReply {
     private readonly owner: ReplyOwner,
   ) {}
 
-  /** Sends the command. `resolve` or `reject` is called when the server has ended its reply. */
+  /** Sends a command to MySQL. Calls `resolve` once the whole reply is parsed, or `reject` if the reply ends in an error. */
   request(command: Buffer, resolve: () => void, reject: (error: RawError) => void): void {
     const { connection, parser, owner } = this;
     const leastBytes = 'encrypted' in socketOf(connection) ? gatheredBytes : 0;
@@ -54,7 +57,7 @@ export class RawReply {
     };
   }
 
-  /** Waits until the sink has taken the last rows, and stops the timer that limits the server's silence. */
+  /** Waits until the `ResultSink` has taken the reply's last rows, and then turns off the socket's timeout. */
   async finish(): Promise<void> {
     await this.pause;
     socketOf(this.connection).setTimeout(0);

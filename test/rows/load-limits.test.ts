@@ -72,7 +72,8 @@ async function expectBackOff({ server, db, input, reason, press, release }) {
     await press();
     await until(reason, () => copy.progress.waiting === reason, 20_000);
     const { sourceRowsRead } = copy.progress;
-    // The table of digests is no use here, because earlier tests on a borrowed server may have filled it.
+    // Counts the status queries by event name. Performance Schema's table of statement digests has a fixed size, and
+    // earlier tests on a borrowed server may have filled it.
     const asked = async () => {
       const [[count]] = await sql(
         `SELECT SUM(COUNT_STAR) FROM performance_schema.events_statements_summary_global_by_event_name

@@ -65,7 +65,7 @@ export class SmallReads {
     return this.batcher.rowsRead;
   }
 
-  /** Undefined unless some tables are left to the seal. */
+  /** How many of the small tables have been read so far. It is undefined if the seal has no small table to read. */
   get progress(): TableProgress | undefined {
     return this.tables.length > 0 ? { tablesDone: this.results.size, tables: this.tables.length } : undefined;
   }
@@ -78,7 +78,7 @@ export class SmallReads {
       if (tableNumber === undefined || strategy.kind !== 'copied' || !isCandidate(tableNumber)) continue;
       if ((await readPlan(this.run, tableNumber)).isSmallInSeal) this.tables.push(table);
     }
-    // Each table is encoded while the server works on the next one.
+    // One table's rows are encoded as Parquet while MySQL runs the next table's SELECT.
     let encoding = Promise.resolve();
     for (const table of this.tables) {
       const encode = await this.fetch(table);
