@@ -1,10 +1,11 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { accessSync, constants } from 'node:fs';
-import { createServer, type AddressInfo } from 'node:net';
+import { connect, createServer, type AddressInfo } from 'node:net';
 import { delimiter, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
+import { formatAge } from '../contract/units.ts';
 
 /** Where a checkout installs the programs that it did not find on PATH. */
 export const toolsFolder = fileURLToPath(new URL('../../.tools', import.meta.url));
@@ -23,19 +24,22 @@ function isExecutable(path: string): boolean {
   }
 }
 
-/** A server may not have bound its port yet when the next is chosen, and the system would then offer the same one again. */
-const portsGiven = new Set<number>();
-
-/** Loopback ports that were free a moment ago, and that this process has not been given before. */
-export async function freePorts(count: number): Promise<number[]> {
-  const servers = Array.from({ length: count }, () => createServer().listen(0, '127.0.0.1'));
-  await Promise.all(servers.map((server) => once(server, 'listening')));
-  const ports = servers.map((server) => (server.address() as AddressInfo).port);
-  await Promise.all(servers.map((server) => once(server.close(), 'close')));
-  const unused = ports.filter((port) => !portsGiven.has(port));
-  for (const port of unused) portsGiven.add(port);
-  return unused.length === count ? unused : [...unused, ...(await freePorts(count - unused.length))];
+/**
+ * Finds a free loopback port and reserves it. A server can take seconds to bind its port, and meanwhile the kernel could
+ * give that port to another process. So this function accepts one connection and closes it, which leaves the port in
+ * TIME_WAIT for a minute. The kernel does not hand out such a port, but a server that asks for it by number can bind it.
+ */
+async function reservePort(): Promise<number> {
+  const server = createServer((accepted) => accepted.end()).listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  const { port } = server.address() as AddressInfo;
+  await once(connect(port, '127.0.0.1').resume(), 'close');
+  await once(server.close(), 'close');
+  return port;
 }
+
+/** Distinct loopback ports for servers that are about to start. */
+export const freePorts = (count: number): Promise<number[]> => Promise.all(Array.from({ length: count }, reservePort));
 
 export interface ServerProcess {
   stop(): Promise<void>;
@@ -45,6 +49,8 @@ interface ServerOptions {
   env?: Record<string, string>;
   /** Rejects until the server can serve. */
   ready: () => Promise<unknown>;
+  /** How long the server may take to become ready. The default is 90 seconds. */
+  startLimitMs?: number;
 }
 
 // A shell script that runs the server, and kills it when the shell's standard input closes. The kernel closes that pipe
@@ -66,17 +72,21 @@ export async function startServer(program: string, args: string[], options: Serv
     await exited;
   };
 
-  const deadline = Date.now() + 90_000;
+  const { startLimitMs = 90_000 } = options;
+  const startedAt = Date.now();
   for (;;) {
     try {
       await options.ready();
       return { stop };
     } catch (cause) {
-      if (child.exitCode !== null || Date.now() > deadline) {
+      const waitedMs = Date.now() - startedAt;
+      if (child.exitCode !== null || waitedMs > startLimitMs) {
+        const failure = child.exitCode === null ? `was not ready after ${formatAge(waitedMs)}` : 'did not start';
         await stop();
-        throw new Error(`${program} did not start: ${lastOutput.trim() || String(cause)}`, { cause });
+        throw new Error(`${program} ${failure}: ${lastOutput.trim() || String(cause)}`, { cause });
       }
-      await sleep(50);
+      // A slow server is asked less often, because answering takes CPU time from its start.
+      await sleep(Math.max(50, waitedMs / 50));
     }
   }
 }

@@ -30,6 +30,7 @@ test('the demo queries a snapshot and a mirror, and with --keep prints a start l
   });
   try {
     await until('the demo', () => demo.output.stdout.includes('export ') || demo.child.exitCode !== null, 800_000);
+    if (demo.child.exitCode !== null) throw new Error(`The demo exited early: ${(await demo.done).stderr}`);
     const { stdout } = demo.output;
     expect(new Set(stdout.match(/(?<=The live mirror is [\w.]+ behind, at the snapshot )\S+/g)).size).toBeGreaterThan(
       1,

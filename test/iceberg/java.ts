@@ -16,6 +16,11 @@ export async function startIcebergService() {
     `${home}/plugin/iceberg/*:${home}/lib/*`,
   ];
   const ready = () => fetch(`http://127.0.0.1:${port}/v1/config`, { signal: AbortSignal.timeout(30_000) });
-  kept(await startServer(java, [...args, 'test/iceberg/IcebergService.java', String(port)], { ready }));
+  kept(
+    await startServer(java, [...args, 'test/iceberg/IcebergService.java', String(port)], {
+      ready,
+      startLimitMs: 600_000,
+    }),
+  );
   return port;
 }

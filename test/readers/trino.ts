@@ -90,6 +90,8 @@ export async function startTrino() {
   ];
   const server = await startServer(java, [...flags, '-cp', `${home}/lib/*`, 'io.trino.server.TrinoServer'], {
     ready: () => query('CREATE SCHEMA IF NOT EXISTS s'),
+    // Trino takes minutes to start while other test files keep the cores busy.
+    startLimitMs: 600_000,
   });
 
   async function register(location) {
