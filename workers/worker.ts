@@ -13,6 +13,13 @@ import { startThreadPool } from './thread-pool.ts';
 
 export const workflowBundle = { codePath: fileURLToPath(new URL('../workflow-bundle.js', import.meta.url)) };
 
+/**
+ * By default the SDK interrupts workflow code that has run for 5 seconds by the wall clock, which any code can do on a
+ * paused or starved machine. If the interruption comes during a promise callback, Node ends the whole process with "async
+ * hook stack has become corrupted". The SDK's types leave this option out, so a test checks that the SDK still honours it.
+ */
+const longWorkflowTimeLimit = { isolateExecutionTimeout: '10 minutes' };
+
 export interface RangesnapWorker {
   /** Serves the workflows' task queue and the data queue, until the worker is shut down or fails. */
   run(): Promise<void>;
@@ -40,6 +47,7 @@ export async function connectWorker(settings: WorkerSettings, temporal: Temporal
       ...common,
       taskQueue: settings.taskQueue,
       workflowBundle,
+      ...longWorkflowTimeLimit,
       activities: {
         ...controlActivities(settings.allowed),
         ...restoreActivities(settings.allowed),
