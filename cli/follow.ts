@@ -6,7 +6,7 @@ import type { TableProgress } from '../contract/jobs.ts';
 import { shellWord } from '../contract/names.ts';
 import type { Phase } from '../contract/results.ts';
 import { CancelledFailure, TerminatedFailure, WorkflowFailedError } from '../workers/client-sdk.ts';
-import { describeRun, progressOfStep, queryProgress, retriedFor, whyUnanswered } from './observe.ts';
+import { describeRun, queryProgress, retriedFor, tableProgressOf, whyUnanswered } from './observe.ts';
 import { sayNotes } from './output.ts';
 import type { ProgressView } from './progress-view.ts';
 
@@ -21,19 +21,20 @@ export const adviceToRetry = (deadline: string, workflowId: string): string =>
 
 /** Polls a run and shows its progress, until the signal aborts. */
 async function watch(client: Client, workflowId: string, view: ProgressView, signal: AbortSignal): Promise<never> {
-  // The running activity's count of finished tables comes from `describeRun`, which only some rounds call. The last count
-  // is kept for the rounds between, and is shown only while the run is in the same phase.
-  let step: { phase: Phase; tables?: TableProgress } | undefined;
+  // The count of finished tables comes from `describeRun`, which runs on every fifth poll. The other polls reuse the last
+  // count, unless the run's phase has changed.
+  let lastCount: { phase: Phase; tableProgress?: TableProgress } | undefined;
   for (let round = 1, isLive = false; ; round++) {
     // Each query costs Temporal and a worker some work, so poll often only while a progress bar is shown.
     await sleep(isLive ? 5000 : view.isTerminal || round === 1 ? 500 : 2000, undefined, { signal });
     const own = await queryProgress(client, workflowId);
     // Until a live mirror has its first snapshot, the progress that matters is that of its first copy.
-    const firstCopy =
-      own?.mirror?.run && !own.mirror.snapshot ? await queryProgress(client, own.mirror.run) : undefined;
+    const firstCopyId = own?.mirror?.snapshot ? undefined : own?.mirror?.run;
+    const firstCopy = firstCopyId ? await queryProgress(client, firstCopyId) : undefined;
     const progress = firstCopy ?? own;
+    const shownId = firstCopyId && firstCopy ? firstCopyId : workflowId;
     const shouldDescribe = !progress || round % 5 === 0;
-    const run = shouldDescribe ? await describeRun(client, workflowId).catch(() => null) : undefined;
+    const run = shouldDescribe ? await describeRun(client, shownId).catch(() => null) : undefined;
     signal.throwIfAborted();
     if (run === null) view.note('Temporal is not answering; still waiting.');
     else if (run && !progress) view.note(await whyUnanswered(client, run.taskQueue));
@@ -42,8 +43,8 @@ async function watch(client: Client, workflowId: string, view: ProgressView, sig
     sayNotes(progress.notes, (line) => view.note(line));
     for (const { range, cause } of progress.failures) view.note(`Failed: ${range}: ${cause}`);
     if (progress.retryDeadline) view.note(adviceToRetry(progress.retryDeadline, workflowId));
-    if (run) step = { phase: progress.phase, tables: progressOfStep(client, run) };
-    view.show(progress, step?.phase === progress.phase ? step.tables : undefined);
+    if (run) lastCount = { phase: progress.phase, tableProgress: tableProgressOf(client, run) };
+    view.show(progress, lastCount?.phase === progress.phase ? lastCount.tableProgress : undefined);
     isLive = progress.mirror?.snapshot !== undefined;
   }
 }

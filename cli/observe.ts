@@ -29,7 +29,7 @@ function lastHeartbeat(client: Client, run: WorkflowExecutionDescription | undef
 }
 
 /** Returns how many tables a run's pending activity has finished, or undefined if that activity does not count tables. */
-export function progressOfStep(client: Client, run: WorkflowExecutionDescription): TableProgress | undefined {
+export function tableProgressOf(client: Client, run: WorkflowExecutionDescription): TableProgress | undefined {
   const { tablesDone, tables } = lastHeartbeat(client, run);
   return tablesDone === undefined || tables === undefined ? undefined : { tablesDone, tables };
 }

@@ -17,9 +17,9 @@ export class ProgressView {
 
   constructor(private readonly units: WorkUnits) {}
 
-  show(progress: Progress, step?: TableProgress): void {
+  show(progress: Progress, tableProgress?: TableProgress): void {
     if (isQuiet()) return;
-    const line = progressLine(progress, this.units, step);
+    const line = progressLine(progress, this.units, tableProgress);
     const state = `${progress.phase} ${progress.waiting} ${progress.mirror?.lagSeconds === undefined}`;
     if (this.isTerminal) {
       // The reason for a wait ends the progress line, where a narrow terminal cuts it off, so it also gets its own line.

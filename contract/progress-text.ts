@@ -31,20 +31,20 @@ export const countUnits = (count: number, units: WorkUnits): string =>
   `${formatCount(count)} ${count === 1 ? units.replace(/(?<=ch)es$|s$/, '') : units}`;
 
 /**
- * Formats a run's progress as one line, for Temporal's UI and for a terminal. If `step` is given, the line shows its count
- * of finished tables in place of the counts of ranges and rows.
+ * Formats a run's progress as one line, for Temporal's UI and for a terminal. If `tableProgress` is given, the line shows
+ * the count of finished tables in place of the counts of ranges and rows.
  */
 export function progressLine(
   progress: Progress,
   units: WorkUnits = progress.phase === 'views' ? 'batches' : 'ranges',
-  step?: TableProgress,
+  tableProgress?: TableProgress,
 ): string {
   const { phase, paused, ranges, rows, rowsPerSecond, secondsLeft, waiting } = progress;
   const facts = [];
   if (progress.mirror?.lagSeconds !== undefined && !paused)
     facts.push(`${formatAge(1000 * progress.mirror.lagSeconds)} behind`);
   if (progress.mirror?.heldBack.length) facts.push(`held back: ${someOf(progress.mirror.heldBack, 3)}`);
-  if (step) facts.push(`${formatCount(step.tablesDone)}/${countOf(step.tables, 'table')}`);
+  if (tableProgress) facts.push(`${formatCount(tableProgress.tablesDone)}/${countOf(tableProgress.tables, 'table')}`);
   else if (ranges.total > 0) facts.push(`${ranges.done}/${ranges.total} ${units}`, countOf(rows, 'row'));
   if (ranges.failed > 0) facts.push(`${ranges.failed} failed`);
   if ((phase === 'copy' || phase === 'load') && (rowsPerSecond > 0 || waiting)) {

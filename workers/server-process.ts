@@ -27,7 +27,8 @@ function isExecutable(path: string): boolean {
 /**
  * Finds a free loopback port and reserves it. A server can take seconds to bind its port, and meanwhile the kernel could
  * give that port to another process. So this function accepts one connection and closes it, which leaves the port in
- * TIME_WAIT for a minute. The kernel does not hand out such a port, but a server that asks for it by number can bind it.
+ * TIME_WAIT, on Linux for a minute. The kernel does not hand out such a port, but a server that asks for the port by
+ * number can bind it.
  */
 async function reservePort(): Promise<number> {
   const server = createServer((accepted) => accepted.end()).listen(0, '127.0.0.1');
@@ -81,11 +82,14 @@ export async function startServer(program: string, args: string[], options: Serv
     } catch (cause) {
       const waitedMs = Date.now() - startedAt;
       if (child.exitCode !== null || waitedMs > startLimitMs) {
-        const failure = child.exitCode === null ? `was not ready after ${formatAge(waitedMs)}` : 'did not start';
+        const failure =
+          child.exitCode === null
+            ? `was not ready after ${formatAge(waitedMs)}`
+            : `exited with code ${child.exitCode} before it was ready`;
         await stop();
         throw new Error(`${program} ${failure}: ${lastOutput.trim() || String(cause)}`, { cause });
       }
-      // A slow server is asked less often, because answering takes CPU time from its start.
+      // The checks get rarer as the wait grows, because each check uses CPU time that the server needs for starting.
       await sleep(Math.max(50, waitedMs / 50));
     }
   }

@@ -14,11 +14,13 @@ import { startThreadPool } from './thread-pool.ts';
 export const workflowBundle = { codePath: fileURLToPath(new URL('../workflow-bundle.js', import.meta.url)) };
 
 /**
- * By default the SDK interrupts workflow code that has run for 5 seconds by the wall clock, which any code can do on a
- * paused or starved machine. If the interruption comes during a promise callback, Node ends the whole process with "async
- * hook stack has become corrupted". The SDK's types leave this option out, so a test checks that the SDK still honours it.
+ * By default the SDK interrupts workflow code that has run for 5 seconds by the wall clock. On a paused or starved machine,
+ * even trivial code can exceed that limit. If the interruption comes during a promise callback, Node ends the whole
+ * process with "async hook stack has become corrupted". The price of a longer limit is that an endless loop in workflow
+ * code would hold up this worker's other workflows for that long. The SDK's types leave this option out, so a test checks
+ * that the SDK still honours it.
  */
-const longWorkflowTimeLimit = { isolateExecutionTimeout: '10 minutes' };
+const workflowCodeTimeoutOption = { isolateExecutionTimeout: '10 minutes' };
 
 export interface RangesnapWorker {
   /** Serves the workflows' task queue and the data queue, until the worker is shut down or fails. */
@@ -47,7 +49,7 @@ export async function connectWorker(settings: WorkerSettings, temporal: Temporal
       ...common,
       taskQueue: settings.taskQueue,
       workflowBundle,
-      ...longWorkflowTimeLimit,
+      ...workflowCodeTimeoutOption,
       activities: {
         ...controlActivities(settings.allowed),
         ...restoreActivities(settings.allowed),

@@ -13,7 +13,7 @@ const gatheredBytes = 2 ** 17;
 export interface ReplyOwner {
   isOpen(): boolean;
   /** Returns the socket's timeout: how long MySQL may send nothing before the statement fails. 0 means no timeout. */
-  patienceMs(): number;
+  socketTimeoutMs(): number;
   /** Ends the connection, and rejects the running statement with this error. */
   fail(error: Error): void;
 }
@@ -23,7 +23,8 @@ export interface ReplyOwner {
  * socket is paused while the parser's `ResultSink`, which receives the rows, cannot take more.
  */
 export class RawReply {
-  private pause?: Promise<void>;
+  /** Resolves when the socket has been resumed after its latest pause. */
+  private resumed?: Promise<void>;
 
   constructor(
     private readonly connection: Connection,
@@ -34,15 +35,15 @@ export class RawReply {
   /** Sends a command to MySQL. Calls `resolve` once the whole reply is parsed, or `reject` if the reply ends in an error. */
   request(command: Buffer, resolve: () => void, reject: (error: RawError) => void): void {
     const { connection, parser, owner } = this;
-    const leastBytes = 'encrypted' in socketOf(connection) ? gatheredBytes : 0;
-    let later: NodeJS.Immediate | undefined;
+    const minBytesToParse = 'encrypted' in socketOf(connection) ? gatheredBytes : 0;
+    let scheduledParse: NodeJS.Immediate | undefined;
     const release = sendRaw(connection, command, (chunk) => {
-      if (parser.append(chunk) >= leastBytes) parse();
-      else later ??= setImmediate(parse);
+      if (parser.append(chunk) >= minBytesToParse) parse();
+      else scheduledParse ??= setImmediate(parse);
     });
     const parse = (): void => {
-      clearImmediate(later);
-      later = undefined;
+      clearImmediate(scheduledParse);
+      scheduledParse = undefined;
       if (!owner.isOpen()) return;
       try {
         const sinkReady = parser.parse();
@@ -59,14 +60,14 @@ export class RawReply {
 
   /** Waits until the `ResultSink` has taken the reply's last rows, and then turns off the socket's timeout. */
   async finish(): Promise<void> {
-    await this.pause;
+    await this.resumed;
     socketOf(this.connection).setTimeout(0);
   }
 
   private pauseUntil(sinkReady: Promise<void>): void {
     const socket = socketOf(this.connection);
     socket.pause().setTimeout(0);
-    this.pause = sinkReady.then(() => void socket.resume().setTimeout(this.owner.patienceMs()));
-    this.pause.catch((error: Error) => this.owner.fail(error));
+    this.resumed = sinkReady.then(() => void socket.resume().setTimeout(this.owner.socketTimeoutMs()));
+    this.resumed.catch((error: Error) => this.owner.fail(error));
   }
 }

@@ -230,7 +230,7 @@ export class Session {
   private async stream(command: Buffer, parser: ResultParser): Promise<void> {
     const reply = new RawReply(this.connection, parser, {
       isOpen: () => this.isOpen,
-      patienceMs: () => this.patienceMs,
+      socketTimeoutMs: () => this.patienceMs,
       fail: (error) => this.fail(error),
     });
     try {

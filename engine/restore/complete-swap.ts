@@ -35,6 +35,7 @@ async function placeRemainingTables({ staging, session, tables }: Swap, report: 
     report({ tablesDone: tables.length - remaining.length, tables: tables.length });
     await renameAll(staging, remaining.splice(0, tablesPerBatch), failed);
   }
+  report({ tablesDone: tables.length, tables: tables.length });
 }
 
 async function finishCounters({ staging, session, tables }: Swap): Promise<void> {

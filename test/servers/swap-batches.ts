@@ -30,6 +30,8 @@ export async function checkSwapBatches(sourceUrl, targetUrl) {
   expect(await tablesOf(targetUrl, db)).toEqual(expect.arrayContaining(['a', 't198']));
 
   await sql(`DROP TABLE ${db}.t199`, targetUrl);
+  await run.step(swapIn, (report) => reports.push(report));
+  expect(reports.at(-1)).toEqual({ tablesDone: 102, tables: 102 });
   await run.finish();
   await expectSameDatabase([sourceUrl, db], [targetUrl, db]);
   await sql(`USE ${db}; INSERT INTO t100 VALUES (2); INSERT INTO z VALUES (1); INSERT INTO a VALUES (2)`, targetUrl);

@@ -7,6 +7,7 @@ import { Privileges } from '../../engine/mysql/privileges.ts';
 import { withSession } from '../../engine/mysql/session.ts';
 import { parseGrants } from '../../engine/mysql/show-grants.ts';
 import { smallInSeal } from '../../engine/snapshot/probe/small-in-seal.ts';
+import { Sealer } from '../../engine/snapshot/seal/seal.ts';
 import { startRangesnap } from '../support/cli.ts';
 import { beginRefresh, beginRun, layouts, takeRefresh, takeSnapshot } from '../support/engine.ts';
 import { expectMirrored } from '../support/iceberg.ts';
@@ -70,19 +71,46 @@ describe('with the default limits', () => {
     expect(found).toEqual(Array.from({ length: 500 }, (_, nth) => [1, 2].map((id) => [nth, nth, id])).flat());
   });
 
-  test("the command's progress counts the tables that the seal has read", async () => {
-    const args = ['snapshot', db, '--to', tempDir(), '--local'];
+  const countLine = /^read changes · [1-9]\d*\/500 tables/m;
+
+  /** Starts a command. It looks at the count only now and then, so each table's read is delayed until it has shown the count. */
+  function startWithSlowReads(args) {
     const command = startRangesnap(args, { env: { RANGESNAP_SOURCE: source.proxy.url } });
-    const line = /^read changes · [1-9]\d*\/500 tables/m;
-    // The command looks at the count only now and then, so each table's read is delayed until the count has been shown.
     const delayNextRead = () =>
       source.proxy.hold(preparing('SELECT '), async () => {
-        if (line.test(command.output.stderr)) return;
+        if (countLine.test(command.output.stderr)) return;
         await sleep(200);
         delayNextRead();
       });
     delayNextRead();
-    expect(await command.done).toMatchObject({ code: 0, stderr: expect.stringMatching(line) });
+    return command;
+  }
+
+  test("the command's progress counts the tables that the seal has read", async () => {
+    const command = startWithSlowReads(['snapshot', db, '--to', tempDir(), '--local']);
+    expect(await command.done).toMatchObject({ code: 0, stderr: expect.stringMatching(countLine) });
+  });
+
+  test("a live mirror's command counts the tables that its first copy has read", async () => {
+    const { child, output, done } = startWithSlowReads(['mirror', db, '--to', tempDir(), '--every', '1s', '--local']);
+    try {
+      await until('the first snapshot', () => output.stderr.includes(' behind') || child.exitCode !== null, 600_000);
+      expect(output.stderr).toMatch(countLine);
+    } finally {
+      child.kill('SIGKILL');
+      await done;
+    }
+  });
+
+  test('the seal stops counting tables once it has read every small table', async () => {
+    const run = await beginRun({ tables: [db], to: tempDir() });
+    const progress = await run.step(async (opened) => {
+      const sealer = new Sealer(opened, 2 ** 28);
+      await sealer.seal();
+      return sealer.progress;
+    });
+    expect(progress).toMatchObject({ rows: 1000 });
+    expect(progress).not.toHaveProperty('tablesDone');
   });
 
   test('a refresh notices a DDL that bypassed the binary log', async () => {

@@ -15,7 +15,8 @@ async function listenOnce(port) {
 test('the kernel gives a reserved port to no other listener, but a server can bind that port by number', async () => {
   const reserved = await freePorts(100);
   expect(new Set(reserved).size).toBe(100);
-  // Linux picks among about 7,000 ports, so without the reservation about 15 of these listeners would take one.
+  // Linux picks among about 7,000 ports, so without the reservation about 15 of the 1,000 listeners below would get
+  // a reserved port.
   const givenToOthers = [];
   for (let count = 0; count < 1000; count++) givenToOthers.push(await listenOnce(0));
   expect(givenToOthers.filter((port) => reserved.includes(port))).toEqual([]);
@@ -26,7 +27,7 @@ const ready = () => Promise.reject(new Error('still starting'));
 
 test('a server that exits is reported with its last output', async () => {
   await expect(startServer('sh', ['-c', 'echo no such flag >&2; sleep 0.2; exit 1'], { ready })).rejects.toThrow(
-    'sh did not start: no such flag',
+    'sh exited with code 1 before it was ready: no such flag',
   );
 });
 

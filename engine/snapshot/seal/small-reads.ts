@@ -65,9 +65,10 @@ export class SmallReads {
     return this.batcher.rowsRead;
   }
 
-  /** How many of the small tables have been read so far. It is undefined if the seal has no small table to read. */
+  /** How many of the small tables have been read so far. The result is undefined once none is left to read. */
   get progress(): TableProgress | undefined {
-    return this.tables.length > 0 ? { tablesDone: this.results.size, tables: this.tables.length } : undefined;
+    const progress = { tablesDone: this.results.size, tables: this.tables.length };
+    return progress.tablesDone < progress.tables ? progress : undefined;
   }
 
   /** Reads those of the tables that were left to the seal for being small. Call it inside the main read view. */
