@@ -166,6 +166,8 @@ export class Ledger {
     const rows = sum(tables.map((table) => table.rows));
     const estimatedRows = sum(tables.map((table) => table.estimatedRows));
     const rowsPerSecond = this.rowsPerSecond(running);
+    // Once a run has read more rows than were estimated, nothing says how many are left.
+    const canTellTimeLeft = running.length > 0 && rowsPerSecond > 0 && rows < estimatedRows;
     return {
       id,
       phase,
@@ -179,7 +181,7 @@ export class Ledger {
       rows,
       estimatedRows,
       rowsPerSecond,
-      secondsLeft: running.length > 0 && rowsPerSecond > 0 ? Math.ceil((estimatedRows - rows) / rowsPerSecond) : null,
+      secondsLeft: canTellTimeLeft ? Math.ceil((estimatedRows - rows) / rowsPerSecond) : null,
       tables: tables.filter((table) => table.ranges.total > 0),
       failures,
       notes,

@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { readdirSync } from 'node:fs';
 import { beforeAll, expect, test } from '@jest/globals';
 import { main, rangesnap, start, startRangesnap } from '../support/cli.ts';
-import { orders } from '../support/mysql.ts';
+import { database, orders, seq } from '../support/mysql.ts';
 import { expectSameRows } from '../support/read-back.ts';
 import { tempDir, until } from '../support/stack.ts';
 
@@ -33,7 +33,7 @@ async function startEmbedded(to, ...flags) {
 }
 
 test('with no Temporal address it runs its own, with plain lines of progress, and leaves no process', async () => {
-  const run = await startEmbedded(tempDir(), '--max-rate', '1MB');
+  const run = await startEmbedded(tempDir(), '--max-rate', '300KB');
   const { json, stderr } = await run.done;
   await expectSameRows(json.url, db, 't');
   expect(stderr).toMatch(/^copy · 0\/1 ranges/m);
@@ -60,12 +60,15 @@ test('nor does SIGKILL leave a process', async () => {
 
 test('on a terminal it draws a bar with rows, rate and time left; a relative directory becomes absolute', async () => {
   const cwd = tempDir();
+  // The planner counts so few rows exactly. For a larger table, the bar would depend on InnoDB's estimate.
+  const wide = await database(`CREATE TABLE t (id INT PRIMARY KEY, body MEDIUMTEXT);
+    INSERT INTO t SELECT i, REPEAT('x', 100000) FROM ${seq(30)}`);
   // A pipe that says it is a terminal.
   const terminal = 'data:text/javascript,Object.assign(process.stderr, { isTTY: true, columns: 120 })';
-  const args = ['--import', terminal, main, 'snapshot', db, '--to', 'out', '--local', '--max-rate', '250KB'];
+  const args = ['--import', terminal, main, 'snapshot', wide, '--to', 'out', '--local', '--max-rate', '250KB'];
   const { stdout, stderr } = await start(process.execPath, args, { cwd, env: { TERM: 'xterm' } }).done;
   expect(stderr).toMatch(/\r.{3}█+░+ +\d+% copy · 0\/1 ranges · [\d,]+ rows · [\d,]+ rows\/s · [\d.]+s left/);
-  expect(stdout).toMatch(new RegExp(`^${cwd}/out/\\S+\\nCopied 1 table from .*\\nThe snapshot holds 20,000 rows`));
+  expect(stdout).toMatch(new RegExp(`^${cwd}/out/\\S+\\nCopied 1 table from .*\\nThe snapshot holds 30 rows`));
 });
 
 test('--detach is refused when Temporal would end with the command', async () => {

@@ -203,7 +203,9 @@ export class Simulation {
       updates: 0,
       root: new CancellationScope(false),
     };
-    const groups = [{ name: 'all', ranges: jobs.length, estimatedRows: 10 * jobs.length }];
+    const groups = [
+      { name: 'all', ranges: jobs.length, estimatedRows: this.options.estimatedRows ?? 10 * jobs.length },
+    ];
     const steps = {
       inspect: async (id, starter) => ({
         ref: { id, starter, loadLimits: options },

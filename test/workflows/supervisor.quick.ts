@@ -142,6 +142,14 @@ test('a run that is paused, or waits for a retry, has no rate', async () => {
   expect(rates.map(Math.sign)).toEqual([1, 0, 0]);
 });
 
+test('a run shows the time left only until it has read as many rows as were estimated', async () => {
+  const sim = new Simulation(many(8), { parallel: 1, estimatedRows: 40 });
+  const secondsLeft = [];
+  for (const ms of [25_000, 65_000]) sim.after(ms, () => secondsLeft.push(sim.progress().secondsLeft));
+  expect(await sim.play()).toEqual(allRows(sim));
+  expect(secondsLeft).toEqual([20, null]);
+});
+
 test('whenever a pause comes, it returns with nothing running, and in the end each job has counted once', async () => {
   const property = fc.asyncProperty(plans, async ({ jobs, at, ...options }) => {
     const sim = new Simulation(jobs, { ...options, retryWindowMs: hour });
