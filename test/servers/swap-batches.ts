@@ -30,6 +30,8 @@ export async function checkSwapBatches(sourceUrl, targetUrl) {
   expect(await tablesOf(targetUrl, db)).toEqual(expect.arrayContaining(['a', 't198']));
 
   await sql(`DROP TABLE ${db}.t199`, targetUrl);
+  // A resumed restore verifies again before it swaps, and here finds some of its tables already in place.
+  await run.step(verifyRestore);
   await run.step(swapIn, (report) => reports.push(report));
   expect(reports.at(-1)).toEqual({ tablesDone: 102, tables: 102 });
   await run.finish();
