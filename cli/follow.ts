@@ -21,8 +21,8 @@ export const adviceToRetry = (deadline: string, workflowId: string): string =>
 
 /** Polls a run and shows its progress, until the signal aborts. */
 async function watch(client: Client, workflowId: string, view: ProgressView, signal: AbortSignal): Promise<never> {
-  // The count of finished tables comes from `describeRun`, which runs on every fifth poll. The other polls reuse the last
-  // count, unless the run's phase has changed.
+  // The progress line can show how many tables the running activity has finished. Only `describeRun` returns that count,
+  // and the loop below calls it on every fifth poll. The other polls show the last count, unless the phase has changed.
   let lastCount: { phase: Phase; tableProgress?: TableProgress } | undefined;
   for (let round = 1, isLive = false; ; round++) {
     // Each query costs Temporal and a worker some work, so poll often only while a progress bar is shown.

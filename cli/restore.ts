@@ -10,7 +10,8 @@ import { alignColumns, print, printJson, unsaid } from './output.ts';
 
 function summarize(result: RestoreResult): string {
   const { rows, tables, objects, accounts, rehearsed, snapshot, server } = result;
-  // A count of zero objects is shown only if no table was restored either, so that the summary still names something.
+  // The summary leaves out a count of zero schema objects (views, triggers, routines and events). The exception is a
+  // restore of no tables, whose summary would otherwise list nothing.
   const showsObjects = objects !== undefined && !rehearsed && (objects > 0 || tables === 0);
   const things = [
     ...(tables > 0 ? [`${countOf(rows, 'row')} of ${countOf(tables, 'table')}`] : []),

@@ -39,7 +39,7 @@ async function reservePort(): Promise<number> {
   return port;
 }
 
-/** Distinct loopback ports for servers that are about to start. */
+/** Reserves `count` different loopback ports for servers that are about to start, and returns their numbers. */
 export const freePorts = (count: number): Promise<number[]> => Promise.all(Array.from({ length: count }, reservePort));
 
 export interface ServerProcess {

@@ -166,7 +166,8 @@ export class Ledger {
     const rows = sum(tables.map((table) => table.rows));
     const estimatedRows = sum(tables.map((table) => table.estimatedRows));
     const rowsPerSecond = this.rowsPerSecond(running);
-    // Once a run has read more rows than were estimated, nothing says how many are left.
+    // The time left is computed from the estimated number of rows. Once the run has read that many rows, the estimate has
+    // proved too low, so the run reports no time left.
     const canTellTimeLeft = running.length > 0 && rowsPerSecond > 0 && rows < estimatedRows;
     return {
       id,

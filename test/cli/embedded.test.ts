@@ -60,7 +60,8 @@ test('nor does SIGKILL leave a process', async () => {
 
 test('on a terminal it draws a bar with rows, rate and time left; a relative directory becomes absolute', async () => {
   const cwd = tempDir();
-  // The planner counts so few rows exactly. For a larger table, the bar would depend on InnoDB's estimate.
+  // The planner knows the exact size of a table with fewer than 32 rows. For a larger table, the progress bar would depend
+  // on InnoDB's row estimate, which can be far too low.
   const wide = await database(`CREATE TABLE t (id INT PRIMARY KEY, body MEDIUMTEXT);
     INSERT INTO t SELECT i, REPEAT('x', 100000) FROM ${seq(30)}`);
   // A pipe that says it is a terminal.

@@ -73,7 +73,10 @@ describe('with the default limits', () => {
 
   const countLine = /^read changes · [1-9]\d*\/500 tables/m;
 
-  /** Starts a command. It looks at the count only now and then, so each table's read is delayed until it has shown the count. */
+  /**
+   * Starts rangesnap, and slows the seal's reads until rangesnap has printed a count of finished tables. The command
+   * fetches that count only every few seconds, and would miss a seal that ran at full speed.
+   */
   function startWithSlowReads(args) {
     const command = startRangesnap(args, { env: { RANGESNAP_SOURCE: source.proxy.url } });
     const delayNextRead = () =>

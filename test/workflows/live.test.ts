@@ -192,8 +192,8 @@ test('it continues as new, commits while its catalog is down, and can be started
   // Reports fill the history, as they would in some hours.
   const first = client.workflow.getHandle(handle.workflowId, handle.firstExecutionRunId);
   while ((await first.describe()).historyLength <= 3000) {
-    // Temporal fails a workflow task if over 100 events arrive during it, and the next task then has to handle them all again.
-    // So each batch is smaller than that, and a query waits until the worker has handled the batch before.
+    // Temporal fails a workflow task if over 100 events arrive while the task runs, and passes all its signals to the next
+    // task. So each batch has only 50 signals, and a query first waits until the worker has handled the previous batch.
     await handle.query('progress');
     await Promise.all(Array.from({ length: 50 }, () => handle.signal('liveReport', {}, null)));
   }

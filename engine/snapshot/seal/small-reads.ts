@@ -65,7 +65,7 @@ export class SmallReads {
     return this.batcher.rowsRead;
   }
 
-  /** How many of the small tables have been read so far. The result is undefined once none is left to read. */
+  /** Returns how many of the small tables the seal has read so far, or undefined if no small table is left to read. */
   get progress(): TableProgress | undefined {
     const progress = { tablesDone: this.results.size, tables: this.tables.length };
     return progress.tablesDone < progress.tables ? progress : undefined;
